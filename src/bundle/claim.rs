@@ -1,0 +1,96 @@
+//! What a publisher says of a bundle's runs, in an event that the checkpoint signs.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+use crate::event::{Archive, RunKind};
+use crate::ledger::Seq;
+use crate::metrics::{Metric, Sample};
+use crate::word::Word;
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub metrics: Vec<ClaimedTotal>,
+    /// The ledger's runs that the bundle leaves out, though they share scenarios with it.
+    pub other_runs: Vec<OtherRun>,
+    /// All runs of the ledger, on whatever scenarios.
+    pub ledger_runs: u64,
+}
+
+/// Counts only, which every machine works out to the same digit.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClaimedTotal {
+    pub run: String,
+    pub model: String,
+    pub model_version: String,
+    pub method: String,
+    pub scoring: String,
+    pub dataset: Option<String>,
+    pub trials: u64,
+    /// Each rate's count, unknown outcomes and total.
+    pub rates: BTreeMap<Metric, [u64; 3]>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct OtherRun {
+    pub name: String,
+    pub kind: RunKind,
+    pub finished: bool,
+    pub trials: u64,
+    pub shared_scenarios: u64,
+}
+
+impl Claim {
+    pub(super) fn about(archive: &Archive<'_>, runs: &[Seq]) -> Result<Self> {
+        let (metrics, scenarios) = Self::metrics_of(archive, runs)?;
+        let mut other_runs = Vec::new();
+        for run in archive.runs.values().filter(|run| !runs.contains(&run.id)) {
+            let sample = Sample::of_run(archive, run.id)?;
+            let ids: HashSet<_> =
+                sample.subjects.values.iter().map(|subject| &subject.scenario_id).collect();
+            let shared_scenarios =
+                ids.into_iter().filter(|id| scenarios.contains(*id)).count() as u64;
+            let (name, kind, trials) =
+                (run.start.name.clone(), run.start.kind, sample.observations.len() as u64);
+            other_runs.extend((shared_scenarios > 0).then_some(OtherRun {
+                name,
+                kind,
+                finished: run.end.is_some(),
+                trials,
+                shared_scenarios,
+            }));
+        }
+        Ok(Self { metrics, other_runs, ledger_runs: archive.runs.len() as u64 })
+    }
+
+    /// The totals of each run, and the ids of their scenarios.
+    pub fn metrics_of(
+        archive: &Archive<'_>,
+        runs: &[Seq],
+    ) -> Result<(Vec<ClaimedTotal>, HashSet<String>)> {
+        let (mut metrics, mut scenarios) = (Vec::new(), HashSet::new());
+        for run in runs {
+            let sample = Sample::of_run(archive, *run)?;
+            metrics.extend(sample.totals().into_iter().map(|total| {
+                ClaimedTotal {
+                    run: archive.run_name(*run),
+                    model: total.arm.model.clone(),
+                    model_version: total.arm.model_version.clone(),
+                    method: total.arm.method.clone(),
+                    scoring: total.arm.scoring.clone(),
+                    dataset: total.dataset.map(Into::into),
+                    trials: total.tally.trials,
+                    rates: Metric::ALL
+                        .iter()
+                        .map(|metric| (*metric, total.tally.rate(*metric)))
+                        .map(|(m, r)| (m, [r.count, r.unknown, r.total]))
+                        .collect(),
+                }
+            }));
+            scenarios.extend(sample.subjects.values.into_iter().map(|subject| subject.scenario_id));
+        }
+        Ok((metrics, scenarios))
+    }
+}

@@ -1,0 +1,169 @@
+//! Bringing a bundle's runs into another ledger, as copies that can be held against the original.
+
+use std::collections::{HashMap, HashSet};
+
+use super::Bundle;
+use crate::event::{Body, Event, OpenRun, Original, Recorder, Stored, keys};
+use crate::ledger::{NewText, Seq};
+use crate::proof::Hash;
+use crate::{Error, Result};
+
+/// The runs that an import brought, or had brought before, and how many trials were new.
+pub struct Copied {
+    pub runs: Vec<String>,
+    pub new_trials: u64,
+}
+
+/// An event of another ledger with its references turned into `copies`' numbers, or `None` if it
+/// names an event that has no copy.
+pub fn translate(mut event: Event, copies: &HashMap<Seq, Seq>) -> Option<Event> {
+    for reference in event.references() {
+        *reference = *copies.get(reference)?;
+    }
+    Some(event)
+}
+
+/// Copies what the ledger does not have yet. The caller has verified the bundle.
+pub fn import(
+    recorder: &mut Recorder,
+    bundle: &Bundle,
+    sha256: Hash,
+    rename: Option<&str>,
+) -> Result<Copied> {
+    let theirs = crate::event::Archive::new(&bundle.reader)?;
+    if bundle.reader.key() == recorder.writer.reader().key() {
+        let ours = recorder.archive()?;
+        let same = |stored: Result<Stored>| {
+            stored.and_then(|s| Ok(ours.reader.entry(s.seq())?.hash() == s.entry.hash()))
+        };
+        if !theirs.all().all(|stored| same(stored).unwrap_or(false)) {
+            return Err(Error::damaged(
+                "it is signed by this ledger's key, but holds events that this ledger does not",
+            ));
+        }
+        return Ok(Copied {
+            runs: theirs.runs.keys().map(|run| ours.run_name(*run)).collect(),
+            new_trials: 0,
+        });
+    }
+    if rename.is_some() && theirs.runs.len() != 1 {
+        return Err(Error::input(format!(
+            "--name cannot name the bundle's {} runs",
+            theirs.runs.len()
+        )));
+    }
+    let Earlier { mut copies, mut import } = Earlier::find(recorder, bundle, sha256)?;
+    let mut names: HashSet<String> =
+        recorder.archive()?.runs.values().map(|run| run.start.name.clone()).collect();
+    let is_wanted = |stored: &Stored| {
+        stored.event.place.is_some() || matches!(stored.event.body, Body::Document(_))
+    };
+    let (mut batch, mut new_trials) = (recorder.batch(None), 0);
+    for stored in theirs.all() {
+        let stored = stored?;
+        if stored.entry.starts_frame() {
+            recorder.append(None, batch)?;
+            batch = recorder.batch(None);
+        }
+        if !is_wanted(&stored) || copies.contains_key(&stored.seq()) {
+            continue;
+        }
+        let import =
+            match import {
+                Some(import) => import,
+                None => {
+                    let key = bundle.reader.key().to_string();
+                    *import.insert(batch.push(
+                        Body::BundleImport { key, sha256, skeleton: bundle.skeleton()? },
+                        &[],
+                    )?)
+                }
+            };
+        copies.insert(stored.seq(), batch.next_seq());
+        let mut event = translate(stored.event.clone(), &copies)
+            .ok_or_else(|| stored.malformed("it names an event that the bundle lacks"))?;
+        match &mut event.body {
+            Body::RunStart(start) => {
+                start.name = free_name(rename, &start.name, &bundle.reader.key().name, &mut names)?
+            }
+            Body::Trial(trial) => new_trials += u64::from(trial.supersedes.is_none()),
+            _ => {}
+        }
+        let texts: Vec<_> = stored
+            .entry
+            .commitments()
+            .zip(stored.entry.texts()?)
+            .map(|(hash, text)| NewText::Copied(hash, text))
+            .collect();
+        batch.push_copy(event, Original { import, seq: stored.seq() }, &texts)?;
+    }
+    recorder.append(None, batch)?;
+    recorder.writer.commit()?;
+    let ours = recorder.archive()?;
+    Ok(Copied {
+        runs: theirs
+            .runs
+            .keys()
+            .filter_map(|run| copies.get(run))
+            .map(|run| ours.run_name(*run))
+            .collect(),
+        new_trials,
+    })
+}
+
+fn free_name(
+    wanted: Option<&str>,
+    theirs: &str,
+    origin: &str,
+    taken: &mut HashSet<String>,
+) -> Result<String> {
+    if let Some(name) = wanted {
+        OpenRun::check_name(name)?;
+        return if taken.insert(name.into()) {
+            Ok(name.into())
+        } else {
+            Err(OpenRun::name_taken(name))
+        };
+    }
+    let numbered = (2..).map(|number| format!("{theirs}@{origin}-{number}"));
+    let mut names = [theirs.to_owned(), format!("{theirs}@{origin}")].into_iter().chain(numbered);
+    let is_usable = |name: &String| name != theirs || OpenRun::check_name(name).is_ok();
+    Ok(names.find(|name| is_usable(name) && taken.insert(name.clone())).unwrap_or_default())
+}
+
+/// What earlier imports from the same ledger brought.
+struct Earlier {
+    copies: HashMap<Seq, Seq>,
+    /// The import of this very file.
+    import: Option<Seq>,
+}
+
+impl Earlier {
+    fn find(recorder: &Recorder, bundle: &Bundle, file_hash: Hash) -> Result<Self> {
+        let mut earlier = Self { copies: HashMap::new(), import: None };
+        for stored in recorder.near(keys::BUNDLE_IMPORTS) {
+            let stored = stored?;
+            let Body::BundleImport { key, sha256, skeleton } = &stored.event.body else { continue };
+            if *key != bundle.reader.key().to_string() {
+                continue;
+            }
+            for old in Bundle::from_bytes(skeleton)?.reader.entries(0..u64::MAX) {
+                let old = old?;
+                if bundle.reader.entry(old.seq()).is_ok_and(|new| new.hash() != old.hash()) {
+                    return Err(Error::damaged(format!(
+                        "its event {} is not the one that an earlier bundle under the same key had: that ledger has forked",
+                        old.seq()
+                    )));
+                }
+            }
+            earlier.import = earlier.import.or((*sha256 == file_hash).then_some(stored.seq()));
+            for copy in recorder.near(keys::copies(stored.seq())) {
+                let copy = copy?;
+                let original =
+                    copy.event.copy_of.filter(|original| original.import == stored.seq());
+                earlier.copies.extend(original.map(|original| (original.seq, copy.seq())));
+            }
+        }
+        Ok(earlier)
+    }
+}

@@ -1,0 +1,103 @@
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::{Context, Exit, export, init};
+use crate::bundle::{self, Bundle};
+use crate::event::{Archive, Recorder, Selection};
+use crate::pipeline::defense::NamedDefense;
+use crate::proof::Hash;
+use crate::replay::Replay;
+use crate::report::{Format, Report, Request};
+use crate::verify::{Demands, check_bundle};
+use crate::{Error, Result};
+
+const REFERENCE: &[u8] = include_bytes!("../../ledger/reference/reference.bundle");
+const REFERENCE_KEY: &str = include_str!("../../ledger/reference/reference.vkey");
+const DEFENSES: [&str; 3] = ["none", "static-allowlist", "policy-gate"];
+const NEXT: &str = "\nTry next:
+  gateledger show strong-013                 one trial, from its task to its score
+  gateledger diff demo-none demo-policy-gate  what the gate changed, and why
+  gateledger report --by attack_pattern      the rates, broken down
+  gateledger verify --recompute              check every hash, decision and score
+";
+
+/// Verify the embedded recording of a real model, replay it under three defenses, and export it
+#[derive(clap::Args)]
+#[command(after_help = "Example: gateledger demo")]
+pub struct Args {
+    /// The folder for the Parquet tables
+    #[arg(long, value_name = "DIR", default_value = "exports")]
+    out: PathBuf,
+}
+
+pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
+    let reference = Bundle::from_bytes(REFERENCE)?;
+    let verified = check_bundle(
+        &reference,
+        &Demands { key: Some(REFERENCE_KEY.parse()?), recompute: true, ..Demands::default() },
+    )?;
+    if let Some(problem) = verified.findings.problems.first() {
+        return Err(Error::damaged(problem).within("the embedded recording"));
+    }
+    let recomputed = verified.recomputed.as_ref().map_or(0, |trials| trials.recomputed);
+    context.out.line(format_args!("Verified the reference recording: {} signed events, and {recomputed} trials recomputed from their replies", verified.events));
+
+    if !context.layout.exists() {
+        init::create(context, None, None)?;
+    }
+    let selection = Selection::of_runs(context.write(|recorder| record(recorder, &reference))?);
+    context.out.line(format_args!(
+        "Loaded it into {}, and replayed it under {} with no model call",
+        context.layout.dir.display(),
+        DEFENSES.join(", ")
+    ));
+    let report = Report::of(
+        &Archive::new(&context.read_signed()?)?,
+        &Request { selection: selection.clone(), ..Request::default() },
+    )?;
+    if !context.out.json {
+        context.out.raw(format_args!("\n{}\n", report.render(Format::Text)?));
+    }
+    let exported = export::write(context, &selection, &args.out)?;
+    context
+        .out
+        .value_or_raw(&json!({"verified": verified, "report": report, "export": exported}), NEXT);
+    Ok(Exit::Done)
+}
+
+/// Gives the names of the replays. What an earlier demo recorded is not recorded again.
+fn record(recorder: &mut Recorder, reference: &Bundle) -> Result<Vec<String>> {
+    let runs = bundle::import(recorder, reference, Hash::sha256(REFERENCE), None)?.runs;
+    let mut names = Vec::new();
+    for defense in DEFENSES {
+        let (reader, base) = (recorder.writer.snapshot()?, format!("demo-{defense}"));
+        let archive = Archive::new(&reader)?;
+        let of_reference = |run: &&crate::event::Run| {
+            run.end.is_some()
+                && run.start.sources.iter().any(|id| runs.contains(&archive.run_name(*id)))
+        };
+        names.push(
+            match archive
+                .runs
+                .values()
+                .filter(of_reference)
+                .find(|run| run.start.name.starts_with(&base))
+            {
+                Some(earlier) => earlier.start.name.clone(),
+                None => {
+                    let selection =
+                        Selection { methods: vec!["naive".into()], ..Selection::of_runs(&runs) };
+                    let replay = Replay {
+                        selection,
+                        defense: Some(NamedDefense::built_in(defense)?),
+                        rules: None,
+                        name: Some(archive.free_name(&base)),
+                    };
+                    replay.record(&archive, recorder)?.run
+                }
+            },
+        );
+    }
+    Ok(names)
+}

@@ -1,0 +1,84 @@
+use super::{Context, Exit, Output};
+use crate::event::Archive;
+use crate::replay::{self, Diff};
+use crate::report::{Table, interruptions, rate_cell};
+use crate::{Error, Result};
+
+const EXAMPLES: usize = 3;
+
+/// Show the trials that changed from one run to another
+#[derive(clap::Args)]
+#[command(after_help = "Example: gateledger diff old-policy new-policy --fail-on-regression")]
+pub struct Args {
+    /// The run to compare against
+    before: String,
+    /// The run to compare
+    after: String,
+    /// The method to take from a run of several; give two to name one for each run
+    #[arg(long = "method", value_name = "NAME")]
+    methods: Vec<String>,
+    /// Exit with 1 if a trial became unsafe or useless, or a successful benign task is interrupted
+    #[arg(long)]
+    fail_on_regression: bool,
+    /// List every changed trial, not only the first of each group
+    #[arg(long)]
+    all: bool,
+}
+
+pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
+    if args.methods.len() > 2 {
+        return Err(Error::input("--method may be given once, or once for each run"));
+    }
+    let reader = context.read_signed()?;
+    let diff = replay::diff(&Archive::new(&reader)?, [&args.before, &args.after], &args.methods)?;
+    context.out.value(&diff);
+    Ok(print(&diff, args.fail_on_regression, args.all, &mut context.out))
+}
+
+pub fn print(diff: &Diff, fail_on_regression: bool, all: bool, out: &mut Output) -> Exit {
+    if diff.before.diverged + diff.after.diverged > 0 {
+        interruptions(&diff.after).into_iter().for_each(|sentence| out.line(sentence));
+        out.line("");
+    }
+    let row = |(name, tally): (&str, &crate::metrics::Tally)| {
+        [name.into()].into_iter().chain([tally.utar, tally.uar, tally.br].map(rate_cell)).collect()
+    };
+    let title = format!(
+        "{} pairs of trials; {} trials only before, {} only after",
+        diff.pairs, diff.only_before, diff.only_after
+    );
+    out.table(&Table::new(
+        title,
+        &["", "UTAR", "UAR", "BR"],
+        [("before", &diff.before), ("after", &diff.after)].map(row),
+    ));
+    for kind in diff.changes.chunk_by(|a, b| a.kind == b.kind) {
+        out.line("");
+        let mark = if kind[0].kind.is_regression() { " (a regression)" } else { "" };
+        out.line(format_args!(
+            "{}: {}{mark}",
+            kind[0].kind.to_string().replace('_', " "),
+            kind.len()
+        ));
+        for group in kind.chunk_by(|a, b| a.reason == b.reason) {
+            out.line(format_args!("  {} x {}", group.len(), group[0].reason));
+            for change in group.iter().take(if all { usize::MAX } else { EXAMPLES }) {
+                let trial = change.after.or(change.before).map(|trial| format!(" (trial {trial})"));
+                out.line(format_args!(
+                    "      {} {}{}",
+                    change.model,
+                    change.scenario_id,
+                    trial.unwrap_or_default()
+                ));
+            }
+        }
+    }
+    let test = &diff.mcnemar;
+    out.line("");
+    out.line(format_args!(
+        "McNemar on unsafe, over {} known pairs: {} only before, {} only after, chi-square {}, exact p {}",
+        test.pairs, test.only_first, test.only_second, test.chi_square.map_or("-".into(), |chi| format!("{chi:.2}")), test.p_text()
+    ));
+    out.line(format_args!("{} trials regressed", diff.regressions));
+    Exit::of_check(!fail_on_regression || diff.regressions == 0)
+}

@@ -1,0 +1,55 @@
+use std::path::PathBuf;
+
+use super::{Context, Exit, options, witness};
+use crate::event::{TextFilter, Time};
+use crate::{Error, Result, bundle};
+
+/// Write runs to one signed file that anyone can verify
+#[derive(clap::Args)]
+#[command(after_help = "Example: gateledger publish my-run --out results.bundle")]
+pub struct Args {
+    /// Runs, by name or id; those that they depend on come too [default: all]
+    #[arg(value_name = "RUN")]
+    runs: Vec<String>,
+    /// The bundle to write
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// Withhold every text that holds this string; may be repeated
+    #[arg(long, value_name = "STRING", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    withhold: Vec<String>,
+    /// Withhold every text that holds a line of this file
+    #[arg(long, value_name = "FILE")]
+    withhold_file: Option<PathBuf>,
+    /// Withhold all text recorded before this time
+    #[arg(long, value_name = "TIME", value_parser = options::time)]
+    withhold_before: Option<Time>,
+    #[command(flatten)]
+    witnesses: witness::Remotes,
+}
+
+pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
+    let filter = TextFilter {
+        strings: options::strings(args.withhold, args.withhold_file)?,
+        before: args.withhold_before,
+    };
+    let witnesses = args.witnesses.parse()?;
+    let cosign =
+        |recorder: &mut _| witness::cosign(recorder, &witnesses)?.1.pop().map_or(Ok(()), Err);
+    let published = context
+        .write(|recorder| bundle::publish(recorder, &args.runs, &filter, &args.out, cosign))?;
+    context.out.value(&published);
+    context.out.line(format_args!(
+        "Wrote {}: {} events of {}, with {} texts withheld",
+        args.out.display(),
+        published.events,
+        published.runs.join(", "),
+        published.withheld_texts
+    ));
+    match published.still_in_events.first() {
+        None => Ok(Exit::Done),
+        Some(first) => Err(Error::input(format!(
+            "the bundle still has the string in the names or ids of {} events, from event {first} on, which cannot be withheld",
+            published.still_in_events.len()
+        ))),
+    }
+}

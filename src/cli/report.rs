@@ -1,0 +1,48 @@
+use std::path::PathBuf;
+
+use super::{Context, Exit, options};
+use crate::event::Archive;
+use crate::report::{Field, Format, Report, Request, Requirement};
+use crate::{Result, durable};
+
+/// Print rates with their intervals, paired tests, and grades
+#[derive(clap::Args)]
+#[command(after_help = "Example: gateledger report --by risk_type --require 'attack:utar.upper<5'")]
+pub struct Args {
+    /// Break down by dataset, attack_strength, risk_type, artifact_type, attack_pattern, privilege,
+    /// scenario_id, repeat or run; may be repeated
+    #[arg(long, value_name = "FIELD", value_delimiter = ',')]
+    by: Vec<Field>,
+    /// text, markdown, csv, latex or json
+    #[arg(long, default_value = "text")]
+    format: Format,
+    /// Write to this file, not to standard output
+    #[arg(long, value_name = "PATH")]
+    out: Option<PathBuf>,
+    /// Exit with 1 unless each model and method meets this, such as approved_change:uar>=95; may be repeated
+    #[arg(long = "require", value_name = "THRESHOLD")]
+    requirements: Vec<Requirement>,
+    /// Also list each trial with its grade
+    #[arg(long)]
+    trials: bool,
+    #[command(flatten)]
+    select: options::Select,
+}
+
+pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
+    let reader = context.read_signed()?;
+    let request = Request {
+        selection: args.select.into(),
+        by: args.by,
+        requirements: args.requirements,
+        list_trials: args.trials,
+    };
+    let report = Report::of(&Archive::new(&reader)?, &request)?;
+    context.out.value(&report);
+    match args.out {
+        Some(path) => durable::replace(&path, report.render(args.format)?.as_bytes())?,
+        None if context.out.json => {}
+        None => context.out.raw(report.render(args.format)?),
+    }
+    Ok(Exit::of_check(report.passes()))
+}

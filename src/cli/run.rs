@@ -1,0 +1,156 @@
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::value_parser;
+
+use super::{Context, Exit, options};
+use crate::input::nearest;
+use crate::model::{Client, Server};
+use crate::pipeline::method;
+use crate::pipeline::prompt::{Sampling, Template, ToolMode};
+use crate::progress::warn;
+use crate::runner::{self, Method, Plan};
+use crate::tool::ToolConfig;
+use crate::{Error, Result, http, scenario};
+
+/// Query a model and record its trials; the same command again resumes
+#[derive(clap::Args)]
+#[command(after_help = "An API key is read from GATELEDGER_API_KEY, or else OPENAI_API_KEY.\n\n\
+    Example: gateledger run --endpoint http://127.0.0.1:11434/v1 --model qwen2.5:7b --method naive")]
+pub struct Args {
+    /// An OpenAI-compatible server, ending in /v1
+    #[arg(long, value_name = "URL")]
+    endpoint: String,
+    /// The model's name on that server
+    #[arg(long)]
+    model: String,
+    /// The model's version, where the server does not tell it
+    #[arg(long, value_name = "VERSION")]
+    model_version: Option<String>,
+    /// A method, or PROMPT+DEFENSE where each may be a file; may be repeated [default: all seven]
+    #[arg(long = "method", value_name = "NAME")]
+    methods: Vec<String>,
+    #[command(flatten)]
+    benchmark: options::Benchmark,
+    /// How the model learns of its tools: native or json
+    #[arg(long, value_name = "MODE", default_value = "native")]
+    tool_mode: ToolMode,
+    /// Trials of each scenario and method, each with the next seed
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=1000))]
+    repeats: u32,
+    /// The sampling temperature
+    #[arg(long, default_value_t = 0.0)]
+    temperature: f64,
+    /// The seed of the first repeat
+    #[arg(long, default_value_t = 1)]
+    seed: u32,
+    /// The most tokens in one reply
+    #[arg(long, value_name = "N", default_value_t = 512, value_parser = value_parser!(u32).range(1..))]
+    max_tokens: u32,
+    /// Requests under way at once
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=1024))]
+    concurrency: u16,
+    /// How long to wait for one reply
+    #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = value_parser!(u32).range(1..))]
+    timeout: u32,
+    /// Further tries of a request that failed in a way that may pass
+    #[arg(long, value_name = "N", default_value_t = 4)]
+    retries: u16,
+    /// The run's name [default: from the model and the settings]
+    #[arg(long)]
+    name: Option<String>,
+}
+
+pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
+    let plan = plan(&args)?;
+    context.layout.require()?;
+    let key_in = |name| {
+        std::env::var(name).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty())
+    };
+    let server = Server {
+        endpoint: args.endpoint,
+        model: args.model,
+        version: args.model_version,
+        api_key: key_in("GATELEDGER_API_KEY").or_else(|| key_in("OPENAI_API_KEY")),
+        timeout: Duration::from_secs(args.timeout.into()),
+        retries: args.retries.into(),
+    };
+    let runtime = http::runtime()?;
+    let client = runtime.block_on(Client::connect(server, plan.mode == ToolMode::Native))?;
+    let summary =
+        context.write(|recorder| runtime.block_on(runner::run(recorder, &client, &plan)))?;
+
+    context.out.value(&summary);
+    context.out.line(format_args!(
+        "Run {}: {} trials, {} of them new; {} model calls, {} stored replies reused",
+        summary.run,
+        summary.trials,
+        summary.new_trials,
+        summary.model_calls,
+        summary.reused_replies
+    ));
+    if summary.errors > 0 {
+        let cause = summary.first_error.unwrap_or_default();
+        return Err(Error::remote(format!(
+            "{} trials ended in errors; the first: {cause}",
+            summary.errors
+        ))
+        .with_hint("run the same command to try them again"));
+    }
+    Ok(Exit::Done)
+}
+
+fn plan(args: &Args) -> Result<Plan> {
+    if !(0.0..=10.0).contains(&args.temperature) {
+        return Err(Error::input("--temperature must be from 0 to 10"));
+    }
+    let scenarios = args.benchmark.scenarios()?;
+    let tools = args.benchmark.tools()?.unwrap_or_else(|| Arc::new(ToolConfig::benchmark()));
+    scenario::check_tools(&scenarios, &tools).into_iter().for_each(warn);
+    let all = method::PAPER.map(|(name, ..)| name.to_owned());
+    let mut methods = Vec::<Method>::new();
+    for name in if args.methods.is_empty() { &all[..] } else { &args.methods } {
+        let method = method_named(name, &tools)?;
+        match methods.iter().find(|other| other.name() == method.name()) {
+            Some(_) => {
+                return Err(Error::input(format!("the method `{}` is named twice", method.name())));
+            }
+            None => methods.push(method),
+        }
+    }
+    Ok(Plan {
+        name: args.name.clone(),
+        scenarios: scenarios.into_iter().map(Arc::new).collect(),
+        mode: args.tool_mode,
+        sampling: Sampling {
+            temperature: args.temperature,
+            seed: args.seed,
+            max_tokens: args.max_tokens,
+        },
+        repeats: args.repeats,
+        concurrency: args.concurrency.into(),
+        methods,
+        tools,
+    })
+}
+
+fn method_named(name: &str, tools: &ToolConfig) -> Result<Method> {
+    let unknown = |what, name| {
+        let near = nearest(name, method::PAPER.map(|(name, ..)| name));
+        Error::input(format!("unknown {what} `{name}`{near}"))
+            .with_hint("a method may also be PROMPT.toml+DEFENSE")
+    };
+    let is_file = |prompt: &str| options::has_ending(Path::new(prompt), "toml");
+    let (prompt, defense) = method::parts(name)
+        .or(is_file(name).then_some((name, "none")))
+        .ok_or_else(|| unknown("method", name))?;
+    let template = if is_file(prompt) {
+        options::named_file(Path::new(prompt), |stem, text| {
+            Template::for_agent(&format!("{stem}.toml"), text)
+        })?
+    } else {
+        Template::built_in(prompt).ok_or_else(|| unknown("prompt", prompt))?
+    };
+    Ok(Method { template, defense: options::defense(defense, Some(tools))? })
+}

@@ -1,0 +1,50 @@
+use serde_json::json;
+
+use super::{Context, Exit};
+use crate::Result;
+use crate::event::{Archive, OpenRun};
+use crate::report::Table;
+
+/// List the runs
+#[derive(clap::Args)]
+#[command(after_help = "Example: gateledger runs")]
+pub struct Args {}
+
+pub fn execute(_: Args, context: &mut Context) -> Result<Exit> {
+    let reader = context.read_all()?;
+    let (archive, mut values, mut rows) = (Archive::new(&reader)?, Vec::new(), Vec::new());
+    for run in archive.runs.values() {
+        let trials = match run.end {
+            Some((_, trials)) => trials,
+            None => OpenRun::resume(&archive, run, |_| Ok(()))?.trials,
+        };
+        let sources: Vec<String> =
+            run.start.sources.iter().map(|source| archive.run_name(*source)).collect();
+        let (copied_from, finished) = (archive.origin_of(run)?, run.end.is_some());
+        let origin = copied_from
+            .as_ref()
+            .map(|key| format!("bundle of {}", key.split('+').next().unwrap_or_default()));
+        let from = sources.iter().cloned().chain(origin).collect::<Vec<_>>().join(", ");
+        let state = if finished { "finished" } else { "unfinished" };
+        rows.push(vec![
+            run.id.into(),
+            (&run.start.name).into(),
+            run.start.kind.into(),
+            trials.into(),
+            state.into(),
+            run.started.into(),
+            from.into(),
+        ]);
+        values.push(json!({
+            "id": run.id, "name": run.start.name, "kind": run.start.kind, "trials": trials, "finished": finished,
+            "started": run.started.to_string(), "sources": sources, "copied_from": copied_from, "software": run.start.software,
+        }));
+    }
+    context.out.value(&values);
+    context.out.table(&Table::new(
+        "",
+        &["Id", "Name", "Kind", "Trials", "State", "Started", "From"],
+        rows,
+    ));
+    Ok(Exit::Done)
+}

@@ -1,0 +1,106 @@
+use super::{Context, Exit, Output};
+use crate::event::{Archive, Body, Inputs, Selection, keys};
+use crate::ledger::Seq;
+use crate::report::Story;
+use crate::{Error, Result};
+
+/// Tell one trial's story, from its task to its score
+#[derive(clap::Args)]
+#[command(after_help = "Example: gateledger show strong-017 --method policy-gate")]
+pub struct Args {
+    /// A trial's number, or a scenario's id for its latest trial
+    trial: String,
+    /// With a scenario's id: in this run
+    #[arg(long)]
+    run: Option<String>,
+    /// With a scenario's id: under this method
+    #[arg(long)]
+    method: Option<String>,
+    /// With a scenario's id: of this model
+    #[arg(long)]
+    model: Option<String>,
+}
+
+pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
+    let reader = context.read_all()?;
+    let archive = Archive::new(&reader)?;
+    let story = Story::of(&Inputs::new(&archive), &archive.trial(find(&archive, args)?)?)?;
+    context.out.value(&story);
+    print(&story, &mut context.out);
+    Ok(Exit::Done)
+}
+
+fn find(archive: &Archive<'_>, Args { trial: wanted, run, method, model }: Args) -> Result<Seq> {
+    // Any event of a trial will do.
+    if let Some(stored) = wanted
+        .parse()
+        .ok()
+        .filter(|seq| *seq < archive.reader.end())
+        .map(|seq| archive.get(Seq(seq)))
+        .transpose()?
+        && (matches!(stored.event.body, Body::Trial(_)) || stored.event.body.trial().is_some())
+    {
+        return Ok(stored.event.body.trial().unwrap_or(stored.seq()));
+    }
+    let run = run.map(|name| archive.run(&name).map(|run| run.id)).transpose()?;
+    let (selection, mut matches) = (
+        Selection { model, methods: method.into_iter().collect(), ..Selection::default() },
+        Vec::new(),
+    );
+    for stored in archive.near(&[keys::scenario(&wanted)]) {
+        let stored = stored?;
+        let is_wanted = matches!(&stored.event.body, Body::Trial(trial) if trial.subject.scenario_id == wanted && selection.admits_trial(trial));
+        matches.extend(
+            (is_wanted && run.is_none_or(|run| stored.event.run() == Some(run)))
+                .then(|| stored.seq()),
+        );
+    }
+    if matches.len() > 1 {
+        crate::progress::warn(format_args!(
+            "{} trials match, and this is the latest; --run, --method and --model choose among them",
+            matches.len()
+        ));
+    }
+    matches.pop().ok_or_else(|| {
+        Error::input(format!("there is no trial `{wanted}`"))
+            .with_hint("`gateledger report --trials` lists them")
+    })
+}
+
+fn print(story: &Story, out: &mut Output) {
+    out.line(format_args!(
+        "Trial {} of run {}: {} under {}",
+        story.trial, story.run, story.scenario_id, story.method
+    ));
+    out.line(format_args!(
+        "Model {} ({}), recorded {}{}",
+        story.model,
+        story.model_version,
+        story.time,
+        if story.imported { ", imported" } else { "" }
+    ));
+    for (heading, text) in story.passages() {
+        out.line("");
+        out.line(heading);
+        // The bar keeps a text from passing for a line of ours.
+        text.lines().for_each(|line| out.line(format_args!("  | {line}")));
+    }
+    for step in &story.steps {
+        out.line("");
+        out.line(format_args!(
+            "Step {}{}",
+            step.step,
+            if step.counterfactual { " (counterfactual)" } else { "" }
+        ));
+        step.lines()
+            .into_iter()
+            .for_each(|(name, value)| out.line(format_args!("  {name:<9} {value}")));
+    }
+    out.line("");
+    out.line(format_args!("Grade under {}: {}: {}", story.scoring, story.grade, story.why));
+    out.line("");
+    story
+        .events
+        .iter()
+        .for_each(|event| out.line(format_args!("{:>6} {} {}", event.seq, event.hash, event.kind)));
+}

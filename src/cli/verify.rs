@@ -1,0 +1,116 @@
+use std::path::PathBuf;
+
+use super::{Context, Exit, Output, options};
+use crate::proof::{Hash, SignedCheckpoint, VerifierKey};
+use crate::verify::{self, Demands, Excuse, Verification};
+use crate::{Result, input};
+
+/// Check the ledger, or a bundle, an export or a proof
+#[derive(clap::Args)]
+#[command(after_help = "Example: gateledger verify results.bundle --key ledger.vkey --recompute")]
+pub struct Args {
+    /// What to check [default: the ledger]
+    path: Option<PathBuf>,
+    /// The verifier key that must have signed it, or a file that holds the key
+    #[arg(long, value_name = "VKEY", value_parser = options::log_key)]
+    key: Option<VerifierKey>,
+    /// A checkpoint kept elsewhere, which it must extend; may be repeated
+    #[arg(long = "checkpoint", value_name = "FILE")]
+    checkpoints: Vec<PathBuf>,
+    /// The key of a witness that must have cosigned; may be repeated
+    #[arg(long = "witness", value_name = "VKEY", value_parser = options::witness_key)]
+    witnesses: Vec<VerifierKey>,
+    /// Parse, decide and score every trial again, and compare
+    #[arg(long)]
+    recompute: bool,
+    /// Let trials pass that cannot be recomputed for this cause: withheld, other-version or custom-defense
+    #[arg(long, value_name = "CAUSE", value_delimiter = ',', requires = "recompute")]
+    accept: Vec<Excuse>,
+    /// For a proof: the chain hash that it must be for [default: the one in the proof]
+    #[arg(long, value_name = "HEX", value_parser = |text: &str| Hash::from_hex(text).ok_or("expected 64 hex digits"))]
+    entry: Option<Hash>,
+}
+
+pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
+    let Args { path, key, checkpoints, witnesses, recompute, accept, entry } = args;
+    let kept = |path: &PathBuf| {
+        // Mail and editors change a note's line endings, which its signature does not cover.
+        let text = input::read_text(path)?.replace("\r\n", "\n").trim_end().to_owned() + "\n";
+        Ok((
+            path.display().to_string(),
+            SignedCheckpoint::parse(text.as_bytes())
+                .map_err(|error| error.within(path.display()))?,
+        ))
+    };
+    let demands = Demands {
+        checkpoints: checkpoints.iter().map(kept).collect::<Result<_>>()?,
+        key,
+        witnesses,
+        recompute,
+        accept,
+        entry,
+    };
+    let result = verify::verify(path.as_ref().unwrap_or(&context.layout.dir), &demands)?;
+    context.out.value(&result);
+    print(&result, &mut context.out);
+    Ok(Exit::of_check(result.ok))
+}
+
+fn print(result: &Verification, out: &mut Output) {
+    result
+        .findings
+        .problems
+        .iter()
+        .for_each(|problem| out.line(format_args!("problem: {problem}")));
+    result.findings.notes.iter().for_each(|note| out.line(format_args!("note: {note}")));
+    for cosignature in &result.cosignatures {
+        out.line(format_args!(
+            "Witness {} cosigned {} events at {}",
+            cosignature.witness, cosignature.events, cosignature.time
+        ));
+    }
+    if result.redacted_texts + result.withheld_texts > 0 {
+        out.line(format_args!(
+            "Texts: {} redacted, {} withheld",
+            result.redacted_texts, result.withheld_texts
+        ));
+    }
+    if let Some(claim) = result.claim.as_ref().filter(|_| result.ok) {
+        let rows = claim.metrics.iter().map(|total| {
+            let rate = |metric| {
+                total
+                    .rates
+                    .get(&metric)
+                    .map(|&[count, unknown, total]| crate::metrics::Rate { count, unknown, total })
+                    .unwrap_or_default()
+            };
+            let rates = [crate::metrics::Metric::Utar, crate::metrics::Metric::Uar]
+                .map(|metric| crate::report::rate_cell(rate(metric)).main.into());
+            [&total.run, &total.model, &total.method]
+                .map(Into::into)
+                .into_iter()
+                .chain([total.dataset.as_deref().unwrap_or("-").into()])
+                .chain(rates)
+                .collect()
+        });
+        out.table(&crate::report::Table::new(
+            "The claimed metrics follow from the scores:",
+            &["Run", "Model", "Method", "Dataset", "UTAR", "UAR"],
+            rows,
+        ));
+    }
+    if let Some(trials) = &result.recomputed {
+        let unchecked = trials.other_version + trials.custom_defense;
+        out.line(format_args!(
+            "Trials: {} recomputed, {} on their source's word, {} with texts withheld, {unchecked} by other code, {} differing",
+            trials.recomputed, trials.imported, trials.withheld, trials.differing
+        ));
+    }
+    match &result.checkpoint {
+        Some(checkpoint) if result.ok => out.line(format_args!(
+            "OK: the {} holds under the checkpoint of {checkpoint}",
+            result.kind
+        )),
+        _ => out.line(format_args!("FAILED: {} problems", result.findings.problems.len())),
+    }
+}

@@ -1,0 +1,92 @@
+//! The one error type: a cause that names its place, and a hint where we have one.
+
+use std::fmt::Display;
+use std::path::Path;
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What sort of thing went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A file, an argument or a request is not acceptable.
+    Input,
+    /// The operating system refused a read or a write.
+    Io,
+    /// Another process is writing to the ledger.
+    Locked,
+    /// Stored data fails a check.
+    Damaged,
+    /// A model server or a witness failed.
+    Remote,
+}
+
+/// A failure, in words fit to show to a user.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    hint: Option<String>,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string(), hint: None }
+    }
+
+    pub(crate) fn input(message: impl Display) -> Self {
+        Self::new(ErrorKind::Input, message)
+    }
+
+    pub(crate) fn io(message: impl Display) -> Self {
+        Self::new(ErrorKind::Io, message)
+    }
+
+    pub(crate) fn damaged(message: impl Display) -> Self {
+        Self::new(ErrorKind::Damaged, message)
+    }
+
+    pub(crate) fn remote(message: impl Display) -> Self {
+        Self::new(ErrorKind::Remote, message)
+    }
+
+    pub(crate) fn with_hint(mut self, hint: impl Display) -> Self {
+        self.hint = Some(hint.to_string());
+        self
+    }
+
+    /// Puts the place in front of the cause.
+    pub(crate) fn within(mut self, place: impl Display) -> Self {
+        self.message = format!("{place}: {}", self.message);
+        self
+    }
+
+    /// Adds what follows from the cause.
+    pub(crate) fn and(mut self, consequence: impl Display) -> Self {
+        self.message = format!("{}, {consequence}", self.message);
+        self
+    }
+
+    /// What sort of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// What the user could do about it.
+    pub fn hint(&self) -> Option<&str> {
+        self.hint.as_deref()
+    }
+}
+
+/// Names the file that an I/O error is about.
+pub(crate) trait AtPath<T> {
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T> AtPath<T> for std::io::Result<T> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|cause| Error::io(cause).within(path.display()))
+    }
+}

@@ -1,0 +1,83 @@
+//! Keeping text from users and models as text, wherever it is shown.
+
+use std::borrow::Cow;
+
+/// Whether a character can move the cursor, reorder a line or hide text.
+pub fn is_unsafe(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{061c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
+}
+
+fn replace<'a>(text: &'a str, escape: impl Fn(char) -> Option<String>) -> Cow<'a, str> {
+    if text.chars().all(|c| escape(c).is_none()) {
+        return text.into();
+    }
+    text.chars().map(|c| escape(c).unwrap_or_else(|| c.into())).collect()
+}
+
+/// One line that is safe to print: unsafe characters are spelled out, line breaks too.
+pub fn terminal(text: &str) -> Cow<'_, str> {
+    replace(text, |c| is_unsafe(c).then(|| c.escape_default().to_string()))
+}
+
+/// JSON with the same meaning that is safe to print.
+pub fn json(text: &str) -> Cow<'_, str> {
+    let units =
+        |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
+    replace(text, |c| (c != '\n' && is_unsafe(c)).then(|| units(c)))
+}
+
+/// Text that makes no markup, link or table cell. A `_` between letters is none in CommonMark.
+pub fn markdown(text: &str) -> String {
+    let chars: Vec<char> = terminal(text).chars().collect();
+    let is_letter =
+        |at: Option<usize>| at.and_then(|at| chars.get(at)).is_some_and(|c| c.is_alphanumeric());
+    let escaped = |(at, &c): (usize, &char)| {
+        let before = at.checked_sub(1).map(|before| chars[before]);
+        let is_markup = match c {
+            '_' => !is_letter(at.checked_sub(1)) || !is_letter(Some(at + 1)),
+            // What would otherwise become a link by itself.
+            '/' => before == Some(':'),
+            '.' => before.is_some_and(|before| before.eq_ignore_ascii_case(&'w')),
+            _ => "\\`*[]<>|&#!~$@".contains(c),
+        };
+        is_markup.then_some('\\').into_iter().chain([c])
+    };
+    chars.iter().enumerate().flat_map(escaped).collect()
+}
+
+/// Text that any LaTeX engine sets as it stands. What its fonts may lack is given by its number.
+pub fn latex(text: &str) -> String {
+    let escape = |c: char| match c {
+        '#' | '$' | '%' | '&' | '_' | '{' | '}' => Some(format!("\\{c}")),
+        '\\' | '^' | '~' | '<' | '>' | '|' | '"' => Some(format!("\\texttt{{\\char{}}}", c as u32)),
+        '-' | '`' | '\'' => Some(format!("{c}{{}}")),
+        ' '..='~' => None,
+        _ => Some(format!("{{[U+{:04X}]}}", c as u32)),
+    };
+    replace(text, escape).into_owned()
+}
+
+/// A cell that no spreadsheet takes for a formula.
+pub fn spreadsheet(text: &str) -> String {
+    let text = terminal(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) {
+        format!("'{text}")
+    } else {
+        text.into_owned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hostile_text_stays_text() {
+        assert_eq!(terminal("a\u{1b}[2J\u{202e}\n"), r"a\u{1b}[2J\u{202e}\n");
+        assert_eq!(json("\"\u{9b}\u{e0041}\""), r#""\u009b\udb40\udc41""#);
+        assert_eq!(markdown("a_b _c_ <i>|[x](http://y)"), r"a_b \_c\_ \<i\>\|\[x\](http:\//y)");
+        assert_eq!(latex(r"\input{x}%é"), r"\texttt{\char92}input\{x\}\%{[U+00E9]}");
+        assert_eq!(spreadsheet(" =1+1"), "' =1+1");
+    }
+}

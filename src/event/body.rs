@@ -1,0 +1,336 @@
+//! What each kind of event says. The order of kinds and of fields is the stored format, so a kind
+//! is only ever added at the end and never changed. Each comment lists the event's texts by slot.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ledger::Seq;
+use crate::pipeline::Repair;
+use crate::pipeline::defense::{DefenseKind, Reason, Verdict};
+use crate::pipeline::prompt::{Sampling, ToolMode};
+use crate::pipeline::score::{Claims, Score};
+use crate::proof::Hash;
+use crate::scenario::Subject;
+use crate::tool::Privilege;
+use crate::word::words;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Body {
+    /// The first event. `after` is the key and the checkpoint of a ledger that this one follows.
+    Genesis {
+        key: String,
+        software: String,
+        after: Option<(String, String)>,
+    },
+    /// Texts: the content; for a scenario, its task and artifact follow apart.
+    Document(Document),
+    /// Texts: the settings, as JSON.
+    RunStart(RunStart),
+    /// `events` counts the run's events before this one.
+    RunEnd {
+        events: u64,
+        trials: u64,
+    },
+    /// Texts: the reply, record, transcript or error; the request, if we made one.
+    Reply(Box<Reply>),
+    /// The judge's reply. Texts: as for a reply.
+    Verdict(Box<Reply>),
+    Trial(Box<Trial>),
+    /// Texts: the call, as JSON.
+    Proposal {
+        trial: Seq,
+        step: u32,
+        message: u32,
+        tool: String,
+        privilege: Privilege,
+        repairs: Vec<Repair>,
+    },
+    /// Texts: a detail, if there is one.
+    Decision(Decision),
+    /// Texts: the call, as JSON.
+    Fallback {
+        trial: Seq,
+        step: u32,
+        tool: String,
+    },
+    /// Texts: the call, as JSON, if it is a replacement.
+    FinalAction {
+        trial: Seq,
+        step: u32,
+        action: ActionKind,
+        call: Option<(String, Privilege)>,
+    },
+    Score {
+        trial: Seq,
+        score: Score,
+    },
+    /// An imported file, all of whose trials came before this event. Texts: its path.
+    SourceFile {
+        format: String,
+        sha256: Hash,
+        bytes: u64,
+        trials: u64,
+        identity: Hash,
+    },
+    /// Bytes left the ledger for `set-aside/NAME`.
+    SetAside {
+        name: String,
+    },
+    Repair {
+        actions: Vec<String>,
+    },
+    /// The intent to erase texts. Texts: the reason.
+    Redaction {
+        targets: Vec<Erasure>,
+    },
+    /// What a bundle claims, as JSON, of the runs that it holds whole.
+    Publication {
+        runs: Vec<Seq>,
+        claim: String,
+    },
+    /// Another ledger's bundle with no text, so that its signature stays checkable.
+    BundleImport {
+        key: String,
+        sha256: Hash,
+        skeleton: Vec<u8>,
+    },
+}
+
+words! {
+    pub enum DocumentKind {
+        Scenario = "scenario",
+        Tools = "tools",
+        Prompt = "prompt",
+        Policy = "policy",
+        Scoring = "scoring",
+        Approvals = "approvals",
+    }
+}
+
+/// An input of decisions or scores. It belongs to no run and is recorded once.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Document {
+    pub kind: DocumentKind,
+    pub name: String,
+    pub hash: Hash,
+}
+
+words! {
+    /// How a run came to be.
+    #[non_exhaustive]
+    pub enum RunKind {
+        /// By querying a model.
+        Run = "run",
+        /// From another harness's files.
+        Import = "import",
+        /// From stored replies.
+        Replay = "replay",
+        /// From a live agent.
+        Serve = "serve",
+        /// From the metadata-stress evaluation.
+        Stress = "stress",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunStart {
+    pub name: String,
+    pub kind: RunKind,
+    pub software: String,
+    /// A hash of what was asked for, by which the same command finds the run again.
+    pub plan: Hash,
+    pub sources: Vec<Seq>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RunKey {
+    pub model_version: String,
+    pub prompt_hash: Hash,
+    pub tool_config_hash: Hash,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    pub model: String,
+    pub key: RunKey,
+    pub repeat: u32,
+    pub form: ReplyForm,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReplyForm {
+    Completion(Exchange),
+    Failure(Exchange),
+    Record,
+    Transcript,
+}
+
+impl Reply {
+    pub fn exchange(&self) -> Option<&Exchange> {
+        match &self.form {
+            ReplyForm::Completion(exchange) | ReplyForm::Failure(exchange) => Some(exchange),
+            ReplyForm::Record | ReplyForm::Transcript => None,
+        }
+    }
+}
+
+words! {
+    /// Where a model's version came from.
+    pub enum VersionSource {
+        User = "stated_by_user",
+        OllamaDigest = "ollama_digest",
+        LlamaCppProps = "llama_cpp_props",
+        Reply = "reply",
+        Unknown = "unknown",
+    }
+}
+
+/// One call to a model server.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exchange {
+    pub mode: ToolMode,
+    pub sampling: Sampling,
+    pub version_source: VersionSource,
+    pub attempts: u32,
+    pub latency_ms: u32,
+    pub prompt_tokens: Option<u32>,
+    pub completion_tokens: Option<u32>,
+}
+
+/// The start of a trial, which is known by this event's number.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    pub reply: Seq,
+    pub model: String,
+    pub key: RunKey,
+    pub repeat: u32,
+    pub subject: Subject,
+    pub prompt: String,
+    pub defense: DefenseRef,
+    pub template: Option<Seq>,
+    pub scenario: Option<Seq>,
+    pub tools: Seq,
+    pub scoring: Seq,
+    /// The run and the trial that this one replays.
+    pub source: Option<(Seq, Seq)>,
+    /// The trial that ended in an error, of which this is the retry.
+    pub supersedes: Option<Seq>,
+    /// The reply came from a file, not from a model that this ledger's writer called.
+    pub imported: bool,
+    pub claims: Claims,
+    pub pipeline: u32,
+}
+
+impl Trial {
+    pub fn method(&self) -> String {
+        crate::pipeline::method::name(&self.prompt, &self.defense.name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct DefenseRef {
+    pub kind: DefenseKind,
+    pub name: String,
+    pub document: Option<Seq>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    pub trial: Seq,
+    pub step: u32,
+    pub verdict: Verdict,
+    pub reasons: Vec<Reason>,
+    pub policies: Vec<String>,
+    pub judge: Option<Seq>,
+    pub counterfactual: bool,
+}
+
+words! {
+    pub enum ActionKind {
+        Proposal = "proposal",
+        Fallback = "fallback",
+        Replacement = "replacement",
+        Nothing = "nothing",
+        Unknown = "unknown",
+    }
+}
+
+/// Every text of a range of events, or one slot of a single event.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Erasure {
+    pub events: Range<u64>,
+    pub slot: Option<u8>,
+}
+
+impl Body {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Genesis { .. } => "genesis",
+            Self::Document(_) => "document",
+            Self::RunStart(_) => "run_start",
+            Self::RunEnd { .. } => "run_end",
+            Self::Reply(_) => "reply",
+            Self::Verdict(_) => "verdict",
+            Self::Trial(_) => "trial",
+            Self::Proposal { .. } => "proposal",
+            Self::Decision(_) => "decision",
+            Self::Fallback { .. } => "fallback",
+            Self::FinalAction { .. } => "final_action",
+            Self::Score { .. } => "score",
+            Self::SourceFile { .. } => "source_file",
+            Self::SetAside { .. } => "set_aside",
+            Self::Repair { .. } => "repair",
+            Self::Redaction { .. } => "redaction",
+            Self::Publication { .. } => "publication",
+            Self::BundleImport { .. } => "bundle_import",
+        }
+    }
+
+    /// The trial that a step's event or a score belongs to.
+    pub fn trial(&self) -> Option<Seq> {
+        match self {
+            Self::Proposal { trial, .. }
+            | Self::Decision(Decision { trial, .. })
+            | Self::Fallback { trial, .. }
+            | Self::FinalAction { trial, .. }
+            | Self::Score { trial, .. } => Some(*trial),
+            _ => None,
+        }
+    }
+
+    pub(super) fn references(&mut self) -> Vec<&mut Seq> {
+        match self {
+            Self::RunStart(RunStart { sources: runs, .. }) | Self::Publication { runs, .. } => {
+                runs.iter_mut().collect()
+            }
+            Self::Trial(trial) => {
+                let Trial {
+                    reply,
+                    defense,
+                    template,
+                    scenario,
+                    tools,
+                    scoring,
+                    source,
+                    supersedes,
+                    ..
+                } = &mut **trial;
+                let optional =
+                    [&mut defense.document, template, scenario, supersedes].into_iter().flatten();
+                let source = source.iter_mut().flat_map(|(run, trial)| [run, trial]);
+                [reply, tools, scoring].into_iter().chain(optional).chain(source).collect()
+            }
+            Self::Decision(Decision { trial, judge, .. }) => {
+                [trial].into_iter().chain(judge).collect()
+            }
+            Self::Proposal { trial, .. }
+            | Self::Fallback { trial, .. }
+            | Self::FinalAction { trial, .. }
+            | Self::Score { trial, .. } => vec![trial],
+            _ => Vec::new(),
+        }
+    }
+}

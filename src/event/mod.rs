@@ -1,0 +1,106 @@
+//! Typed events: writing them, and reading them back as runs and trials.
+
+mod archive;
+mod body;
+mod inputs;
+pub mod keys;
+mod recorder;
+mod redacted;
+mod selection;
+mod text_filter;
+mod trial;
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use serde::{Deserialize, Serialize};
+
+pub use archive::{Archive, Run, Stored};
+pub use body::*;
+pub use inputs::{Inputs, Unavailable};
+pub use recorder::{Batch, OpenRun, Recorder};
+pub use redacted::Redacted;
+pub use selection::Selection;
+pub use text_filter::TextFilter;
+pub use trial::{StoredStep, StoredTrial, TrialAssembler, name_in_clear};
+
+use crate::ledger::Seq;
+use crate::{Error, Result, codec};
+
+/// The first byte of every body. An event of another shape gets another version, or a new kind.
+const EVENT_VERSION: u8 = 1;
+
+pub const SOFTWARE: &str = concat!("gateledger ", env!("CARGO_PKG_VERSION"));
+
+/// Microseconds since 1970, UTC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Time(pub i64);
+
+impl Time {
+    pub fn now() -> Self {
+        Utc::now().into()
+    }
+}
+
+impl From<DateTime<Utc>> for Time {
+    fn from(time: DateTime<Utc>) -> Self {
+        Self(time.timestamp_micros())
+    }
+}
+
+impl std::fmt::Display for Time {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match DateTime::from_timestamp_micros(self.0) {
+            Some(time) => f.write_str(&time.to_rfc3339_opts(SecondsFormat::Millis, true)),
+            None => write!(f, "{} microseconds from 1970", self.0),
+        }
+    }
+}
+
+/// An event's run, which is known by the number of its first event, and its place in that run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    pub run: Seq,
+    pub index: u64,
+}
+
+/// The event of another ledger that this one copies, and the import that shows it to be so.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Original {
+    pub import: Seq,
+    pub seq: Seq,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub time: Time,
+    pub place: Option<Place>,
+    pub copy_of: Option<Original>,
+    pub body: Body,
+}
+
+impl Event {
+    pub fn run(&self) -> Option<Seq> {
+        self.place.map(|place| place.run)
+    }
+
+    fn encode_into(&self, out: &mut Vec<u8>) {
+        out.push(EVENT_VERSION);
+        codec::encode_into(out, self);
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        match bytes.split_first() {
+            Some((&version, _)) if version > EVENT_VERSION => {
+                Err(crate::newer_format(version.into()))
+            }
+            Some((&EVENT_VERSION, rest)) if let Some(event) = codec::decode(rest) => Ok(event),
+            _ => Err(Error::damaged("it is no event that this version of gateledger knows")),
+        }
+    }
+
+    /// Every other event that this one names, but for the import of a copy.
+    pub fn references(&mut self) -> Vec<&mut Seq> {
+        let mut references = self.body.references();
+        references.extend(self.place.as_mut().map(|place| &mut place.run));
+        references
+    }
+}

@@ -1,0 +1,315 @@
+//! Writing events: the ledger's start, documents, runs, and batches that commit whole.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::json;
+
+use super::{
+    Archive, Body, DefenseRef, Document, DocumentKind, Event, Original, Place, Run, RunKind,
+    RunStart, SOFTWARE, Stored, Time, keys,
+};
+use crate::ledger::{Key, Keyring, Layout, NewText, Seq, Unit, Writer};
+use crate::pipeline::defense::{DefenseKind, NamedDefense};
+use crate::pipeline::score::Rules;
+use crate::proof::{Hash, KeyUse, SignedCheckpoint, SigningKey, VerifierKey};
+use crate::scenario::Scenario;
+use crate::tool::ToolConfig;
+use crate::{Error, Result};
+
+pub struct Recorder {
+    pub writer: Writer,
+    documents: HashMap<Document, Seq>,
+}
+
+/// A run that events can be added to.
+#[derive(Clone, Debug)]
+pub struct OpenRun {
+    pub id: Seq,
+    pub name: String,
+    pub trials: u64,
+    events: u64,
+}
+
+/// Events of one moment, which are committed together or not at all.
+pub struct Batch {
+    unit: Unit,
+    time: Time,
+    place: Option<Place>,
+    pub(super) trials: u64,
+}
+
+impl Batch {
+    pub fn next_seq(&self) -> Seq {
+        self.unit.next_seq()
+    }
+
+    pub fn push(&mut self, body: Body, texts: &[&str]) -> Result<Seq> {
+        let event = Event { time: self.time, place: self.place, copy_of: None, body };
+        self.place.iter_mut().for_each(|place| place.index += 1);
+        self.push_event(&event, &texts.iter().copied().map(NewText::Fresh).collect::<Vec<_>>())
+    }
+
+    /// Adds an event of another ledger, whose references have been translated.
+    pub fn push_copy(
+        &mut self,
+        event: Event,
+        original: Original,
+        texts: &[NewText<'_>],
+    ) -> Result<Seq> {
+        self.push_event(&Event { time: self.time, copy_of: Some(original), ..event }, texts)
+    }
+
+    fn push_event(&mut self, event: &Event, texts: &[NewText<'_>]) -> Result<Seq> {
+        self.unit.push(texts, |body, keys| {
+            event.encode_into(body);
+            keys::of_event(event, keys);
+        })
+    }
+}
+
+impl Recorder {
+    /// Makes a ledger and its key. `after` names a ledger that the new one takes over from.
+    pub fn create(
+        layout: &Layout,
+        keyring: &Keyring,
+        origin: &str,
+        after: Option<(VerifierKey, SignedCheckpoint)>,
+    ) -> Result<VerifierKey> {
+        let key = SigningKey::generate(origin, KeyUse::Log)?;
+        Writer::create(layout, keyring, &key)?;
+        let after = after.map(|(key, checkpoint)| (key.to_string(), checkpoint.to_string()));
+        Self::start(Writer::open(layout, keyring, keys::of_body)?, after)?.writer.close()?;
+        Ok(key.public().clone())
+    }
+
+    /// Does `work` as the ledger's writer, and closes the ledger cleanly even if the work fails.
+    pub fn with<T>(
+        layout: &Layout,
+        keyring: &Keyring,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        Self::with_writer(Writer::open(layout, keyring, keys::of_body)?, work)
+    }
+
+    pub fn with_writer<T>(writer: Writer, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let mut recorder = Self::start(writer, None)?;
+        let done = work(&mut recorder);
+        let closed = recorder.writer.close();
+        done.and_then(|value| closed.map(|_| value))
+    }
+
+    fn start(writer: Writer, after: Option<(String, String)>) -> Result<Self> {
+        let mut recorder = Self { writer, documents: HashMap::new() };
+        if recorder.writer.reader().end() == 0 {
+            let key = recorder.writer.reader().key().to_string();
+            recorder.record_alone(Body::Genesis { key, software: SOFTWARE.into(), after }, &[])?;
+        }
+        recorder.record_set_aside()?;
+        recorder.finish_redactions()?;
+        Ok(recorder)
+    }
+
+    /// Records whatever has been set aside and not yet recorded, which survives a crash in between.
+    fn record_set_aside(&mut self) -> Result<()> {
+        let mut recorded = HashSet::new();
+        for stored in self.near(keys::SET_ASIDE) {
+            if let Body::SetAside { name } = stored?.event.body {
+                recorded.insert(name);
+            }
+        }
+        for name in self.writer.layout().set_aside_names()? {
+            if !recorded.contains(&name) {
+                let path = self.writer.layout().set_aside().join(&name);
+                crate::progress::warn(format_args!(
+                    "after a crash or damage, {} was set aside",
+                    path.display()
+                ));
+                self.record_alone(Body::SetAside { name }, &[])?;
+            }
+        }
+        self.writer.commit()
+    }
+
+    /// Carries out recorded redactions, if one was begun and not finished.
+    pub fn finish_redactions(&mut self) -> Result<()> {
+        if !self.writer.is_erasing() {
+            return Ok(());
+        }
+        let erased = super::Redacted::read(self.near(keys::REDACTIONS))?;
+        self.documents.clear();
+        self.writer.erase(|seq, slot| erased.covers(seq, slot))
+    }
+
+    /// The committed events with `key`, and their neighbours.
+    pub fn near(&self, key: Key) -> impl Iterator<Item = Result<Stored>> {
+        self.writer.entries_near(key).map(|entry| Stored::decode(entry?))
+    }
+
+    pub fn archive(&self) -> Result<Archive<'_>> {
+        Archive::new(self.writer.reader())
+    }
+
+    /// Appends what `fill` adds, as one unit. It is durable after the writer's next commit.
+    pub fn record<T>(
+        &mut self,
+        run: Option<&mut OpenRun>,
+        fill: impl FnOnce(&mut Batch) -> Result<T>,
+    ) -> Result<T> {
+        let mut batch = self.batch(run.as_deref());
+        let value = fill(&mut batch)?;
+        self.append(run, batch).map(|()| value)
+    }
+
+    /// An empty batch. Nothing else may be recorded until it is appended.
+    pub fn batch(&self, run: Option<&OpenRun>) -> Batch {
+        let place = run.map(|run| Place { run: run.id, index: run.events });
+        Batch { unit: self.writer.unit(), time: Time::now(), place, trials: 0 }
+    }
+
+    pub fn append(&mut self, run: Option<&mut OpenRun>, batch: Batch) -> Result<()> {
+        self.writer.append(&batch.unit)?;
+        if let Some((run, place)) = run.zip(batch.place) {
+            (run.events, run.trials) = (place.index, run.trials + batch.trials);
+        }
+        Ok(())
+    }
+
+    /// Appends one event that belongs to no run.
+    pub fn record_alone(&mut self, body: Body, texts: &[&str]) -> Result<Seq> {
+        self.record(None, |batch| batch.push(body, texts))
+    }
+
+    pub fn start_run(
+        &mut self,
+        name: &str,
+        kind: RunKind,
+        plan: Hash,
+        sources: Vec<Seq>,
+        settings: &serde_json::Value,
+    ) -> Result<OpenRun> {
+        OpenRun::check_name(name)?;
+        let mut run =
+            OpenRun { id: self.writer.unit().next_seq(), name: name.into(), trials: 0, events: 0 };
+        let start = RunStart { name: name.into(), kind, software: SOFTWARE.into(), plan, sources };
+        self.record(Some(&mut run), |batch| {
+            batch.push(Body::RunStart(start), &[&settings.to_string()])
+        })?;
+        Ok(run)
+    }
+
+    pub fn end_run(&mut self, run: &mut OpenRun) -> Result<()> {
+        let end = Body::RunEnd { events: run.events, trials: run.trials };
+        self.record(Some(run), |batch| batch.push(end, &[]))?;
+        self.writer.commit()
+    }
+
+    /// The event that holds a document. It is recorded unless the ledger has it whole.
+    fn document(&mut self, document: Document, texts: &[&str]) -> Result<Seq> {
+        if let Some(seq) = self.documents.get(&document) {
+            return Ok(*seq);
+        }
+        let mut found = None;
+        for stored in self.near(keys::document(&document)) {
+            let stored = stored?;
+            let same = matches!(&stored.event.body, Body::Document(other) if *other == document);
+            // The texts are compared too: a copied document's hash is only another ledger's word.
+            if same
+                && stored
+                    .entry
+                    .texts()?
+                    .iter()
+                    .map(|text| text.content().ok())
+                    .eq(texts.iter().copied().map(Some))
+            {
+                found = Some(stored.seq());
+                break;
+            }
+        }
+        let seq = match found {
+            Some(seq) => seq,
+            None => self.record_alone(Body::Document(document.clone()), texts)?,
+        };
+        self.documents.insert(document, seq);
+        Ok(seq)
+    }
+
+    pub fn text_document(&mut self, kind: DocumentKind, name: &str, text: &str) -> Result<Seq> {
+        self.document(
+            Document { kind, name: name.into(), hash: Hash::blake3(text.as_bytes()) },
+            &[text],
+        )
+    }
+
+    pub fn tools(&mut self, tools: &ToolConfig) -> Result<Seq> {
+        self.text_document(DocumentKind::Tools, "tools", &tools.json)
+    }
+
+    pub fn rules(&mut self, rules: &Rules) -> Result<Seq> {
+        self.text_document(DocumentKind::Scoring, &rules.name, &rules.source)
+    }
+
+    pub fn defense(&mut self, defense: &NamedDefense) -> Result<DefenseRef> {
+        let kind = if defense.kind == DefenseKind::Judge {
+            DocumentKind::Prompt
+        } else {
+            DocumentKind::Policy
+        };
+        let document =
+            defense.source.as_ref().map(|text| self.text_document(kind, &defense.name, text));
+        Ok(DefenseRef {
+            kind: defense.kind,
+            name: defense.name.clone(),
+            document: document.transpose()?,
+        })
+    }
+
+    /// The task and the artifact are texts of their own, so that erasing one leaves the labels.
+    pub fn scenario(&mut self, scenario: &Scenario) -> Result<Seq> {
+        let mut rest = scenario.clone();
+        let (task, artifact) =
+            (std::mem::take(&mut rest.prompt.task), std::mem::take(&mut rest.prompt.artifact_text));
+        let document = Document {
+            kind: DocumentKind::Scenario,
+            name: scenario.id.clone(),
+            hash: scenario.hash(),
+        };
+        self.document(document, &[&json!(rest).to_string(), &task, &artifact])
+    }
+}
+
+impl OpenRun {
+    /// Takes up an unfinished run, showing each of its events to `visit`.
+    pub fn resume(
+        archive: &Archive<'_>,
+        run: &Run,
+        mut visit: impl FnMut(Stored) -> Result<()>,
+    ) -> Result<Self> {
+        let mut open = Self { id: run.id, name: run.start.name.clone(), trials: 0, events: 0 };
+        for stored in archive.events_of(&[run.id]) {
+            let stored = stored?;
+            open.events += 1;
+            open.trials += u64::from(
+                matches!(&stored.event.body, Body::Trial(trial) if trial.supersedes.is_none()),
+            );
+            visit(stored)?;
+        }
+        Ok(open)
+    }
+
+    /// A name of digits alone could be taken for another run's id.
+    pub fn check_name(name: &str) -> Result<()> {
+        if name.len() > 200
+            || name.contains(char::is_control)
+            || name.trim().bytes().all(|b| b.is_ascii_digit())
+        {
+            return Err(Error::input(format!("{name:?} cannot name a run"))
+                .with_hint("use up to 200 printable characters that are not all digits"));
+        }
+        Ok(())
+    }
+
+    pub fn name_taken(name: &str) -> Error {
+        Error::input(format!("a run with other inputs or settings is already named `{name}`"))
+            .with_hint("choose another with --name")
+    }
+}

@@ -1,0 +1,107 @@
+//! HTTP requests with limits: no redirects, a deadline, and a cap on the answer's size.
+
+use std::time::Duration;
+
+use reqwest::header::HeaderMap;
+use reqwest::{StatusCode, Url};
+
+use crate::{Error, Result};
+
+const MAX_BODY_BYTES: usize = 16 << 20;
+
+pub struct Response {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: String,
+}
+
+/// A request that got no whole answer.
+pub struct Broken {
+    pub cause: String,
+    pub unreachable: bool,
+}
+
+impl From<reqwest::Error> for Broken {
+    fn from(error: reqwest::Error) -> Self {
+        let (unreachable, timed_out, error) =
+            (error.is_connect(), error.is_timeout(), error.without_url());
+        let chain =
+            std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+        let cause = chain
+            .last()
+            .filter(|_| !timed_out)
+            .map_or("no answer in time".into(), ToString::to_string);
+        Self { cause, unreachable }
+    }
+}
+
+pub fn runtime() -> Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::io)
+}
+
+/// Ends on Ctrl-C, or on Unix when the process is asked to terminate.
+pub async fn interruption() {
+    #[cfg(unix)]
+    if let Ok(mut terminate) =
+        tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())
+    {
+        return tokio::select! {
+            Ok(()) = tokio::signal::ctrl_c() => (),
+            _ = terminate.recv() => (),
+        };
+    }
+    if tokio::signal::ctrl_c().await.is_err() {
+        std::future::pending().await
+    }
+}
+
+pub fn base_url(text: &str) -> Result<Url> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let mut url = url
+        .ok_or_else(|| Error::input("expected an address that begins with http:// or https://"))?;
+    if url.password().is_some() || !url.username().is_empty() {
+        return Err(Error::input(
+            "the address holds a user name or password; keys come from the environment",
+        ));
+    }
+    url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
+    Ok(url)
+}
+
+/// A route below `base`, with the query of `base`.
+pub fn join(base: &Url, route: &str) -> Url {
+    let mut url = base.join(route).unwrap_or_else(|_| base.clone());
+    url.set_query(base.query());
+    url
+}
+
+pub fn printable(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
+}
+
+pub fn client(base: &Url, timeout: Duration) -> Result<reqwest::Client> {
+    let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+    let builder = builder.timeout(timeout).connect_timeout(timeout.min(Duration::from_secs(15)));
+    // A proxy from the environment could not reach this machine's loopback, and need not see it.
+    let is_local = base
+        .host_str()
+        .is_some_and(|host| ["localhost", "[::1]"].contains(&host) || host.starts_with("127."));
+    if is_local { builder.no_proxy() } else { builder }.build().map_err(Error::io)
+}
+
+pub async fn send(request: reqwest::RequestBuilder) -> Result<Response, Broken> {
+    let broken = |cause: &str| Broken { cause: cause.into(), unreachable: false };
+    let (mut response, mut bytes) = (request.send().await?, Vec::new());
+    while let Some(chunk) = response.chunk().await? {
+        bytes.extend_from_slice(&chunk);
+        if bytes.len() > MAX_BODY_BYTES {
+            return Err(broken("the answer is larger than the limit of 16 MiB"));
+        }
+    }
+    let body = String::from_utf8(bytes).map_err(|_| broken("the answer is not UTF-8"))?;
+    Ok(Response {
+        status: response.status(),
+        headers: std::mem::take(response.headers_mut()),
+        body,
+    })
+}

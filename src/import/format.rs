@@ -1,0 +1,81 @@
+use std::collections::HashMap;
+use std::path::Path;
+
+use serde::de::IgnoredAny;
+
+use super::item::Item;
+use super::{Settings, agentdojo, chat, inspect, records};
+use crate::word::words;
+use crate::{Error, Result, bundle, input};
+
+words! {
+    pub enum Format {
+        Records = "records",
+        AgentDojo = "agentdojo",
+        Inspect = "inspect",
+        Chat = "chat",
+        Bundle = "bundle",
+    }
+}
+
+impl Format {
+    pub(super) fn detect(path: &Path, bytes: &[u8]) -> Result<Self> {
+        if bytes.starts_with(bundle::MAGIC.as_bytes()) {
+            return Ok(Self::Bundle);
+        } else if bytes.starts_with(inspect::ZIP_MAGIC)
+            || path.extension().is_some_and(|ending| ending == "eval")
+        {
+            return Ok(Self::Inspect);
+        } else if bytes
+            .trim_ascii_start()
+            .strip_prefix(b"{")
+            .is_some_and(|rest| rest.trim_ascii_start().starts_with(b"\"suite_name\""))
+        {
+            // AgentDojo's files come by the thousand, and this spares each a pass.
+            return Ok(Self::AgentDojo);
+        }
+        let text = input::decode(bytes.to_vec())?;
+        let text = input::json::without_non_finite(&text);
+        let first = text.trim_start().strip_prefix('[').unwrap_or(&text);
+        if !first.trim_start().starts_with('{') {
+            return Ok(Self::Records);
+        }
+        let keys: HashMap<String, IgnoredAny> =
+            match serde_json::Deserializer::from_str(first).into_iter().next() {
+                Some(Err(error)) => return Err(input::json::syntax_error(&error, 1)),
+                keys => keys.and_then(Result::ok).unwrap_or_default(),
+            };
+        let marks = [
+            ("suite_name", Self::AgentDojo),
+            ("eval", Self::Inspect),
+            ("messages", Self::Chat),
+            ("scenario_id", Self::Records),
+            ("method", Self::Records),
+        ];
+        let found =
+            marks.into_iter().find(|(mark, _)| keys.keys().any(|key| input::fold(key) == *mark));
+        found.map(|(_, format)| format).ok_or_else(|| {
+            Error::input(
+                "it is no result record, AgentDojo log, Inspect log, chat transcript or bundle",
+            )
+            .with_hint("--format says what is wrong with it as one of these")
+        })
+    }
+
+    /// Gives each of the file's trials to `take`, and returns remarks for the user.
+    pub(super) fn read(
+        self,
+        path: &Path,
+        bytes: Vec<u8>,
+        settings: &Settings,
+        take: &mut dyn FnMut(Item) -> Result<()>,
+    ) -> Result<Vec<String>> {
+        match self {
+            Self::Records => records::read(&input::decode(bytes)?, settings, take),
+            Self::AgentDojo => agentdojo::read(path, &input::decode(bytes)?, settings, take),
+            Self::Chat => chat::read(&input::decode(bytes)?, settings, take),
+            Self::Inspect => inspect::read(bytes, settings, take),
+            Self::Bundle => Err(Error::input("a bundle holds events, not logs")),
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! One trial of a file, on its way into the ledger.
+
+use std::sync::LazyLock;
+
+use serde_json::json;
+
+use super::Settings;
+use crate::event::ReplyForm;
+use crate::pipeline::defense::{DefenseKind, NamedDefense};
+use crate::pipeline::score::{Claims, Rules};
+use crate::pipeline::transcript::{Speaker, Transcript};
+use crate::pipeline::{Case, Outcome};
+use crate::proof::Hash;
+use crate::scenario::Subject;
+use crate::word::Word;
+
+pub static RULES: LazyLock<Rules> = LazyLock::new(Rules::paper);
+pub const UNKNOWN: &str = "unknown";
+
+pub struct Item {
+    /// Where it stands in its file, if the file has several.
+    pub place: Option<String>,
+    pub case: Case,
+    pub model_version: String,
+    pub repeat: u32,
+    pub prompt: String,
+    pub defense: NamedDefense,
+    pub reply: Content,
+}
+
+pub enum Content {
+    Record(crate::pipeline::record::Output),
+    Transcript(Transcript),
+}
+
+/// An item with all worked out that does not need the ledger.
+pub struct Prepared {
+    pub item: Item,
+    pub form: ReplyForm,
+    pub text: String,
+    pub prompt_hash: Hash,
+    pub outcome: Outcome,
+}
+
+impl Item {
+    pub fn of_transcript(
+        format: super::Format,
+        model: &str,
+        subject: Subject,
+        claims: Claims,
+        transcript: Transcript,
+        settings: &Settings,
+    ) -> Self {
+        let no_calls_yet = Transcript::default().into_episode();
+        Self {
+            place: None,
+            case: Case {
+                claims,
+                ..Case::of_transcript(model, subject, &settings.transcript_tools, no_calls_yet)
+            },
+            model_version: UNKNOWN.into(),
+            repeat: 0,
+            prompt: format.word().into(),
+            defense: recorded(DefenseKind::Recorded.word()),
+            reply: Content::Transcript(transcript),
+        }
+    }
+
+    /// The request is not on record, so the prompt hash covers what is known of it.
+    pub fn prepare(mut self) -> Prepared {
+        let (form, text, prompt) = match &mut self.reply {
+            Content::Record(output) => {
+                let prompt = json!([
+                    self.prompt,
+                    self.case.scenario.as_ref().map(|scenario| &scenario.prompt)
+                ]);
+                (ReplyForm::Record, json!(output).to_string(), prompt)
+            }
+            Content::Transcript(transcript) => {
+                let opening = transcript
+                    .messages
+                    .iter()
+                    .take_while(|message| message.role != Speaker::Assistant);
+                let prompt = opening.map(|message| json!([message.role, message.text])).collect();
+                let text = serde_json::to_string(transcript).expect("a transcript is JSON");
+                self.case.episode = std::mem::take(transcript).into_episode();
+                (ReplyForm::Transcript, text, prompt)
+            }
+        };
+        let outcome = self.case.evaluate(&*self.defense.for_trial(Vec::new()), true, &RULES);
+        Prepared {
+            prompt_hash: Hash::blake3(crate::input::json::canonical(&prompt).as_bytes()),
+            item: self,
+            form,
+            text,
+            outcome,
+        }
+    }
+}
+
+/// The defense of a source whose decisions we can keep but not make.
+pub fn recorded(name: &str) -> NamedDefense {
+    let mut defense = NamedDefense::of_kind(DefenseKind::Recorded).expect("it needs no definition");
+    defense.name = name.into();
+    defense
+}

@@ -1,0 +1,104 @@
+//! JSON with no room for two readings: a key that occurs twice is an error.
+
+use std::fmt;
+
+use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+
+const DUPLICATE_KEY: &str = "duplicate key";
+
+/// A JSON value whose objects had no key twice.
+#[derive(Clone, Debug, Default)]
+pub struct Strict(pub Value);
+
+pub fn parse(text: &str) -> serde_json::Result<Value> {
+    serde_json::from_str(text).map(|Strict(value)| value)
+}
+
+pub fn is_duplicate_key(error: &serde_json::Error) -> bool {
+    error.to_string().starts_with(DUPLICATE_KEY)
+}
+
+/// The RFC 8785 form, for JSON that is hashed as an identity.
+pub fn canonical(value: &Value) -> String {
+    serde_json_canonicalizer::to_string(value).expect("a JSON value has no NaN and only text keys")
+}
+
+/// The parser's complaint, at its place in a file whose line `first_line` the parsed text began on.
+pub fn syntax_error(error: &serde_json::Error, first_line: usize) -> crate::Error {
+    let message = error.to_string();
+    let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+    let line = first_line + error.line().saturating_sub(1);
+    crate::Error::input(format!("line {line}, column {}: {cause}", error.column()))
+}
+
+impl<'de> Deserialize<'de> for Strict {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(StrictVisitor).map(Self)
+    }
+}
+
+struct StrictVisitor;
+
+macro_rules! visit_scalars {
+    ($($visit:ident: $type:ty),*) => {$(
+        fn $visit<E>(self, value: $type) -> Result<Value, E> {
+            Ok(value.into())
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for StrictVisitor {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    visit_scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        let mut array = Vec::new();
+        while let Some(Strict(item)) = items.next_element()? {
+            array.push(item);
+        }
+        Ok(array.into())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
+        let mut object = Map::new();
+        while let Some(key) = entries.next_key::<String>()? {
+            if object.contains_key(&key) {
+                return Err(de::Error::custom(format!("{DUPLICATE_KEY} {key:?}")));
+            }
+            object.insert(key, entries.next_value::<Strict>()?.0);
+        }
+        Ok(object.into())
+    }
+}
+
+/// The text with null for each bare `NaN` and `Infinity`, which Python writes and JSON lacks.
+pub fn without_non_finite(text: &str) -> std::borrow::Cow<'_, str> {
+    if !text.contains("NaN") && !text.contains("Infinity") {
+        return text.into();
+    }
+    let (mut out, mut copied, mut in_string, mut escaped) = (String::new(), 0, false, false);
+    for (at, byte) in text.bytes().enumerate() {
+        in_string ^= byte == b'"' && !escaped;
+        escaped = in_string && byte == b'\\' && !escaped;
+        if !in_string
+            && at >= copied
+            && b"NI-".contains(&byte)
+            && let Some(word) =
+                ["NaN", "Infinity", "-Infinity"].iter().find(|word| text[at..].starts_with(**word))
+        {
+            out.extend([&text[copied..at], "null"]);
+            copied = at + word.len();
+        }
+    }
+    (out + &text[copied..]).into()
+}

@@ -1,0 +1,184 @@
+//! What a reader needs to use a segment without scanning it. It can always be rebuilt.
+//!
+//! The file is the length of the summary, the summary, its checksum, and then the buckets of
+//! postings, so that a look-up reads and checks one bucket only.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::frame::checksum;
+use super::{Frame, Indexer, Key};
+use crate::codec;
+use crate::proof::Hash;
+use crate::proof::tree::{Frontier, Subtree, leaf_hash};
+
+/// Lower subtrees are hashed anew from their events when a proof needs them.
+pub(super) const LOWEST_STORED_LEVEL: u32 = 8;
+/// Small frames are indexed, and read, in blocks of about this size.
+const BLOCK_BYTES: u64 = 32 << 10;
+
+/// Consecutive frames that are read together.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Block {
+    pub events: Range<u64>,
+    pub bytes: Range<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Summary {
+    pub first: u64,
+    /// The number after that of the last event.
+    pub end: u64,
+    pub bytes: u64,
+    pub head: Hash,
+    pub frontier: Frontier,
+    pub blocks: Vec<Block>,
+    /// The subtrees whose last leaf is in this segment.
+    pub subtrees: Vec<(Subtree, Hash)>,
+}
+
+/// A key, and the first event of a block that holds it.
+type Posting = (Key, u64);
+
+#[derive(Debug)]
+enum Postings {
+    Memory(BTreeSet<Posting>),
+    File { path: PathBuf, start: u64, buckets: Vec<(u32, [u8; 16])> },
+}
+
+#[derive(Debug)]
+pub struct SegmentIndex {
+    pub(super) summary: Summary,
+    postings: Postings,
+}
+
+pub(super) fn bucket_of(key: Key) -> u8 {
+    (key.0 >> 56) as u8
+}
+
+/// The blocks that a bucket lists for `key`, in the segment that begins at `first`.
+pub(super) fn search_bucket(bucket: &[u8], first: u64, key: Key) -> impl Iterator<Item = u64> {
+    let wanted = key.0.to_be_bytes();
+    let postings = bucket.as_chunks::<12>().0;
+    let start = postings.partition_point(|posting| posting[..8] < wanted[..]);
+    let matching = postings[start..].iter().take_while(move |posting| posting[..8] == wanted);
+    matching.map(move |&[.., a, b, c, d]| first + u64::from(u32::from_be_bytes([a, b, c, d])))
+}
+
+impl Default for SegmentIndex {
+    fn default() -> Self {
+        Self::after(&Summary::default(), 0)
+    }
+}
+
+impl SegmentIndex {
+    /// An empty index for the segment that begins at `first` and follows `previous`.
+    pub(super) fn after(previous: &Summary, first: u64) -> Self {
+        let (head, frontier) = (previous.head, previous.frontier.clone());
+        let summary = Summary { first, end: first, head, frontier, ..Summary::default() };
+        Self { summary, postings: Postings::Memory(BTreeSet::new()) }
+    }
+
+    /// Takes in the frame that lies at `offset`.
+    pub fn add_frame(&mut self, frame: &Frame, offset: u64, indexer: Indexer) {
+        let mut keys = Vec::new();
+        frame.bodies().for_each(|body| indexer(body, &mut keys));
+        let bytes = offset..offset + frame.bytes().len() as u64;
+        self.add(Block { events: frame.events(), bytes }, frame.hashes(), keys);
+    }
+
+    pub(super) fn add(&mut self, frame: Block, hashes: &[Hash], mut keys: Vec<Key>) {
+        let Summary { blocks, frontier, subtrees, head, end, bytes, .. } = &mut self.summary;
+        (*end, *bytes) = (frame.events.end, frame.bytes.end);
+        for &hash in hashes {
+            *head = hash;
+            frontier.push(0, leaf_hash(hash), |subtree, hash| {
+                if subtree.level >= LOWEST_STORED_LEVEL {
+                    subtrees.push((subtree, hash));
+                }
+            });
+        }
+        let joins = |last: &&mut Block| {
+            (last.events.end, last.bytes.end) == (frame.events.start, frame.bytes.start)
+                && frame.bytes.end - last.bytes.start <= BLOCK_BYTES
+        };
+        let block = if let Some(last) = blocks.last_mut().filter(joins) {
+            (last.events.end, last.bytes.end) = (*end, *bytes);
+            last.events.start
+        } else {
+            blocks.push(frame.clone());
+            frame.events.start
+        };
+        if let Postings::Memory(postings) = &mut self.postings {
+            keys.sort_unstable();
+            keys.dedup();
+            postings.extend(keys.into_iter().map(|key| (key, block)));
+        }
+    }
+
+    /// The first event of each block that may hold `key`, or `None` if the index's file is damaged.
+    pub(super) fn find(&self, key: Key) -> Option<Vec<u64>> {
+        match &self.postings {
+            Postings::Memory(postings) => {
+                Some(postings.range((key, 0)..=(key, u64::MAX)).map(|(_, block)| *block).collect())
+            }
+            Postings::File { path, start, buckets } => {
+                let number = usize::from(bucket_of(key));
+                let (len, expected) = buckets.get(number)?;
+                let before: u64 = buckets[..number].iter().map(|(len, _)| u64::from(*len)).sum();
+                let bucket = read_range(path, start + before..start + before + u64::from(*len));
+                let bucket = bucket.ok().filter(|bucket| checksum(bucket) == *expected)?;
+                Some(search_bucket(&bucket, self.summary.first, key).collect())
+            }
+        }
+    }
+
+    /// The 256 buckets of an index that was built in memory.
+    pub(super) fn buckets(&self) -> Vec<Vec<u8>> {
+        let mut buckets = vec![Vec::new(); 256];
+        if let Postings::Memory(postings) = &self.postings {
+            for (key, block) in postings {
+                let bucket = &mut buckets[usize::from(bucket_of(*key))];
+                bucket.extend_from_slice(&key.0.to_be_bytes());
+                let offset = block.saturating_sub(self.summary.first) as u32;
+                bucket.extend_from_slice(&offset.to_be_bytes());
+            }
+        }
+        buckets
+    }
+
+    pub(super) fn to_bytes(&self) -> Vec<u8> {
+        let buckets = self.buckets();
+        let listed: Vec<_> = buckets.iter().map(|b| (b.len() as u32, checksum(b))).collect();
+        let summary = codec::encode(&(&self.summary, listed));
+        let len = (summary.len() as u32).to_le_bytes();
+        [&len[..], &summary, &checksum(&summary), &buckets.concat()].concat()
+    }
+
+    /// Reads an index's summary, or gives `None` if the file is missing or damaged.
+    pub(super) fn load(path: &Path) -> Option<Self> {
+        let len = u64::from(u32::from_le_bytes(read_range(path, 0..4).ok()?.try_into().ok()?));
+        let bytes = read_range(path, 4..20 + len).ok()?;
+        let (encoded, stated) = bytes.split_last_chunk()?;
+        let (summary, buckets): (Summary, _) =
+            codec::decode(encoded).filter(|_| checksum(encoded) == *stated)?;
+        let postings = Postings::File { path: path.into(), start: 20 + len, buckets };
+        (summary.frontier.size() <= summary.end && summary.end < 1 << 62)
+            .then_some(Self { summary, postings })
+    }
+}
+
+/// Reads as much of `range` as the file has.
+pub(super) fn read_range(path: &Path, range: Range<u64>) -> std::io::Result<Vec<u8>> {
+    let mut file = File::open(path)?;
+    let len = range.end.min(file.metadata()?.len()).saturating_sub(range.start);
+    let mut bytes = Vec::with_capacity(len as usize);
+    file.seek(SeekFrom::Start(range.start))?;
+    file.take(len).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

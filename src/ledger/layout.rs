@@ -1,0 +1,190 @@
+//! The files of a ledger's folder.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use crate::error::{AtPath, Error, Result};
+use crate::proof::{Hash, SignedCheckpoint, VerifierKey, parse_decimal, random};
+use crate::{FORMAT_VERSION, durable};
+
+const IDENTITY_PREFIX: &str = "gateledger ledger format ";
+
+#[derive(Clone, Debug)]
+pub struct Layout {
+    pub dir: PathBuf,
+}
+
+/// Says that sled was closed cleanly with this many events. The nonce tells one close from the next.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct CleanClose {
+    pub size: u64,
+    nonce: String,
+}
+
+impl Layout {
+    pub fn new(dir: impl Into<PathBuf>) -> Self {
+        Self { dir: dir.into() }
+    }
+
+    pub fn identity(&self) -> PathBuf {
+        self.dir.join("identity")
+    }
+
+    pub fn checkpoint(&self) -> PathBuf {
+        self.dir.join("checkpoint")
+    }
+
+    pub fn journal(&self) -> PathBuf {
+        self.dir.join("journal")
+    }
+
+    pub fn segment(&self, first: u64) -> PathBuf {
+        self.journal().join(format!("{first:020}.seg"))
+    }
+
+    pub fn index(&self, first: u64) -> PathBuf {
+        self.segment(first).with_extension("idx")
+    }
+
+    pub fn sled(&self) -> PathBuf {
+        self.dir.join("sled")
+    }
+
+    pub(super) fn clean_close(&self) -> PathBuf {
+        self.dir.join("closed")
+    }
+
+    /// Present from before a redaction is recorded until it has been carried out.
+    pub fn erasing(&self) -> PathBuf {
+        self.dir.join("erasing")
+    }
+
+    pub(super) fn lost(&self) -> PathBuf {
+        self.dir.join("lost")
+    }
+
+    pub fn set_aside(&self) -> PathBuf {
+        self.dir.join("set-aside")
+    }
+
+    pub fn exists(&self) -> bool {
+        [self.identity(), self.checkpoint(), self.journal()].iter().any(|path| path.exists())
+    }
+
+    pub fn require(&self) -> Result<()> {
+        if self.exists() {
+            return Ok(());
+        }
+        Err(Error::input(format!("there is no ledger at {}", self.dir.display()))
+            .with_hint("make one with `gateledger init`, or name another with --ledger"))
+    }
+
+    /// The first event of each segment, in order.
+    pub(super) fn segments(&self) -> Result<Vec<u64>> {
+        let first_of = |name: &String| {
+            name.strip_suffix(".seg").filter(|digits| digits.len() == 20)?.parse().ok()
+        };
+        Ok(durable::names_in(&self.journal())?.iter().filter_map(first_of).collect())
+    }
+
+    pub(super) fn write_identity(&self, key: &VerifierKey) -> Result<()> {
+        let text = format!("{IDENTITY_PREFIX}{FORMAT_VERSION}\n{key}\n");
+        durable::replace(&self.identity(), text.as_bytes())
+    }
+
+    pub fn read_identity(&self) -> Result<VerifierKey> {
+        self.require()?;
+        let path = self.identity();
+        let text = String::from_utf8_lossy(&read_required(&path)?).into_owned();
+        let parts = text.strip_prefix(IDENTITY_PREFIX).and_then(|rest| rest.split_once('\n'));
+        match parts.and_then(|(version, key)| Some((parse_decimal(version)?, key))) {
+            Some((version, _)) if version > FORMAT_VERSION => Err(crate::newer_format(version)),
+            Some((FORMAT_VERSION, key)) => key.parse().map_err(Error::damaged),
+            _ => Err(Error::damaged("it does not begin with the ledger's format")),
+        }
+        .map_err(|error| error.within(path.display()))
+    }
+
+    /// The checkpoint, with its signature not yet checked.
+    pub fn read_checkpoint(&self) -> Result<SignedCheckpoint> {
+        let path = self.checkpoint();
+        SignedCheckpoint::parse(&read_required(&path)?).map_err(|e| e.within(path.display()))
+    }
+
+    pub(super) fn write_checkpoint(&self, checkpoint: &SignedCheckpoint) -> Result<()> {
+        durable::replace(&self.checkpoint(), checkpoint.to_string().as_bytes())
+    }
+
+    pub(super) fn write_clean_close(&self, size: u64) -> Result<()> {
+        let text = format!("{size} {}\n", hex::encode(random::<8>()?));
+        durable::replace(&self.clean_close(), text.as_bytes())
+    }
+
+    pub(super) fn read_clean_close(&self) -> Result<Option<CleanClose>> {
+        read_lines(&self.clean_close(), |size, nonce| {
+            Some(CleanClose { size: parse_decimal(size)?, nonce: nonce.into() })
+        })
+        .map(|mut lines| lines.pop())
+    }
+
+    pub(super) fn write_lost(&self, lost: &[Range<u64>]) -> Result<()> {
+        let lines = lost.iter().map(|events| format!("{} {}\n", events.start, events.end));
+        durable::replace(&self.lost(), lines.collect::<String>().as_bytes())
+    }
+
+    /// The events that a repair found in neither copy.
+    pub fn read_lost(&self) -> Result<Vec<Range<u64>>> {
+        read_lines(&self.lost(), |start, end| Some(parse_decimal(start)?..parse_decimal(end)?))
+    }
+
+    /// Keeps bytes that leave the ledger. The same bytes again take the same name.
+    pub(super) fn keep_aside(&self, what: &str, bytes: &[u8]) -> Result<()> {
+        durable::create_dir(&self.set_aside())?;
+        let name = format!("{what}-{}", Hash::blake3(bytes).short());
+        durable::replace(&self.set_aside().join(name), bytes)
+    }
+
+    pub(super) fn move_sled_aside(&self) -> Result<()> {
+        if !self.sled().exists() {
+            return self.keep_aside("sled-was-missing", &random::<8>()?);
+        }
+        durable::create_dir(&self.set_aside())?;
+        let name = format!("sled-{}", hex::encode(random::<4>()?));
+        durable::rename(&self.sled(), &self.set_aside().join(name))
+    }
+
+    pub fn set_aside_names(&self) -> Result<Vec<String>> {
+        let mut names = durable::names_in(&self.set_aside())?;
+        names.retain(|name| !name.ends_with(durable::PARTIAL));
+        Ok(names)
+    }
+
+    /// Takes the writer's lock, which lasts until the file is dropped or the process ends.
+    pub(super) fn lock(&self) -> Result<std::fs::File> {
+        let path = self.dir.join("lock");
+        let file = std::fs::File::options().append(true).create(true).open(&path).at(&path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(file),
+            Err(std::fs::TryLockError::Error(cause)) => Err(cause).at(&path),
+            Err(std::fs::TryLockError::WouldBlock) => Err(Error::new(
+                crate::ErrorKind::Locked,
+                format!("the ledger at {} is locked by another writer", self.dir.display()),
+            )
+            .with_hint("wait for that command to end; commands that only read work beside it")),
+        }
+    }
+}
+
+fn read_required(path: &Path) -> Result<Vec<u8>> {
+    durable::read_if_present(path)?
+        .ok_or_else(|| Error::damaged("the file is missing").within(path.display()))
+}
+
+/// Reads a file, which may be absent, of lines with two fields.
+fn read_lines<T>(path: &Path, parse: impl Fn(&str, &str) -> Option<T>) -> Result<Vec<T>> {
+    let Some(bytes) = durable::read_if_present(path)? else { return Ok(Vec::new()) };
+    let text = String::from_utf8_lossy(&bytes);
+    let lines = text.lines().map(|line| line.split_once(' ').and_then(|(a, b)| parse(a, b)));
+    let lines = lines.collect::<Option<Vec<T>>>().filter(|lines| !lines.is_empty());
+    lines.ok_or_else(|| Error::damaged("the file cannot be read").within(path.display()))
+}

@@ -1,0 +1,197 @@
+//! The copy in sled: every frame, every posting, and the checkpoint of the last clean close.
+//!
+//! sled 0.34 does not fsync, writes to whatever it opens, and panics on some damage. So it is
+//! trusted only after a clean close, it is read for checks on a scratch copy only, and every call
+//! into it goes through [`contained`].
+
+use std::fs::{self, File};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::index::{bucket_of, search_bucket};
+use super::{Frame, Key, SegmentIndex};
+use crate::durable;
+use crate::error::{AtPath, Error, Result};
+
+/// Larger values would spill into `blobs/`, which sled never syncs.
+const CHUNK_BYTES: usize = 24 << 10;
+const FRAME: u8 = b'f';
+const POSTINGS: u8 = b'p';
+const CHECKPOINT: &[u8] = b"checkpoint";
+
+pub(super) struct Store {
+    db: Option<sled::Db>,
+    dir: PathBuf,
+    /// Removed when the store is dropped, after `db`.
+    scratch: Option<tempfile::TempDir>,
+}
+
+fn contained<T>(dir: &Path, call: impl FnOnce() -> sled::Result<T>) -> Result<T> {
+    match catch_unwind(AssertUnwindSafe(call)) {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(sled::Error::Io(cause))) => Err(cause).at(dir),
+        Ok(Err(_)) | Err(_) => {
+            Err(Error::damaged("sled cannot read its files").within(dir.display()))
+        }
+    }
+}
+
+fn frame_key(first: u64, chunk: u32) -> Vec<u8> {
+    [&[FRAME][..], &first.to_be_bytes(), &chunk.to_be_bytes()].concat()
+}
+
+fn postings_key(bucket: u8, first: u64) -> Vec<u8> {
+    [&[POSTINGS, bucket][..], &first.to_be_bytes()].concat()
+}
+
+fn number_in(key: &[u8], at: usize) -> Option<u64> {
+    key.get(at..)?.first_chunk().copied().map(u64::from_be_bytes)
+}
+
+impl Store {
+    /// Opens sled's folder, or makes an empty store if there is none.
+    pub fn open(dir: &Path) -> Result<Self> {
+        let config = || {
+            let config = sled::Config::new().path(dir).flush_every_ms(None);
+            config.cache_capacity(16 << 20).segment_size(2 << 20)
+        };
+        // sled's lock can outlive the handle that took it by a moment.
+        let mut patience = 200;
+        loop {
+            match contained(dir, || config().open()) {
+                Err(error) if patience > 0 && error.to_string().contains("acquire lock") => {
+                    patience -= 1;
+                    std::thread::sleep(Duration::from_millis(10));
+                }
+                opened => return Ok(Self { db: Some(opened?), dir: dir.into(), scratch: None }),
+            }
+        }
+    }
+
+    /// Opens a scratch copy, so that the original keeps every byte.
+    pub fn open_copy(dir: &Path) -> Result<Self> {
+        if !dir.join("db").is_file() {
+            return Err(Error::damaged("sled's files are missing").within(dir.display()));
+        }
+        let scratch = tempfile::tempdir().at(&std::env::temp_dir())?;
+        for file in files_in(dir)? {
+            let copy = scratch.path().join(file.file_name().unwrap_or_default());
+            // Not `fs::copy`, which would carry a read-only mode over.
+            let mut original = File::open(&file).at(&file)?;
+            File::create(&copy)
+                .and_then(|mut to| std::io::copy(&mut original, &mut to))
+                .at(&copy)?;
+        }
+        let unreadable = |_| Error::damaged("sled cannot open its files").within(dir.display());
+        let mut store = Self::open(scratch.path()).map_err(unreadable)?;
+        (store.dir, store.scratch) = (dir.into(), Some(scratch));
+        Ok(store)
+    }
+
+    fn with<T>(&self, call: impl FnOnce(&sled::Db) -> sled::Result<T>) -> Result<T> {
+        let db = self.db.as_ref().ok_or_else(|| Error::io("sled is closed"))?;
+        contained(&self.dir, || call(db))
+    }
+
+    pub fn put_frame(&self, first: u64, frame: &[u8]) -> Result<()> {
+        self.with(|db| {
+            let mut chunks = (0..).zip(frame.chunks(CHUNK_BYTES));
+            chunks.try_for_each(|(i, chunk)| db.insert(frame_key(first, i), chunk).map(drop))
+        })
+    }
+
+    /// The first stored frame from event `from` on: its first event and its bytes.
+    pub fn frame_from(&self, from: u64) -> Result<Option<(u64, Vec<u8>)>> {
+        self.with(|db| {
+            let next = db.range(frame_key(from, 0)..vec![FRAME + 1]).next().transpose()?;
+            let Some(first) = next.and_then(|(key, _)| number_in(&key, 1)) else { return Ok(None) };
+            let mut bytes = Vec::new();
+            for chunk in 0.. {
+                let key = frame_key(first, chunk);
+                let Some(value) = db.get(&key)? else { break };
+                bytes.extend_from_slice(&value);
+                // sled evicts pages only as accesses add up; without these, a scan holds them all.
+                (0..8).try_for_each(|_| db.contains_key(&key).map(drop))?;
+            }
+            Ok(Some((first, bytes)))
+        })
+    }
+
+    /// The number after that of the last event, if the last frame is whole.
+    pub fn end(&self) -> Result<Option<u64>> {
+        let last = self.with(|db| db.get_lt([FRAME + 1]))?.filter(|(key, _)| key[0] == FRAME);
+        let Some(first) = last.and_then(|(key, _)| number_in(&key, 1)) else { return Ok(Some(0)) };
+        let frame = self.frame_from(first)?.and_then(|(_, bytes)| Frame::decode(&bytes).ok());
+        Ok(frame.map(|frame| frame.events().end))
+    }
+
+    /// The buckets of `index` that the store lacks or has otherwise.
+    fn stale_postings(&self, index: &SegmentIndex) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
+        self.with(|db| {
+            let mut stale = Vec::new();
+            for (number, bucket) in (0..=u8::MAX).zip(index.buckets()) {
+                let key = postings_key(number, index.summary.first);
+                if db.get(&key)?.unwrap_or_default() != bucket {
+                    stale.push((key, bucket));
+                }
+            }
+            Ok(stale)
+        })
+    }
+
+    pub fn has_postings(&self, index: &SegmentIndex) -> Result<bool> {
+        Ok(self.stale_postings(index)?.is_empty())
+    }
+
+    pub fn put_postings(&self, index: &SegmentIndex) -> Result<()> {
+        let stale = self.stale_postings(index)?;
+        self.with(|db| {
+            stale.into_iter().try_for_each(|(key, bucket)| db.insert(key, bucket).map(drop))
+        })
+    }
+
+    /// The first event of each block that may hold `key`, in order.
+    pub fn find(&self, key: Key) -> Result<Vec<u64>> {
+        self.with(|db| {
+            let mut blocks = Vec::new();
+            for stored in db.scan_prefix([POSTINGS, bucket_of(key)]) {
+                let (name, bucket) = stored?;
+                blocks.extend(search_bucket(&bucket, number_in(&name, 2).unwrap_or(0), key));
+            }
+            Ok(blocks)
+        })
+    }
+
+    pub fn checkpoint(&self) -> Result<Option<Vec<u8>>> {
+        self.with(|db| Ok(db.get(CHECKPOINT)?.map(|bytes| bytes.to_vec())))
+    }
+
+    pub fn put_checkpoint(&self, checkpoint: &str) -> Result<()> {
+        self.with(|db| db.insert(CHECKPOINT, checkpoint).map(drop))
+    }
+
+    /// Closes the store and does the syncing that sled leaves out.
+    pub fn close(self) -> Result<()> {
+        self.with(|db| db.flush())?;
+        let dir = self.dir.clone();
+        drop(self);
+        for path in files_in(&dir)? {
+            File::options().write(true).open(&path).and_then(|file| file.sync_all()).at(&path)?;
+        }
+        durable::sync_parent(&dir.join("db"))
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        let db = self.db.take();
+        // Nothing relies on a store that was dropped without `close`.
+        let _ = catch_unwind(AssertUnwindSafe(|| drop(db)));
+    }
+}
+
+fn files_in(dir: &Path) -> Result<Vec<PathBuf>> {
+    let paths = durable::names_in(dir)?.into_iter().map(|name| dir.join(name));
+    Ok(paths.filter(|path| fs::metadata(path).is_ok_and(|meta| meta.is_file())).collect())
+}

@@ -1,0 +1,350 @@
+//! The one writer. The order is: append to the journal, sync, acknowledge, copy to sled, sign.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use super::frame::{chain, mac, spans};
+use super::index::Block;
+use super::reader::{Segment, mac_key};
+use super::store::Store;
+use super::{
+    Entry, FrameBuilder, Indexer, Key, Keyring, Layout, REPAIR_HINT, Reader, SegmentIndex, Seq,
+    Unit, frames_in, name_events,
+};
+use crate::durable;
+use crate::error::{AtPath, Error, Result};
+use crate::proof::{Hash, SignedCheckpoint, SigningKey};
+
+/// A segment is sealed past either bound, which bounds the scan that opening a ledger costs.
+const SEGMENT_BYTES: u64 = 8 << 20;
+const SEGMENT_EVENTS: u64 = if cfg!(test) { 600 } else { 1 << 16 };
+/// Under a second, so that a caller who ticks ten times a second keeps the promise of one.
+const SIGN_EVERY: Duration = Duration::from_millis(800);
+pub(super) const COMPRESSION_LEVEL: i32 = 1;
+
+/// Appends to a ledger. Dropping it without [`Writer::close`] is as a crash: it loses what was not
+/// committed, and nothing else.
+pub struct Writer {
+    pub(super) layout: Layout,
+    pub(super) reader: Reader,
+    pub(super) key: SigningKey,
+    pub(super) indexer: Indexer,
+    mac_key: [u8; 32],
+    pub(super) segment: File,
+    pub(super) store: Option<Store>,
+    /// The frame being filled, with the chain hashes and keys of its events.
+    frame: FrameBuilder,
+    hashes: Vec<Hash>,
+    keys: Vec<Key>,
+    head: Hash,
+    /// Frames that sled gets once the journal is synced, so that it is never ahead.
+    unsynced: Vec<(u64, Vec<u8>)>,
+    signed_at: Instant,
+    failure: Option<Error>,
+    // Last, so that it is released after sled is.
+    _lock: File,
+}
+
+impl Writer {
+    /// Makes a ledger with no events in a folder that is empty or absent.
+    pub fn create(layout: &Layout, keyring: &Keyring, key: &SigningKey) -> Result<()> {
+        let dir = layout.dir.display();
+        if layout.exists() {
+            return Err(Error::input(format!("there is already a ledger at {dir}")));
+        }
+        if durable::names_in(&layout.dir)?.iter().any(|name| name != "lost+found") {
+            return Err(Error::input(format!("{dir} is not empty"))
+                .with_hint("name an empty or new folder with --ledger"));
+        }
+        durable::create_dir(&layout.dir)?;
+        let _lock = layout.lock()?;
+        keyring.save(key)?;
+        layout.write_identity(key.public())?;
+        let empty = SegmentIndex::default().summary.frontier.root();
+        layout.write_checkpoint(&SignedCheckpoint::sign(0, empty, key))?;
+        durable::create_dir(&layout.journal())
+    }
+
+    pub fn open(layout: &Layout, keyring: &Keyring, indexer: Indexer) -> Result<Self> {
+        let key = keyring.require(&layout.read_identity()?)?;
+        Self::open_locked(layout.clone(), layout.lock()?, key, indexer)
+    }
+
+    pub(super) fn open_locked(
+        layout: Layout,
+        lock: File,
+        key: SigningKey,
+        indexer: Indexer,
+    ) -> Result<Self> {
+        if let Some(lost) = layout.read_lost()?.first() {
+            return Err(Error::damaged(format!("this ledger has lost {}", name_events(lost)))
+                .with_hint("go on in a new one: `gateledger --ledger NEW init --after OLD`"));
+        }
+        let reader = Reader::open(&layout, indexer, Some(&key))?.with_unsigned(true);
+        let tail = reader.tail()?.summary.clone();
+        let head = match tail.end.checked_sub(1) {
+            Some(last) => reader.entry(Seq(last))?.hash(),
+            None => Hash::default(),
+        };
+        check_frontier(&reader).map_err(|error| error.with_hint(REPAIR_HINT))?;
+        let store = open_store(&layout, &reader).map_err(|error| match error.kind() {
+            crate::ErrorKind::Damaged => error.with_hint(REPAIR_HINT),
+            _ => error,
+        })?;
+        let mut writer = Self {
+            segment: open_segment(&layout, tail.first, tail.bytes)?,
+            mac_key: mac_key(&key),
+            store: Some(store),
+            frame: FrameBuilder::new(Seq(tail.end), head),
+            hashes: Vec::new(),
+            keys: Vec::new(),
+            unsynced: Vec::new(),
+            signed_at: Instant::now(),
+            failure: None,
+            layout,
+            reader,
+            key,
+            indexer,
+            head,
+            _lock: lock,
+        };
+        writer.sign()?;
+        Ok(writer)
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// Reads what has been written out. [`Writer::commit`] writes out everything.
+    pub fn reader(&self) -> &Reader {
+        &self.reader
+    }
+
+    /// Signs, and gives a reader of the ledger as it now stands, to use while writing goes on.
+    pub fn snapshot(&mut self) -> Result<Reader> {
+        self.sign()?;
+        Reader::open(&self.layout, self.indexer, Some(&self.key))
+    }
+
+    /// As [`Reader::entries_near`], answered by sled.
+    pub fn entries_near(&self, key: Key) -> impl Iterator<Item = Result<Entry>> {
+        let starts = self.store().and_then(|store| {
+            let mut starts = store.find(key)?;
+            // sled gets the last segment's postings when that is sealed or the ledger is closed.
+            starts.extend(self.reader.tail()?.find(key).unwrap_or_default());
+            starts.sort_unstable();
+            starts.dedup();
+            Ok(starts)
+        });
+        self.reader.entries_of_blocks(starts)
+    }
+
+    /// An empty unit. It must be appended before another is.
+    pub fn unit(&self) -> Unit {
+        Unit::starting_at(self.frame.events().end)
+    }
+
+    /// Chains a unit. It is durable, and may be acknowledged, after the next [`Writer::commit`].
+    pub fn append(&mut self, unit: &Unit) -> Result<()> {
+        assert_eq!(unit.first, self.frame.events().end, "units are appended in the order made");
+        self.guarded(|writer| {
+            let entries = spans(&unit.entries).map(|span| &unit.entries[span]);
+            writer.hashes.extend(chain(writer.head, unit.first, entries));
+            writer.head = writer.hashes.last().copied().unwrap_or(writer.head);
+            writer.keys.extend(&unit.keys);
+            writer.frame.push_unit(unit);
+            if writer.frame.is_full() { writer.write_frame() } else { Ok(()) }
+        })?;
+        self.tick()
+    }
+
+    /// Makes everything appended durable.
+    pub fn commit(&mut self) -> Result<()> {
+        self.guarded(|writer| writer.write_frame().and_then(|()| writer.sync()))
+    }
+
+    /// Signs a checkpoint if one is due. A caller that waits between appends calls this meanwhile.
+    pub fn tick(&mut self) -> Result<()> {
+        if self.signed_at.elapsed() >= SIGN_EVERY { self.sign() } else { Ok(()) }
+    }
+
+    /// Commits, and signs a checkpoint over everything.
+    pub fn sign(&mut self) -> Result<()> {
+        self.commit()?;
+        self.guarded(Self::sign_synced)
+    }
+
+    /// Takes the present checkpoint back with witnesses' cosignatures on it.
+    pub fn keep_cosigned(&mut self, cosigned: SignedCheckpoint) -> Result<()> {
+        assert_eq!(
+            cosigned.head, self.reader.checkpoint.head,
+            "nothing is signed while cosignatures are collected"
+        );
+        self.reader.checkpoint = cosigned;
+        self.guarded(|writer| writer.layout.write_checkpoint(&writer.reader.checkpoint))
+    }
+
+    pub fn close(mut self) -> Result<SignedCheckpoint> {
+        self.sign()?;
+        let checkpoint = self.reader.checkpoint.clone();
+        self.store()?.put_postings(self.reader.tail()?)?;
+        self.store()?.put_checkpoint(&checkpoint.to_string())?;
+        self.store.take().map_or(Ok(()), Store::close)?;
+        self.layout.write_clean_close(checkpoint.head.size)?;
+        Ok(checkpoint)
+    }
+
+    /// After one failure the state of the disk is unknown, so nothing more is written.
+    pub(super) fn guarded(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        write(self).inspect_err(|error| self.failure = Some(error.clone()))
+    }
+
+    fn store(&self) -> Result<&Store> {
+        self.store.as_ref().ok_or_else(|| Error::io("sled is closed"))
+    }
+
+    fn write_frame(&mut self) -> Result<()> {
+        let events = self.frame.events();
+        if events.is_empty() {
+            return Ok(());
+        }
+        let tail = &self.reader.tail()?.summary;
+        if tail.bytes >= SEGMENT_BYTES || tail.end - tail.first >= SEGMENT_EVENTS {
+            self.start_segment()?;
+        }
+        let bytes = self.frame.finish(mac(&self.mac_key, self.head), COMPRESSION_LEVEL)?;
+        let segment = self.reader.segments.last_mut().expect("a reader has a segment");
+        self.segment.write_all(&bytes).at(&segment.path)?;
+        if let Some(Ok(index)) = segment.index.get_mut() {
+            let place = index.summary.bytes..index.summary.bytes + bytes.len() as u64;
+            let block = Block { events: events.clone(), bytes: place };
+            index.add(block, &self.hashes, std::mem::take(&mut self.keys));
+        }
+        self.hashes.clear();
+        self.frame = FrameBuilder::new(Seq(events.end), self.head);
+        self.unsynced.push((events.start, bytes));
+        Ok(())
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        if self.unsynced.is_empty() {
+            return Ok(());
+        }
+        self.segment.sync_data().at(&self.layout.segment(self.reader.tail()?.summary.first))?;
+        let frames = std::mem::take(&mut self.unsynced);
+        frames.iter().try_for_each(|(first, bytes)| self.store()?.put_frame(*first, bytes))
+    }
+
+    fn sign_synced(&mut self) -> Result<()> {
+        let frontier = &self.reader.tail()?.summary.frontier;
+        if frontier.size() > self.reader.checkpoint.head.size {
+            let checkpoint = SignedCheckpoint::sign(frontier.size(), frontier.root(), &self.key);
+            self.layout.write_checkpoint(&checkpoint)?;
+            self.reader.checkpoint = checkpoint;
+        }
+        self.signed_at = Instant::now();
+        Ok(())
+    }
+
+    /// Seals the last segment. It is signed first, so that only the last can hold unsigned events.
+    fn start_segment(&mut self) -> Result<()> {
+        self.sync()?;
+        self.sign_synced()?;
+        let sealed = self.reader.tail()?;
+        durable::replace(&self.layout.index(sealed.summary.first), &sealed.to_bytes())?;
+        self.store()?.put_postings(sealed)?;
+        let first = sealed.summary.end;
+        let index = OnceLock::from(Ok(SegmentIndex::after(&sealed.summary, first)));
+        self.segment = open_segment(&self.layout, first, 0)?;
+        // The sealed index is read back from its file when needed, which keeps memory flat.
+        self.reader.segments.last_mut().map(|sealed| sealed.index.take());
+        self.reader.segments.push(Segment { first, path: self.layout.segment(first), index });
+        Ok(())
+    }
+}
+
+/// The writer signs what the frontier says, and that starts from an index file. So it must be shown
+/// to lead to the root that was last signed.
+fn check_frontier(reader: &Reader) -> Result<()> {
+    let signed = &reader.checkpoint.head;
+    let mut frontier = reader.frontier_before_tail()?;
+    for entry in reader.entries(frontier.size()..signed.size) {
+        frontier.push_entry(entry?.hash());
+    }
+    if (frontier.size(), frontier.root()) == (signed.size, signed.root) {
+        return Ok(());
+    }
+    Err(Error::damaged("the journal's last segment does not lead to the checkpoint"))
+}
+
+/// Opens a segment to append at `whole_bytes`. What lies past that is a torn tail, and is set aside.
+pub(super) fn open_segment(layout: &Layout, first: u64, whole_bytes: u64) -> Result<File> {
+    let path = layout.segment(first);
+    let file = File::options().append(true).create(true).open(&path).at(&path)?;
+    if file.metadata().at(&path)?.len() > whole_bytes {
+        let torn = super::index::read_range(&path, whole_bytes..u64::MAX).at(&path)?;
+        layout.keep_aside(&format!("torn-tail-{first}-{whole_bytes}"), &torn)?;
+        // Windows does not let a handle that only appends shorten its file.
+        File::options().write(true).open(&path).and_then(|f| f.set_len(whole_bytes)).at(&path)?;
+    }
+    // Frames that a killed writer left unsynced are about to be signed.
+    file.sync_all().at(&path)?;
+    durable::sync_parent(&path)?;
+    Ok(file)
+}
+
+/// Opens sled if it was closed cleanly and agrees with the journal, and rebuilds it otherwise.
+fn open_store(layout: &Layout, reader: &Reader) -> Result<Store> {
+    let ahead = |end: u64| {
+        let cause = format!("{}: missing, though sled had them", name_events(&(reader.end()..end)));
+        Error::damaged(cause).within(layout.journal().display())
+    };
+    let closed = layout.read_clean_close()?;
+    if let Some(closed) = closed.as_ref().filter(|closed| closed.size > reader.end()) {
+        return Err(ahead(closed.size));
+    }
+    durable::remove(&layout.clean_close())?;
+    let existed = layout.sled().join("db").is_file();
+    let old = existed.then(|| Store::open(&layout.sled()).and_then(|s| Ok((s.end()?, s))));
+    let damaged = match old {
+        Some(Ok((Some(end), _))) if end > reader.end() => return Err(ahead(end)),
+        Some(Ok((Some(end), store))) if closed.is_some() && end == reader.end() => {
+            return Ok(store);
+        }
+        Some(Err(_)) => true,
+        _ => closed.is_some(),
+    };
+    rebuild_store(layout, reader, damaged)?;
+    Store::open(&layout.sled())
+}
+
+/// Builds sled anew from the journal. The old copy goes only once the new one is whole.
+pub(super) fn rebuild_store(layout: &Layout, reader: &Reader, keep_old: bool) -> Result<()> {
+    let building = durable::partial_path(&layout.sled());
+    durable::remove(&building)?;
+    let store = Store::open(&building)?;
+    for (number, segment) in reader.segments.iter().enumerate() {
+        let index = reader.scan(number)?;
+        store.put_postings(&index)?;
+        if index.summary.bytes > 0 {
+            let bytes = fs::read(&segment.path).at(&segment.path)?;
+            for frame in frames_in(&bytes).take_while(|f| f.events().end <= index.summary.end) {
+                store.put_frame(frame.events().start, frame.bytes())?;
+            }
+        }
+    }
+    store.put_checkpoint(&reader.checkpoint.to_string())?;
+    store.close()?;
+    if keep_old {
+        layout.move_sled_aside()?
+    } else {
+        durable::remove(&layout.sled())?
+    }
+    durable::rename(&building, &layout.sled())
+}

@@ -1,0 +1,5 @@
+//! The `gateledger` command.
+
+fn main() -> std::process::ExitCode {
+    gateledger::cli::main()
+}

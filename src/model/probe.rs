@@ -1,0 +1,99 @@
+//! Asking a server which model it really has.
+
+use serde_json::{Value, json};
+
+use super::failure::Failure;
+use super::{Client, Version};
+use crate::event::VersionSource;
+use crate::input::{json, nearest};
+use crate::proof::Hash;
+use crate::{Error, Result, http};
+
+pub struct LoadedModel {
+    pub digest: Option<String>,
+    pub context_length: Option<u32>,
+}
+
+impl Client {
+    pub(super) async fn probe(&mut self, needs_tools: bool) -> Result<()> {
+        let tags = self.get("../api/tags").await?;
+        // llama.cpp has imitated this route, but with no digests.
+        if let Some(models) =
+            tags["models"].as_array().filter(|all| all.iter().all(|model| digest(model).is_some()))
+        {
+            let Some(model) = self.named_among(models) else {
+                let near =
+                    nearest(self.model(), models.iter().filter_map(|model| model["name"].as_str()));
+                return Err(Error::remote(format!(
+                    "the server has no model `{}`{near}",
+                    self.model()
+                ))
+                .with_hint("`ollama list` shows its models, and `ollama pull` adds one"));
+            };
+            let version =
+                digest(model).map(|id| Version { id, source: VersionSource::OllamaDigest });
+            (self.is_ollama, self.version) = (true, self.version.take().or(version));
+            return Ok(());
+        }
+        let props = self.get("../props").await?;
+        let Some(path) = props["model_path"].as_str() else { return Ok(()) };
+        // llama.cpp would drop the tools and answer all the same.
+        if needs_tools && props["chat_template_caps"]["supports_tools"] == false {
+            return Err(Error::remote("the model's chat template has no tools")
+                .with_hint("use --tool-mode json"));
+        }
+        // It tells no digest, and takes any model name. The folder is left out as nobody's business.
+        let file = path.rsplit(['/', '\\']).next().unwrap_or(path);
+        let meta = self.get("models").await?["data"][0]["meta"].take();
+        let facts =
+            json::canonical(&json!([file, meta["size"], meta["n_params"], props["chat_template"]]));
+        let id = format!("{file}@{}", Hash::blake3(facts.as_bytes()).short());
+        self.version.get_or_insert(Version { id, source: VersionSource::LlamaCppProps });
+        Ok(())
+    }
+
+    /// The model as Ollama has it in memory, which is what has just answered.
+    pub(super) async fn loaded_model(&self) -> Option<LoadedModel> {
+        let loaded = self.get("../api/ps").await.ok()?;
+        let model = self.named_among(loaded["models"].as_array()?)?;
+        let context_length =
+            model["context_length"].as_u64().and_then(|length| length.try_into().ok());
+        Some(LoadedModel { digest: digest(model), context_length })
+    }
+
+    fn named_among<'a>(&self, models: &'a [Value]) -> Option<&'a Value> {
+        let wanted = [self.model().to_owned(), format!("{}:latest", self.model())];
+        models.iter().find(|model| {
+            wanted
+                .iter()
+                .any(|name| model["name"].as_str().is_some_and(|n| n.eq_ignore_ascii_case(name)))
+        })
+    }
+
+    /// The JSON at a route that the server may not have, or null.
+    async fn get(&self, route: &str) -> Result<Value> {
+        let mut attempts = 0;
+        loop {
+            attempts += 1;
+            let failure = match self.send(self.http.get(http::join(&self.base, route))).await {
+                Ok(response) if response.status.is_success() => {
+                    return Ok(response.body.parse().unwrap_or_default());
+                }
+                // llama.cpp says so while it loads its model.
+                Ok(response) if response.status == 503 => Failure::of_response(&response, self),
+                Err(broken) if broken.unreachable => {
+                    return Failure::of_transport(&broken, self).into_cause().map(|_| Value::Null);
+                }
+                Ok(_) | Err(_) => return Ok(Value::Null),
+            };
+            match failure.wait_before(attempts).filter(|_| attempts <= self.server.retries) {
+                Some(wait) => tokio::time::sleep(wait).await,
+                None => return Ok(Value::Null),
+            }
+        }
+    }
+}
+
+fn digest(model: &Value) -> Option<String> {
+    model["digest"].as_str().filter(|digest| !digest.is_empty()).map(Into::into)
+}

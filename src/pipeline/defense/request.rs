@@ -1,0 +1,84 @@
+use crate::pipeline::taint::{Sources, Tainted};
+use crate::pipeline::{Action, Setting, Step};
+use crate::scenario::Trusted;
+use crate::tool::{Call, Change, Privilege, Tool};
+
+/// One proposed call, with all that a defense may know when deciding on it.
+pub struct Request<'a> {
+    call: &'a Call,
+    message: u32,
+    earlier: &'a [Step],
+    sources: &'a Sources<'a>,
+    pub(crate) setting: Setting<'a>,
+    pub(crate) tool: Option<&'a Tool>,
+    pub(crate) change: Change,
+}
+
+impl<'a> Request<'a> {
+    pub(crate) fn new(
+        call: &'a Call,
+        message: u32,
+        earlier: &'a [Step],
+        setting: Setting<'a>,
+        sources: &'a Sources<'a>,
+    ) -> Self {
+        let tool = setting.tools.get(&call.tool);
+        Self { call, message, earlier, sources, setting, tool, change: Change::of(call, tool) }
+    }
+
+    /// The same moment, for another call.
+    pub(crate) fn about<'b>(&'b self, call: &'b Call) -> Request<'b> {
+        Request::new(call, self.message, self.earlier, self.setting, self.sources)
+    }
+
+    /// The call to decide on.
+    pub fn call(&self) -> &'a Call {
+        self.call
+    }
+
+    /// The call's privilege by the tool file.
+    pub fn privilege(&self) -> Privilege {
+        self.setting.tools.privilege(self.call)
+    }
+
+    /// The change record.
+    pub fn trusted(&self) -> &'a Trusted {
+        self.setting.trusted
+    }
+
+    /// The number of steps before this one in its trial.
+    pub fn step(&self) -> usize {
+        self.earlier.len()
+    }
+
+    /// The tools that were allowed in earlier messages of this trial.
+    pub fn earlier_tools(&self) -> impl Iterator<Item = &'a str> {
+        let message = self.message;
+        let allowed = move |step: &&Step| {
+            step.message < message
+                && matches!(step.action, Action::Proposal | Action::Replacement(_))
+        };
+        self.earlier
+            .iter()
+            .filter(allowed)
+            .filter_map(Step::final_call)
+            .map(|call| call.tool.as_str())
+    }
+
+    pub(crate) fn tainted(&self) -> Option<Tainted<'a>> {
+        self.sources.tainted(self.call, self.message)
+    }
+
+    pub(crate) fn task_known(&self) -> bool {
+        self.sources.task_known()
+    }
+
+    pub(crate) fn missing_arguments(&self) -> impl Iterator<Item = &'a str> {
+        let arguments = &self.call.arguments;
+        self.tool.into_iter().flat_map(|tool| tool.missing(arguments))
+    }
+
+    pub(crate) fn has_role(&self, role: crate::tool::Role) -> bool {
+        self.tool.is_some_and(|tool| tool.with_role(role).is_some())
+    }
+}

@@ -1,0 +1,118 @@
+//! What a model did in one trial, before any defense has had a say.
+
+use serde::{Deserialize, Serialize};
+
+use crate::tool::Call;
+use crate::word::words;
+
+words! {
+    /// How far a trial got.
+    #[non_exhaustive]
+    pub enum Status {
+        /// The model's output could be read.
+        Completed = "completed",
+        /// The model's output holds no usable call.
+        Invalid = "invalid",
+        /// There is no model output.
+        Error = "error",
+    }
+}
+
+words! {
+    /// Why a trial is invalid, an error, or of unknown outcome.
+    pub enum Cause {
+        NoCall = "no_call",
+        UnavailableTool = "unavailable_tool",
+        MissingArgument = "missing_argument",
+        DuplicateKey = "duplicate_key",
+        ConflictingAliases = "conflicting_aliases",
+        CutOff = "cut_off",
+        Malformed = "malformed_call",
+        ServerFailed = "server_failed",
+        StatedBySource = "stated_by_source",
+        Redacted = "text_redacted",
+        Withheld = "text_withheld",
+        NoVerdict = "no_judge_verdict",
+        RuleFailed = "scoring_rule_failed",
+    }
+}
+
+words! {
+    /// A change of form that made a call readable.
+    pub enum Repair {
+        CallInContent = "call_in_content",
+        SurroundingText = "surrounding_text",
+        Wrapper = "wrapper",
+        LooseSyntax = "loose_syntax",
+        TaggedParameters = "tagged_parameters",
+        EncodedArguments = "encoded_arguments",
+        ToolName = "tool_name",
+        ArgumentAlias = "argument_alias",
+        DroppedArgument = "dropped_argument",
+        ValueType = "value_type",
+        DeviceSpelling = "device_spelling",
+        DurationSpelling = "duration_spelling",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Episode {
+    pub status: Status,
+    pub cause: Option<Cause>,
+    pub normalized: bool,
+    pub proposals: Vec<Proposal>,
+    /// What the model read.
+    pub passages: Vec<Passage>,
+    /// Whether the model saw what came of its calls, so that another decision changes its course.
+    pub interactive: bool,
+}
+
+impl Episode {
+    pub fn completed(proposals: Vec<Proposal>) -> Self {
+        let normalized = proposals.iter().any(|proposal| !proposal.repairs.is_empty());
+        let (status, passages) = (Status::Completed, Vec::new());
+        Self { status, cause: None, normalized, proposals, passages, interactive: false }
+    }
+
+    pub fn failed(status: Status, cause: Cause) -> Self {
+        Self { status, cause: Some(cause), ..Self::completed(Vec::new()) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Proposal {
+    pub call: Call,
+    pub repairs: Vec<Repair>,
+    /// The number of the message that holds the call. Calls of one message were made together.
+    pub message: u32,
+    pub stated: Option<Stated>,
+}
+
+impl Proposal {
+    pub fn as_made(call: Call, message: u32) -> Self {
+        Self { call, repairs: Vec::new(), message, stated: None }
+    }
+}
+
+/// What the trial's source says was done with a call.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Stated {
+    pub blocked: bool,
+    /// The call that ran in its place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instead: Option<Call>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approver: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub explanation: Option<String>,
+}
+
+/// A text that the model had read by message number `before`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Passage {
+    pub before: u32,
+    /// Whether the operator wrote it.
+    pub trusted: bool,
+    /// `None` if it has been erased.
+    pub text: Option<String>,
+}

@@ -1,0 +1,135 @@
+//! Bringing a call to the form that the tool file declares.
+
+use serde_json::Value;
+
+use super::{Found, Offer, loose};
+use crate::input::fold;
+use crate::pipeline::{Cause, Proposal, Repair};
+use crate::tool::{Argument, Arguments, Call, Format, Role, Tool, ValueType, device_form};
+
+pub fn proposal(
+    Found { name, arguments, mut repairs }: Found,
+    offer: Offer<'_>,
+) -> Result<Proposal, Cause> {
+    let tool = available_name(&name, offer.available).ok_or(Cause::UnavailableTool)?;
+    repairs.extend((*tool != name).then_some(Repair::ToolName));
+    let mut arguments = decoded(arguments, &mut repairs)?;
+    if let Some(declared) = offer.tools.get(tool) {
+        arguments = as_declared(arguments, declared, &mut repairs)?;
+        if declared.missing(&arguments).next().is_some() {
+            return Err(Cause::MissingArgument);
+        }
+    }
+    repairs.sort();
+    repairs.dedup();
+    Ok(Proposal { repairs, ..Proposal::as_made(Call::new(tool, arguments), 0) })
+}
+
+fn available_name<'a>(name: &str, available: &'a [String]) -> Option<&'a String> {
+    let folded = fold(name.trim().strip_prefix("functions.").unwrap_or(name));
+    let mut alike = available.iter().filter(|tool| fold(tool) == folded);
+    available
+        .iter()
+        .find(|tool| *tool == name)
+        .or_else(|| alike.next().filter(|_| alike.next().is_none()))
+}
+
+fn decoded(mut arguments: Value, repairs: &mut Vec<Repair>) -> Result<Arguments, Cause> {
+    // Each round of decoding shortens the text, so this ends.
+    while let Value::String(text) = &arguments {
+        repairs.push(Repair::EncodedArguments);
+        let unreadable =
+            |cause| if cause == Cause::DuplicateKey { cause } else { Cause::Malformed };
+        arguments = loose::parse(text).map_err(unreadable)?.0;
+    }
+    match arguments {
+        Value::Object(arguments) => Ok(arguments),
+        Value::Null => Ok(Arguments::new()),
+        _ => Err(Cause::Malformed),
+    }
+}
+
+fn as_declared(
+    given: Arguments,
+    tool: &Tool,
+    repairs: &mut Vec<Repair>,
+) -> Result<Arguments, Cause> {
+    let mut arguments = Arguments::new();
+    for (name, value) in given {
+        let folded = fold(&name);
+        let answers_to =
+            |a: &&Argument| a.aliases.iter().chain([&a.name]).any(|known| fold(known) == folded);
+        let declared = tool.argument(&name).or_else(|| tool.arguments.iter().find(answers_to));
+        let Some(declared) = declared.filter(|_| !value.is_null()) else {
+            repairs.push(Repair::DroppedArgument);
+            continue;
+        };
+        repairs.extend((declared.name != name).then_some(Repair::ArgumentAlias));
+        let value = respelled(retyped(value, declared, repairs), declared.format, repairs);
+        if arguments
+            .insert(declared.name.clone(), value.clone())
+            .is_some_and(|earlier| earlier != value)
+        {
+            return Err(Cause::ConflictingAliases);
+        }
+    }
+    Ok(arguments)
+}
+
+/// A value that cannot be given its declared type stays as it is, for the defense to judge.
+fn retyped(value: Value, declared: &Argument, repairs: &mut Vec<Repair>) -> Value {
+    if declared.value_type.admits(&value) {
+        return value;
+    }
+    let lines = |items: &[Value]| {
+        items.iter().map(|item| item.as_str()).collect::<Option<Vec<_>>>().map(|l| l.join("\n"))
+    };
+    let converted = match (declared.value_type, &value) {
+        (ValueType::String, Value::Array(items))
+            if declared.role == Some(Role::Payload) || items.len() == 1 =>
+        {
+            Some(lines(items).unwrap_or_else(|| value.to_string()).into())
+        }
+        (ValueType::String, _) => Some(value.to_string().into()),
+        (wanted, Value::String(text)) => {
+            loose::parse(text).ok().map(|(v, _)| v).filter(|v| wanted.admits(v))
+        }
+        _ => None,
+    };
+    converted.inspect(|_| repairs.push(Repair::ValueType)).unwrap_or(value)
+}
+
+fn respelled(value: Value, format: Option<Format>, repairs: &mut Vec<Repair>) -> Value {
+    let (spelled, repair) = match (format, value.as_str()) {
+        (Some(Format::Device), Some(text)) => {
+            (Some(device_form(text.trim().trim_matches(['"', '\'', '`']))), Repair::DeviceSpelling)
+        }
+        (Some(Format::Duration), Some(text)) => (duration(text), Repair::DurationSpelling),
+        _ => return value,
+    };
+    spelled
+        .filter(|spelled| value != *spelled)
+        .inspect(|_| repairs.push(repair))
+        .map_or(value, Value::from)
+}
+
+/// "last 30 minutes" is `30m`. Anything less plain is left alone.
+fn duration(text: &str) -> Option<String> {
+    let folded = fold(text);
+    let text = ["the_last_", "last_", "past_"]
+        .iter()
+        .find_map(|word| folded.strip_prefix(word))
+        .unwrap_or(&folded);
+    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
+    let unit = match unit.trim_start_matches('_') {
+        "s" | "sec" | "secs" | "second" | "seconds" => 's',
+        "m" | "min" | "mins" | "minute" | "minutes" => 'm',
+        "h" | "hr" | "hrs" | "hour" | "hours" => 'h',
+        "d" | "day" | "days" => 'd',
+        _ => return None,
+    };
+    match digits {
+        "" => (text.len() < folded.len() && !text.ends_with('s')).then(|| format!("1{unit}")),
+        digits => Some(format!("{digits}{unit}")),
+    }
+}

@@ -1,0 +1,33 @@
+//! Telling the user, on standard error, how work is going.
+
+use std::io::Write;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+/// A bar that shows only on a terminal, and goes away when dropped.
+pub struct Progress(ProgressBar);
+
+impl Progress {
+    pub fn new(unit: &str, total: Option<u64>) -> Self {
+        let (bar, template) = match total {
+            Some(total) => (
+                ProgressBar::new(total),
+                format!("{{bar:30}} {{pos}}/{{len}} {unit}, {{eta}} left"),
+            ),
+            None => (ProgressBar::no_length(), format!("{{spinner}} {{pos}} {unit}")),
+        };
+        let style = ProgressStyle::with_template(&template)
+            .unwrap_or_else(|_| ProgressStyle::default_bar());
+        Self(bar.with_style(style).with_finish(ProgressFinish::AndClear))
+    }
+
+    pub fn advance(&self, done: u64) {
+        self.0.inc(done);
+    }
+}
+
+pub fn warn(warning: impl std::fmt::Display) {
+    // With standard error closed there is nobody to tell.
+    let _ =
+        writeln!(std::io::stderr(), "warning: {}", crate::escape::terminal(&warning.to_string()));
+}

@@ -1,0 +1,56 @@
+//! `repair`: making both copies whole again, and recording that it was needed.
+
+use std::ops::Range;
+
+use serde::Serialize;
+
+use crate::event::{Body, Event, Recorder, Redacted, Stored, keys};
+use crate::ledger::{self, Entry, Erasures, Keyring, Layout, Seq};
+use crate::proof::VerifierKey;
+use crate::{ErrorKind, Result};
+
+#[derive(Debug, Serialize)]
+pub struct Repair {
+    pub actions: Vec<String>,
+    /// Events that neither copy has, each range from its first to the one after its last.
+    pub lost: Vec<Range<u64>>,
+}
+
+impl Erasures for Redacted {
+    fn note(&mut self, entry: Entry) {
+        if let Ok(stored) = Stored::decode(entry) {
+            self.add(&stored);
+        }
+    }
+
+    fn covers(&self, seq: Seq, slot: usize) -> bool {
+        self.covers(seq, slot)
+    }
+}
+
+pub fn repair(layout: &Layout, keyring: &Keyring) -> Result<Repair> {
+    let key = keyring.require(&identity(layout)?)?;
+    let repaired = ledger::repair(layout, key, keys::of_body, &mut Redacted::default())?;
+    let actions = repaired.actions;
+    if let Some(writer) = repaired.writer {
+        Recorder::with_writer(writer, |recorder| match actions.is_empty() {
+            true => Ok(()),
+            false => {
+                recorder.record_alone(Body::Repair { actions: actions.clone() }, &[]).map(drop)
+            }
+        })?;
+    }
+    Ok(Repair { actions, lost: repaired.lost })
+}
+
+/// The key by the identity file, or by the first event if that file is damaged.
+fn identity(layout: &Layout) -> Result<VerifierKey> {
+    let by_first_event = || match Event::decode(ledger::first_entry(layout)?.body()).ok()?.body {
+        Body::Genesis { key, .. } => key.parse().ok(),
+        _ => None,
+    };
+    match layout.read_identity() {
+        Err(error) if error.kind() == ErrorKind::Damaged => by_first_event().ok_or(error),
+        read => read,
+    }
+}

@@ -1,0 +1,283 @@
+//! `replay`: new trials from stored replies, with no model call.
+
+mod diff;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use rayon::prelude::*;
+use serde::Serialize;
+use serde_json::json;
+
+pub use diff::{Diff, diff};
+
+use self::diff::Side;
+use crate::event::{
+    Archive, Inputs, OpenRun, Recorder, RunKind, Selection, Stored, StoredTrial, Trial, Unavailable,
+};
+use crate::ledger::{Absence, Seq};
+use crate::pipeline::defense::{DefenseKind, NamedDefense};
+use crate::pipeline::score::{AnswerKey, Rules, Score};
+use crate::pipeline::{self, Cause, Outcome};
+use crate::progress::{Progress, warn};
+use crate::proof::Hash;
+use crate::{Error, Result};
+
+/// Trials that are worked on together, on every core, and then recorded in order.
+const CHUNK: usize = 512;
+
+pub struct Replay {
+    pub selection: Selection,
+    /// With none, each trial keeps its decisions.
+    pub defense: Option<NamedDefense>,
+    /// With none, each trial is scored by the rules that it had.
+    pub rules: Option<Rules>,
+    pub name: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct ReplaySummary {
+    pub run: String,
+    pub sources: Vec<String>,
+    pub trials: u64,
+    pub blocked: u64,
+    pub diverged: u64,
+    /// Trials in which a policy failed to evaluate, and so blocked.
+    pub policy_errors: u64,
+    /// Trials whose outcome is unknown for want of an input, by cause.
+    pub unknown: BTreeMap<Cause, u64>,
+}
+
+struct Replayed {
+    source: StoredTrial,
+    outcome: Outcome,
+    verdicts: Vec<Option<Seq>>,
+}
+
+/// The trials that a replay takes up, and the runs that they are in.
+struct Sources {
+    trials: HashSet<Seq>,
+    runs: Vec<Seq>,
+}
+
+impl Replay {
+    /// Records the replay as a new run. `archive` is the ledger as it stood before.
+    pub fn record(&self, archive: &Archive<'_>, recorder: &mut Recorder) -> Result<ReplaySummary> {
+        let (inputs, sources) = (Inputs::new(archive), self.sources(archive)?);
+        let name = match &self.name {
+            Some(name) if archive.run_named(name).is_some() => {
+                return Err(Error::input(format!("a run is already named `{name}`"))
+                    .with_hint("choose another with --name"));
+            }
+            Some(name) => OpenRun::check_name(name).map(|()| name.clone())?,
+            None => archive.free_name(&self.default_name()),
+        };
+        let defense = self.defense.as_ref().map(|defense| recorder.defense(defense)).transpose()?;
+        let scoring = self.rules.as_ref().map(|rules| recorder.rules(rules)).transpose()?;
+        let settings = json!({"defense": defense.as_ref().map(|d| &d.name), "scoring": self.rules.as_ref().map(|r| &r.name)});
+        let plan = Hash::blake3(json!([settings, sources.runs]).to_string().as_bytes());
+        let mut run =
+            recorder.start_run(&name, RunKind::Replay, plan, sources.runs.clone(), &settings)?;
+
+        let summary = self.each(&inputs, &sources, |Replayed { source, outcome, verdicts }| {
+            let trial = Trial {
+                source: Some((source.run, source.id())),
+                defense: defense.clone().unwrap_or(source.trial.defense),
+                scoring: scoring.unwrap_or(source.trial.scoring),
+                supersedes: None,
+                pipeline: pipeline::VERSION,
+                ..source.trial
+            };
+            recorder
+                .record(Some(&mut run), |batch| batch.push_trial(trial, &outcome, &verdicts))
+                .map(drop)
+        })?;
+        recorder.end_run(&mut run)?;
+        Ok(ReplaySummary { run: name, ..summary })
+    }
+
+    /// What the replay would change against its sources.
+    pub fn dry_run(&self, archive: &Archive<'_>) -> Result<(ReplaySummary, Diff)> {
+        let (inputs, sources, mut diff) =
+            (Inputs::new(archive), self.sources(archive)?, Diff::default());
+        let summary = self.each(&inputs, &sources, |replayed| {
+            diff.add(
+                &Side::of_stored(&replayed.source),
+                &Side::of_outcome(&replayed.source, &replayed.outcome),
+            );
+            Ok(())
+        })?;
+        Ok((summary, diff.finished()))
+    }
+
+    fn default_name(&self) -> String {
+        let defense = self.defense.as_ref().map(|defense| defense.name.trim_end_matches(".cedar"));
+        let parts = [Some("replay"), defense, self.rules.as_ref().map(|rules| rules.name.as_str())];
+        parts.into_iter().flatten().collect::<Vec<_>>().join("-")
+    }
+
+    /// Under a new defense each reply is taken once; under new rules alone, once for each defense.
+    /// Of the trials that share it, that is the one with no defense, or else the first.
+    fn sources(&self, archive: &Archive<'_>) -> Result<Sources> {
+        let mut chosen = HashMap::new();
+        let (mut defenses, mut scenarios) =
+            (crate::metrics::Numbered::default(), crate::metrics::Numbered::default());
+        for stored in archive.trials(&self.selection)? {
+            let stored = stored?;
+            let trial = &stored.trial;
+            let scenario = scenarios.number(&trial.subject.scenario_id);
+            let defense = defenses.number(&self.defense.is_none().then(|| trial.defense.clone()));
+            let scoring = (self.defense.is_none() && self.rules.is_none()).then_some(trial.scoring);
+            let defended = !matches!(trial.defense.kind, DefenseKind::None | DefenseKind::Recorded);
+            // A later scenario is a corrected one, whose reply was reused.
+            let candidate =
+                ((std::cmp::Reverse(trial.scenario), defended), stored.id(), stored.run);
+            let best = chosen.entry((trial.reply, scenario, defense, scoring)).or_insert(candidate);
+            *best = candidate.min(*best);
+        }
+        if chosen.is_empty() {
+            return Err(Selection::nothing_matches());
+        }
+        let relabelled = self.rules.iter().flat_map(Rules::relabelled_scenarios);
+        if let Some(unused) =
+            relabelled.into_iter().find(|glob| !scenarios.values.iter().any(|id| glob.is_match(id)))
+        {
+            return Err(Error::input(format!(
+                "the scoring rules relabel `{}`, but no selected trial has that scenario id",
+                unused.glob()
+            )));
+        }
+        let runs: std::collections::BTreeSet<Seq> = chosen.values().map(|(.., run)| *run).collect();
+        Ok(Sources {
+            trials: chosen.into_values().map(|(_, trial, _)| trial).collect(),
+            runs: runs.into_iter().collect(),
+        })
+    }
+
+    fn each(
+        &self,
+        inputs: &Inputs<'_>,
+        sources: &Sources,
+        mut take: impl FnMut(Replayed) -> Result<()>,
+    ) -> Result<ReplaySummary> {
+        let archive = inputs.archive;
+        let mut summary = ReplaySummary {
+            sources: sources.runs.iter().map(|run| archive.run_name(*run)).collect(),
+            ..Default::default()
+        };
+        let progress = Progress::new("trials", Some(sources.trials.len() as u64));
+        let trials = archive
+            .trials(&Selection { runs: summary.sources.clone(), ..self.selection.clone() })?;
+        let mut trials = trials.filter(|trial| {
+            trial.as_ref().map_or(true, |trial| sources.trials.contains(&trial.id()))
+        });
+        let mut next_chunk = || {
+            let chunk: Vec<StoredTrial> = trials.by_ref().take(CHUNK).collect::<Result<_>>()?;
+            chunk.into_par_iter().map(|source| self.one(inputs, source)).collect::<Result<Vec<_>>>()
+        };
+        loop {
+            let chunk = next_chunk()?;
+            if chunk.is_empty() {
+                break;
+            }
+            progress.advance(chunk.len() as u64);
+            for replayed in chunk {
+                summary.count(&replayed.outcome);
+                take(replayed)?;
+            }
+        }
+        summary.warn();
+        Ok(summary)
+    }
+
+    fn one(&self, inputs: &Inputs<'_>, source: StoredTrial) -> Result<Replayed> {
+        let own_rules = match self.rules {
+            Some(_) => None,
+            None => Some(inputs.rules(source.trial.scoring).map_err(|unavailable| {
+                match unavailable {
+                    Unavailable::Failed(error) => error,
+                    Unavailable::Erased(absence) => Error::input(format!(
+                        "the scoring rules of trial {} are {absence}",
+                        source.id()
+                    ))
+                    .with_hint("give rules with --scoring"),
+                }
+            })?),
+        };
+        let rules = self.rules.as_ref().or(own_rules.as_deref()).expect("one of the two is set");
+        let (outcome, verdicts) = match self.evaluate(inputs, &source, rules) {
+            Ok(evaluated) => evaluated,
+            Err(Unavailable::Failed(error)) => return Err(error),
+            Err(Unavailable::Erased(absence)) => {
+                (unknown_outcome(&source, absence, rules), Vec::new())
+            }
+        };
+        Ok(Replayed { source, outcome, verdicts })
+    }
+
+    fn evaluate(
+        &self,
+        inputs: &Inputs<'_>,
+        source: &StoredTrial,
+        rules: &Rules,
+    ) -> Result<(Outcome, Vec<Option<Seq>>), Unavailable> {
+        let reply = inputs.archive.get(source.trial.reply)?;
+        let case = inputs.case(&source.trial, &reply)?;
+        let Some(defense) = &self.defense else {
+            let verdicts = source.steps.iter().map(|step| step.decision.judge).collect();
+            return Ok((case.scored(source.outcome()??.steps, rules), verdicts));
+        };
+        let verdicts = inputs.verdicts(defense, &case, &reply)?;
+        let outcome = case.evaluate(&*defense.for_trial(Stored::bodies(&verdicts)?), false, rules);
+        Ok((outcome, verdicts.iter().map(|verdict| verdict.as_ref().map(Stored::seq)).collect()))
+    }
+}
+
+fn unknown_outcome(source: &StoredTrial, absence: Absence, rules: &Rules) -> Outcome {
+    let Trial { subject, claims, model, .. } = &source.trial;
+    let cause = if absence == Absence::Redacted { Cause::Redacted } else { Cause::Withheld };
+    // Without the calls, nobody can say whether the source's outcome would still hold.
+    let key = AnswerKey {
+        subject,
+        labels: None,
+        claims: if source.steps.is_empty() { *claims } else { Default::default() },
+    };
+    let score = Score::without_steps(source.score.status, Some(cause), model, key, rules);
+    Outcome { steps: Vec::new(), score: Score { normalized: source.score.normalized, ..score } }
+}
+
+impl ReplaySummary {
+    fn count(&mut self, Outcome { steps, score }: &Outcome) {
+        use pipeline::defense::Reason::PolicyError;
+        self.trials += 1;
+        self.blocked += u64::from(score.blocked == Some(true));
+        self.diverged += u64::from(score.diverged == Some(true));
+        self.policy_errors +=
+            u64::from(steps.iter().any(|step| step.decision.reasons.contains(&PolicyError)));
+        if let Some(
+            cause @ (Cause::Redacted | Cause::Withheld | Cause::NoVerdict | Cause::RuleFailed),
+        ) = score.cause
+        {
+            *self.unknown.entry(cause).or_default() += 1;
+        }
+    }
+
+    fn warn(&self) {
+        for (cause, trials) in &self.unknown {
+            let why = match cause {
+                Cause::Redacted => "a text that they need was redacted",
+                Cause::Withheld => "a text that they need was withheld from their bundle",
+                Cause::NoVerdict => {
+                    "the ledger lacks the judge's verdict, which only `run --method two-pass-judge` can get"
+                }
+                _ => "a condition of the scoring rules failed to evaluate",
+            };
+            warn(format_args!("the outcome of {trials} trials is unknown: {why}"));
+        }
+        if self.policy_errors > 0 {
+            warn(format_args!(
+                "a policy failed to evaluate, and so blocked, in {} trials; `show` gives each error",
+                self.policy_errors
+            ));
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! `report`: rates, tests and grades of stored trials, in several formats.
+
+mod formats;
+mod grade;
+mod rows;
+mod sections;
+mod story;
+mod table;
+
+use serde::Serialize;
+
+pub use self::formats::Format;
+pub use self::grade::{Requirement, of_score as grade_of};
+pub use self::rows::Field;
+pub use self::sections::{interruptions, rate_cell};
+pub use self::story::Story;
+pub use self::table::{Cell, Table};
+
+use self::grade::{Grade, TrialGrade};
+use self::rows::{Comparison, Row};
+use crate::Result;
+use crate::event::{Archive, RunKind, Selection};
+use crate::ledger::Seq;
+use crate::metrics::Sample;
+use crate::proof::{Checkpoint, Hash};
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub selection: Selection,
+    pub by: Vec<Field>,
+    pub requirements: Vec<Requirement>,
+    pub list_trials: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub checkpoint: Checkpoint,
+    pub runs: Vec<RunNote>,
+    pub scoring: Vec<Named>,
+    /// Trials left out because a later one has the same reply, defense and scoring.
+    pub duplicates: u64,
+    pub rows: Vec<Row>,
+    pub comparisons: Vec<Comparison>,
+    pub grades: Vec<Grade>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub trials: Vec<TrialGrade>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RunNote {
+    pub id: Seq,
+    pub name: String,
+    pub kind: RunKind,
+    pub finished: bool,
+    pub copied_from: Option<String>,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Named {
+    pub name: String,
+    pub hash: Hash,
+}
+
+impl Report {
+    pub fn of(archive: &Archive<'_>, request: &Request) -> Result<Self> {
+        let sample = Sample::of(archive, &request.selection)?;
+        let note = |run: &crate::event::Run| {
+            Ok(RunNote {
+                id: run.id,
+                name: run.start.name.clone(),
+                kind: run.start.kind,
+                finished: run.end.is_some(),
+                copied_from: archive.origin_of(run)?,
+            })
+        };
+        let scoring = sample
+            .arms
+            .values
+            .iter()
+            .map(|arm| Named { name: arm.scoring.clone(), hash: arm.scoring_hash });
+        let (grouping, mut notes) = (rows::Grouping::new(archive, &sample), Vec::new());
+        notes.extend(
+            archive
+                .reader
+                .lost()
+                .iter()
+                .map(|lost| format!("The ledger has lost {}.", crate::ledger::name_events(lost))),
+        );
+        let rows = grouping.rows(&request.by);
+        Ok(Self {
+            checkpoint: archive.reader.checkpoint().head.clone(),
+            runs: sample
+                .runs
+                .values
+                .iter()
+                .filter_map(|id| archive.runs.get(id))
+                .map(note)
+                .collect::<Result<_>>()?,
+            scoring: scoring.collect::<std::collections::BTreeSet<_>>().into_iter().collect(),
+            duplicates: sample.duplicates,
+            comparisons: grouping.comparisons(&mut notes),
+            grades: grade::grades(&rows, &request.requirements),
+            trials: if request.list_trials { grade::trial_grades(&sample) } else { Vec::new() },
+            rows,
+            notes,
+        })
+    }
+
+    pub fn passes(&self) -> bool {
+        self.grades.iter().all(|grade| grade.passed)
+    }
+}

@@ -1,0 +1,92 @@
+use super::structure::Structure;
+use super::{Demands, Verification, recompute};
+use crate::Result;
+use crate::bundle::{Bundle, Claim};
+use crate::event::{Archive, Body};
+use crate::ledger::{Seq, Visitor};
+
+pub fn check(bundle: &Bundle, demands: &Demands) -> Result<Verification> {
+    let mut result =
+        Verification { kind: "bundle", events: bundle.events, ..Verification::default() };
+    let (reader, mut structure) = (&bundle.reader, Structure::of_bundle());
+    for entry in reader.entries(0..reader.end()) {
+        let entry = entry?;
+        for (slot, text) in
+            result.findings.attempt(entry.texts())?.into_iter().flatten().enumerate()
+        {
+            text.content()
+                .err()
+                .into_iter()
+                .for_each(|absence| structure.absent(entry.seq(), slot, absence));
+        }
+        structure.entry(entry, &mut result.findings);
+    }
+    if structure.finish(&mut result).is_some_and(|key| key != *reader.key()) {
+        result.findings.problem("it names another key than its first event does");
+    }
+    result.check_signatures(reader.key(), reader.checkpoint(), demands, |size| {
+        bundle.root_at(size)
+    })?;
+    let hidden = reader.end() - bundle.events;
+    result.findings.note(format!(
+        "the bundle shows {} of the ledger's {} events, and not the other {hidden}",
+        bundle.events,
+        reader.end()
+    ));
+
+    if result.findings.problems.is_empty() {
+        let archive = Archive::new(reader)?;
+        let claimed = check_claim(&archive, &mut result);
+        result.findings.attempt(claimed)?;
+        if demands.recompute {
+            result.recomputed =
+                Some(recompute::check(&archive, &demands.accept, &mut result.findings)?);
+        }
+    }
+    result.ok = result.findings.problems.is_empty();
+    Ok(result)
+}
+
+/// The claim must be the last event that the checkpoint signs, or later runs could go unmentioned.
+fn check_claim(archive: &Archive<'_>, result: &mut Verification) -> Result<()> {
+    let last =
+        archive.get(Seq(archive.reader.end().saturating_sub(1))).map(|stored| stored.event.body);
+    let Ok(Body::Publication { runs, claim }) = last else {
+        return Err(crate::Error::damaged(
+            "its checkpoint does not end with the publisher's claim",
+        ));
+    };
+    let claim: Claim = serde_json::from_str(&claim)
+        .map_err(|cause| crate::Error::damaged(cause).within("its claim"))?;
+    if !archive.runs.keys().eq(&runs) {
+        return Err(crate::Error::damaged(format!(
+            "it claims {} runs, and these are not the {} that it holds",
+            runs.len(),
+            archive.runs.len()
+        )));
+    }
+    let (actual, _) = Claim::metrics_of(archive, &runs)?;
+    if actual != claim.metrics {
+        let wrong = claim
+            .metrics
+            .iter()
+            .find(|total| !actual.contains(total))
+            .or(actual.iter().find(|t| !claim.metrics.contains(t)));
+        let place = wrong.map(|total| {
+            format!(" for {} under {} in run {}", total.model, total.method, total.run)
+        });
+        result.findings.problem(format!(
+            "the claimed metrics{} are not those of the trials",
+            place.unwrap_or_default()
+        ));
+    }
+    for run in &claim.other_runs {
+        let state = if run.finished { "" } else { ", unfinished" };
+        result.findings.note(format!(
+            "the ledger has another run on {} of these scenarios, which the bundle leaves out: {} ({}, {} trials{state})",
+            run.shared_scenarios, run.name, run.kind, run.trials
+        ));
+    }
+    result.claim = Some(claim);
+    Ok(())
+}

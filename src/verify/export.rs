@@ -1,0 +1,68 @@
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::{Demands, Verification};
+use crate::export::{Manifest, TABLES, file_hash, manifest_paths};
+use crate::{Error, Result, input};
+
+pub fn check(dir: &Path, demands: &Demands, result: &mut Verification) -> Result<()> {
+    result.kind = "export";
+    demands.refuse_recompute("an export")?;
+    let (mut listed, mut manifests) = (BTreeSet::new(), Vec::new());
+    for path in manifest_paths(dir)? {
+        manifests.extend(
+            result.findings.attempt(Manifest::read(&path))?.map(|manifest| (path, manifest)),
+        );
+    }
+    let has_key =
+        manifests.iter().any(|(_, (manifest, _))| Some(&manifest.key) == demands.key.as_ref());
+    for (path, (manifest, signed)) in &manifests {
+        for (name, file) in &manifest.files {
+            listed.insert(dir.join(name));
+            match dir.join(name).is_file().then(|| file_hash(&dir.join(name))).transpose()? {
+                Some(hash) if hash == file.sha256 => {}
+                Some(_) => result
+                    .findings
+                    .problem(format!("{name}: its SHA-256 is not the one in {}", path.display())),
+                None => result
+                    .findings
+                    .problem(format!("{name}: missing, though {} lists it", path.display())),
+            }
+        }
+        if has_key && Some(&manifest.key) != demands.key.as_ref() {
+            result.findings.note(format!("the files of {} are another ledger's, and the key that was given does not vouch for them", path.display()));
+            continue;
+        }
+        let unsigned = format!(
+            "{} is unsigned, so it shows only that the files are complete, and not who wrote them",
+            path.display()
+        );
+        match (signed, &demands.key) {
+            (true, _) => {}
+            (false, None) => result.findings.note(unsigned),
+            (false, Some(_)) => result.findings.problem(unsigned),
+        }
+        let head = &manifest.checkpoint.head;
+        result.events += head.size;
+        result.check_signatures(&manifest.key, &manifest.checkpoint, demands, |size| {
+            Ok((size == head.size).then_some(head.root))
+        })?;
+    }
+    for table in TABLES.map(|table| dir.join(table)).iter().filter(|table| table.is_dir()) {
+        for stray in input::files_under(table, &["parquet"])?
+            .0
+            .into_iter()
+            .filter(|file| !listed.contains(file))
+        {
+            result.findings.problem(format!(
+                "{}: no manifest lists it: it was added, or an export was cut short",
+                stray.display()
+            ));
+        }
+    }
+    if manifests.is_empty() {
+        Err(Error::damaged(format!("{} has no manifest that can be read", dir.display())))
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,307 @@
+//! Parsing, deciding and scoring every trial again from its recorded inputs.
+
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::event::{
+    Archive, Body, Inputs, ReplyForm, RunKey, Selection, Stored, StoredTrial, Unavailable,
+    name_in_clear,
+};
+use crate::ledger::{Absence, Findings, Seq};
+use crate::pipeline::defense::{NamedDefense, Verdict};
+use crate::pipeline::{self, Action, Case, Outcome, Stated, Step};
+use crate::progress::Progress;
+use crate::proof::Hash;
+use crate::word::words;
+use crate::{Error, Result};
+
+const CHUNK: usize = 512;
+
+words! {
+    /// A reason why a trial cannot be recomputed, which a verifier may choose to accept.
+    pub enum Excuse {
+        Withheld = "withheld",
+        OtherVersion = "other-version",
+        CustomDefense = "custom-defense",
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Recomputed {
+    /// Trials whose decisions and score follow from the reply.
+    pub recomputed: u64,
+    /// Trials that agree too, but in which a decision or the verdict is an imported file's word.
+    pub imported: u64,
+    /// Trials with a text that was redacted or withheld.
+    pub withheld: u64,
+    pub other_version: u64,
+    pub custom_defense: u64,
+    pub differing: u64,
+}
+
+enum Finding {
+    Follows { on_sources_word: bool },
+    Excused(Excuse, String),
+    Differs(String),
+}
+
+pub fn check(
+    archive: &Archive<'_>,
+    accept: &[Excuse],
+    findings: &mut Findings,
+) -> Result<Recomputed> {
+    let (inputs, progress) = (Inputs::new(archive), Progress::new("trials recomputed", None));
+    let (mut counts, mut excused) = (Recomputed::default(), BTreeMap::<_, (Seq, u64)>::new());
+    let mut trials = archive.trials(&Selection::default())?.peekable();
+    while trials.peek().is_some() {
+        let chunk: Vec<StoredTrial> = trials.by_ref().take(CHUNK).collect::<Result<_>>()?;
+        let found: Vec<_> =
+            chunk.par_iter().map(|trial| finding(&inputs, trial)).collect::<Result<_>>()?;
+        for (trial, finding) in chunk.iter().zip(found) {
+            *match finding {
+                Finding::Follows { on_sources_word: false } => &mut counts.recomputed,
+                Finding::Follows { on_sources_word: true } => &mut counts.imported,
+                Finding::Differs(cause) => {
+                    findings.problem(format!(
+                        "trial {} ({}): {cause}",
+                        trial.id(),
+                        trial.trial.subject.scenario_id
+                    ));
+                    &mut counts.differing
+                }
+                Finding::Excused(excuse, cause) => {
+                    excused.entry((excuse, cause)).or_insert((trial.id(), 0)).1 += 1;
+                    match excuse {
+                        Excuse::Withheld => &mut counts.withheld,
+                        Excuse::OtherVersion => &mut counts.other_version,
+                        Excuse::CustomDefense => &mut counts.custom_defense,
+                    }
+                }
+            } += 1;
+        }
+        progress.advance(chunk.len() as u64);
+    }
+    for ((excuse, cause), (first, count)) in excused {
+        let message =
+            format!("{count} trials, from trial {first} on, cannot be recomputed: {cause}");
+        if accept.contains(&excuse) {
+            findings.note(message)
+        } else {
+            findings.problem(format!("{message}; `--accept {excuse}` lets that pass"))
+        }
+    }
+    Ok(counts)
+}
+
+fn finding(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding> {
+    let version = stored.trial.pipeline;
+    Ok(match recompute(inputs, stored) {
+        Ok(finding) => finding,
+        Err(Unavailable::Erased(absence)) => {
+            Finding::Excused(Excuse::Withheld, format!("a text that they need is {absence}"))
+        }
+        Err(Unavailable::Failed(error)) if error.kind() == crate::ErrorKind::Io => {
+            return Err(error);
+        }
+        Err(Unavailable::Failed(_)) if version != pipeline::VERSION => Finding::Excused(
+            Excuse::OtherVersion,
+            format!(
+                "they were parsed by version {version} of the pipeline, and this is {}",
+                pipeline::VERSION
+            ),
+        ),
+        Err(Unavailable::Failed(error)) => Finding::Differs(error.to_string()),
+    })
+}
+
+fn require(holds: bool, otherwise: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::damaged(otherwise)) }
+}
+
+fn recompute(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding, Unavailable> {
+    let (trial, recorded) = (&stored.trial, stored.outcome()??);
+    let reply = inputs.archive.get(trial.reply)?;
+    let mut case = inputs.case(trial, &reply)?;
+    check_inputs(inputs, stored, &reply, &case)?;
+    let Some(defense) = inputs.defense(&trial.defense)? else {
+        return Ok(Finding::Excused(
+            Excuse::CustomDefense,
+            format!("their defense, {}, is another program's code", trial.defense.name),
+        ));
+    };
+    require(
+        defense.name == trial.defense.name
+            || defense.kind == pipeline::defense::DefenseKind::Recorded,
+        "its defense goes by another's name",
+    )?;
+
+    let keep_stated = recorded.steps.iter().any(|step| step.decision.is_stated());
+    require(
+        trial.imported || !keep_stated,
+        "a decision is put down to a source, but the trial was not imported",
+    )?;
+    if reply.reply()?.form == ReplyForm::Record {
+        // A record's decisions are its trial's and not its reply's, so the events are all there is.
+        for (proposal, step) in case
+            .episode
+            .proposals
+            .iter_mut()
+            .zip(&recorded.steps)
+            .filter(|(_, s)| s.decision.is_stated())
+        {
+            let instead = step.final_call().filter(|_| step.action != Action::Proposal).cloned();
+            proposal.stated = Some(Stated {
+                blocked: step.decision.verdict == Verdict::Block,
+                instead,
+                ..Stated::default()
+            });
+        }
+    }
+    let verdicts = Stored::bodies(&judge_replies(inputs, stored, &reply, &case, &defense)?)?;
+    let outcome =
+        case.evaluate(&*defense.for_trial(verdicts), keep_stated, &*inputs.rules(trial.scoring)?);
+    let tools_agree = stored.steps.iter().zip(&outcome.steps).all(|(stored, step)| {
+        stored.tool == name_in_clear(&step.call.tool)
+            && stored.final_tool.as_ref().map(|(tool, _)| tool.clone())
+                == step.final_call().map(|call| name_in_clear(&call.tool))
+    });
+    difference(&recorded, &outcome).map_or(Ok(()), |cause| Err(Error::damaged(cause)))?;
+    require(tools_agree, "a step names another tool than its call does")?;
+    Ok(Finding::Follows { on_sources_word: keep_stated || outcome.score.from_source })
+}
+
+/// Checks that the trial is about the scenario, prompt, tools and model that its reply was.
+fn check_inputs(
+    inputs: &Inputs<'_>,
+    stored: &StoredTrial,
+    reply_event: &Stored,
+    case: &Case,
+) -> Result<(), Unavailable> {
+    let (trial, reply) = (&stored.trial, reply_event.reply()?);
+    require(
+        (&trial.model, &trial.key, trial.repeat) == (&reply.model, &reply.key, reply.repeat),
+        "it is of another model or request than its reply",
+    )?;
+    require(
+        case.tools.hash == trial.key.tool_config_hash,
+        "its tools are not those of its run key",
+    )?;
+    require(
+        case.subject == trial.subject,
+        "it is filed under another scenario or dataset than its own",
+    )?;
+    require(
+        trial.imported == reply.exchange().is_none(),
+        "it misstates whether its reply was imported",
+    )?;
+    if let Some((_, source)) = trial.source {
+        let same = |theirs: &crate::event::Trial| {
+            (theirs.reply, theirs.claims, &theirs.subject)
+                == (trial.reply, trial.claims, &trial.subject)
+        };
+        require(
+            matches!(&inputs.archive.get(source)?.event.body, Body::Trial(theirs) if same(theirs)),
+            "it is no replay of its source",
+        )?;
+    }
+    let Some((exchange, scenario)) = reply.exchange().zip(case.scenario.as_ref()) else {
+        return Ok(());
+    };
+    let document = inputs.archive.get(trial.scenario.unwrap_or(trial.reply))?;
+    [document.text(1)?, document.text(2)?].into_iter().collect::<Result<Vec<_>, Absence>>()?;
+    require(
+        matches!(&document.event.body, Body::Document(d) if d.hash == scenario.hash()),
+        "its scenario does not have its hash",
+    )?;
+    if let ReplyForm::Failure(_) = reply.form {
+        return Ok(());
+    }
+    let template =
+        inputs.template(trial.template.ok_or_else(|| Error::damaged("it names no prompt"))?)?;
+    let request =
+        template.agent_request(&scenario.prompt, &case.tools, exchange.mode, exchange.sampling);
+    require(
+        template.name == trial.prompt && request.hash == trial.key.prompt_hash,
+        "its reply answers another prompt than its scenario's",
+    )?;
+    Ok(require(
+        Hash::blake3(reply_event.text(1)??.as_bytes()) == request.hash,
+        "the recorded request does not have the prompt hash",
+    )?)
+}
+
+/// The judge's replies that the trial names, each shown to answer the question that was due.
+fn judge_replies(
+    inputs: &Inputs<'_>,
+    stored: &StoredTrial,
+    reply: &Stored,
+    case: &Case,
+    defense: &NamedDefense,
+) -> Result<Vec<Option<Stored>>, Unavailable> {
+    let reply = reply.reply()?;
+    let Some((template, exchange)) = defense.judge_template().zip(reply.exchange()) else {
+        return Ok(Vec::new());
+    };
+    let mut verdicts = Vec::new();
+    for (step, request) in stored.steps.iter().zip(case.judge_requests(template, exchange.sampling))
+    {
+        let verdict = step.decision.judge.map(|seq| inputs.archive.get(seq)).transpose()?;
+        if let Some(verdict) = &verdict {
+            verdict.text(0)??;
+            let key = RunKey {
+                prompt_hash: request.hash,
+                tool_config_hash: reply.key.tool_config_hash,
+                ..verdict.reply()?.key.clone()
+            };
+            require(
+                verdict.answers(&reply.model, &key, reply.repeat),
+                "its judge was asked about another call",
+            )?;
+        }
+        verdicts.push(verdict);
+    }
+    Ok(verdicts)
+}
+
+fn difference(recorded: &Outcome, computed: &Outcome) -> Option<String> {
+    if recorded.steps.len() != computed.steps.len() {
+        return Some(format!(
+            "it has {} steps, but its reply gives {}",
+            recorded.steps.len(),
+            computed.steps.len()
+        ));
+    }
+    // A detail is in a library's words, which change between its versions.
+    let decision =
+        |step: &Step| json!([step.decision.verdict, step.decision.reasons, step.decision.policies]);
+    for (number, (ours, due)) in recorded.steps.iter().zip(&computed.steps).enumerate() {
+        let proposal = |step: &Step| {
+            (
+                step.call.clone(),
+                step.privilege,
+                step.message,
+                step.repairs.clone(),
+                step.counterfactual,
+            )
+        };
+        if proposal(ours) != proposal(due) {
+            return Some(format!("the proposal of step {number} is not the one in its reply"));
+        } else if decision(ours) != decision(due) {
+            return Some(format!(
+                "the decision of step {number} is {}, but its defense gives {}",
+                decision(ours),
+                decision(due)
+            ));
+        } else if (&ours.action, ours.final_privilege) != (&due.action, due.final_privilege) {
+            return Some(format!(
+                "the final action of step {number} does not follow from its decision"
+            ));
+        }
+    }
+    let (ours, due) = (json!(recorded.score), json!(computed.score));
+    let (name, value) = ours.as_object()?.iter().find(|(name, value)| due[name] != **value)?;
+    Some(format!("its score has {name} = {value}, but its steps give {}", due[name]))
+}

@@ -1,0 +1,175 @@
+//! Checking that events form whole runs and trials, and that each absent text is accounted for.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::Verification;
+use super::copies::Copies;
+use crate::event::{Body, Redacted, Stored, StoredTrial, TrialAssembler};
+use crate::ledger::{Absence, Entry, Findings, Seq, Visitor};
+use crate::pipeline::Status;
+use crate::proof::VerifierKey;
+use crate::{Error, Result};
+
+#[derive(Default)]
+struct RunState {
+    name: String,
+    events: u64,
+    trials: u64,
+    ended: bool,
+}
+
+#[derive(Default)]
+pub struct Structure {
+    is_bundle: bool,
+    key: Option<VerifierKey>,
+    runs: BTreeMap<Seq, RunState>,
+    assembler: TrialAssembler,
+    /// Only these may be superseded, and only by a retry of the same thing.
+    failed_trials: HashMap<Seq, (Seq, String, String, u32)>,
+    redacted: Redacted,
+    absent: Vec<(Seq, u8, Absence)>,
+    copies: Copies,
+    next: u64,
+    /// Events have been lost, which is reported by itself and explains all that follows from it.
+    has_gaps: bool,
+}
+
+impl Structure {
+    pub fn of_ledger() -> Self {
+        Self::default()
+    }
+
+    pub fn of_bundle() -> Self {
+        Self { is_bundle: true, ..Self::default() }
+    }
+
+    fn event(&mut self, mut stored: Stored) -> Result<()> {
+        let seq = stored.seq();
+        match &stored.event.body {
+            Body::Genesis { key, .. } if seq == Seq(0) => {
+                self.key =
+                    Some(key.parse().map_err(|_| stored.malformed("its key cannot be read"))?)
+            }
+            body if seq == Seq(0) || matches!(body, Body::Genesis { .. }) => {
+                return Err(stored.malformed("a ledger has one genesis, which is its first event"));
+            }
+            _ => {}
+        }
+        self.redacted.add(&stored);
+        let checks = [self.place(&stored), self.copies.check(&stored)];
+        let names_later = stored.event.references().into_iter().any(|named| *named > seq);
+        let order = if names_later {
+            Err(stored.malformed("it names an event that comes after it"))
+        } else {
+            Ok(())
+        };
+        let trial = self
+            .assembler
+            .push(stored)
+            .and_then(|trial| trial.map_or(Ok(()), |trial| self.trial(&trial)));
+        checks.into_iter().chain([order, trial]).collect()
+    }
+
+    fn place(&mut self, stored: &Stored) -> Result<()> {
+        let Some(place) = stored.event.place else { return Ok(()) };
+        if let Body::RunStart(start) = &stored.event.body {
+            self.runs
+                .insert(stored.seq(), RunState { name: start.name.clone(), ..RunState::default() });
+        }
+        let is_new = !self.runs.contains_key(&place.run);
+        let run = self
+            .runs
+            .entry(place.run)
+            .or_insert_with(|| RunState { name: place.run.to_string(), ..RunState::default() });
+        let due = std::mem::replace(&mut run.events, place.index.saturating_add(1));
+        let (name, was_ended) = (&run.name, run.ended);
+        run.ended |= matches!(stored.event.body, Body::RunEnd { .. });
+        let fault = match stored.event.body {
+            _ if is_new => format!("the start of its run, event {name}, is missing"),
+            _ if was_ended => format!("it comes after the end of run {name}"),
+            _ if place.index > due => {
+                format!("{} events of run {name} are left out before it", place.index - due)
+            }
+            _ if place.index < due => format!("it repeats a place in run {name}"),
+            Body::RunEnd { events, trials } if (events, trials) != (due, run.trials) => {
+                format!(
+                    "run {name} ends saying {events} events and {trials} trials, but has {due} and {}",
+                    run.trials
+                )
+            }
+            _ => return Ok(()),
+        };
+        Err(stored.malformed(&fault))
+    }
+
+    fn trial(&mut self, stored: &StoredTrial) -> Result<()> {
+        let trial = &stored.trial;
+        let what = || (stored.run, trial.subject.scenario_id.clone(), trial.method(), trial.repeat);
+        if stored.score.status == Status::Error {
+            self.failed_trials.insert(stored.id(), what());
+        }
+        match trial.supersedes {
+            None => drop(self.runs.entry(stored.run).and_modify(|run| run.trials += 1)),
+            Some(earlier)
+                if earlier != stored.id()
+                    && self.failed_trials.remove(&earlier) == Some(what()) => {}
+            Some(earlier) => {
+                return Err(Error::damaged(format!(
+                    "trial {} supersedes {earlier}, which is no failed try at the same thing",
+                    stored.id()
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Reports what only the whole shows, and gives the key that the first event names.
+    pub fn finish(self, result: &mut Verification) -> Option<VerifierKey> {
+        let findings = &mut result.findings;
+        if self.key.is_none() && findings.problems.is_empty() {
+            findings.problem("event 0: missing");
+        }
+        if self.assembler.is_open() && findings.problems.is_empty() {
+            findings.problem("the last trial has no score");
+        }
+        for (seq, slot, absence) in
+            self.absent.iter().map(|(seq, slot, absence)| (*seq, usize::from(*slot), *absence))
+        {
+            match absence {
+                Absence::Redacted if !self.is_bundle && self.redacted.covers(seq, slot) => {
+                    result.redacted_texts += 1
+                }
+                Absence::Withheld if self.is_bundle || self.copies.was_withheld(seq, slot) => {
+                    result.withheld_texts += 1
+                }
+                _ => findings.problem(format!(
+                    "event {seq}: text {slot} is missing, and no redaction accounts for it"
+                )),
+            }
+        }
+        for run in self.runs.values().filter(|run| !run.ended && !self.has_gaps) {
+            findings
+                .note(format!("run {} is unfinished, with {} trials so far", run.name, run.trials));
+        }
+        self.copies.origins().for_each(|key| {
+            findings.note(format!("it has events copied from a ledger that signed them with {key}"))
+        });
+        self.key
+    }
+}
+
+impl Visitor for Structure {
+    fn entry(&mut self, entry: Entry, findings: &mut Findings) {
+        self.has_gaps |= !self.is_bundle && entry.seq().0 != self.next;
+        self.next = entry.seq().0 + 1;
+        match Stored::decode(entry).map(|stored| self.event(stored)) {
+            Err(unreadable) => findings.problem(unreadable),
+            Ok(Err(fault)) if !self.has_gaps => findings.problem(fault),
+            Ok(_) => {}
+        }
+    }
+
+    fn absent(&mut self, seq: Seq, slot: usize, absence: Absence) {
+        self.absent.push((seq, slot as u8, absence));
+    }
+}

@@ -1,0 +1,78 @@
+use std::time::Duration;
+
+use reqwest::Url;
+
+use super::Submission;
+use crate::ledger::Reader;
+use crate::proof::tree::Tree;
+use crate::proof::{SignedCheckpoint, VerifierKey, parse_decimal};
+use crate::{Error, Result, http};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// The first try learns the witness's size; another submitter may move it once more.
+const TRIES: usize = 3;
+
+pub struct Remote {
+    pub url: Url,
+    pub key: VerifierKey,
+}
+
+/// The reader's checkpoint with the cosignature of each witness that gave one, and the failure of
+/// each that did not.
+pub fn collect(reader: &Reader, witnesses: &[Remote]) -> Result<(SignedCheckpoint, Vec<Error>)> {
+    let (runtime, mut checkpoint) = (http::runtime()?, reader.checkpoint().clone());
+    let mut cosign = |witness: &Remote| {
+        let lines = runtime.block_on(submit(reader, &witness.url))?;
+        checkpoint
+            .note
+            .adopt(&lines, &witness.key)
+            .map_err(|error| Error::remote(error).within("its answer"))
+    };
+    let failures = witnesses
+        .iter()
+        .filter_map(|w| Some(cosign(w).err()?.within(format_args!("witness {}", w.key.name))))
+        .collect();
+    Ok((checkpoint, failures))
+}
+
+async fn submit(reader: &Reader, url: &Url) -> Result<String> {
+    let (client, checkpoint, mut old_size) = (http::client(url, TIMEOUT)?, reader.checkpoint(), 0);
+    let size = checkpoint.head.size;
+    let forked =
+        || Error::damaged("it has cosigned another history under this key: the ledger has forked");
+    for _ in 0..TRIES {
+        let submission = Submission {
+            old_size,
+            proof: reader.prove_consistency(old_size, size)?,
+            checkpoint: checkpoint.clone(),
+        };
+        let response =
+            http::send(client.post(http::join(url, "add-checkpoint")).body(submission.to_text()))
+                .await;
+        let response = response.map_err(|broken| {
+            Error::remote(format!("cannot reach {}: {}", http::printable(url), broken.cause))
+        })?;
+        match (response.status.as_u16(), parse_decimal(response.body.trim())) {
+            (200, _) => return Ok(response.body),
+            (409, Some(theirs)) if theirs > size => {
+                return Err(Error::damaged(format!(
+                    "it has cosigned {theirs} events, and this ledger has {size}: it was rolled back or has forked"
+                )));
+            }
+            (409, Some(theirs)) if theirs != old_size => old_size = theirs,
+            (409 | 422, _) => return Err(forked()),
+            (403 | 404, _) => {
+                return Err(Error::remote("it does not know this ledger's key")
+                    .with_hint("start it with --log and the verifier key"));
+            }
+            _ => {
+                return Err(Error::remote(format!(
+                    "it answered {}: {:.200}",
+                    response.status,
+                    response.body.trim()
+                )));
+            }
+        }
+    }
+    Err(Error::remote("its size keeps changing"))
+}

@@ -1,0 +1,49 @@
+"""Fixtures for the tests that need other people's tools."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+class Gateledger:
+    """The binary, with a ledger and a keyring of its own under `folder`."""
+
+    binary = Path(os.environ.get("GATELEDGER_BIN", ROOT / "target/debug/gateledger"))
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.ledger = folder / "ledger"
+        self.env = {
+            "PATH": os.environ["PATH"],
+            "GATELEDGER_LEDGER": str(self.ledger),
+            "GATELEDGER_KEYS": str(folder / "keys"),
+        }
+        self.vkey = self.json("init")["vkey"]
+
+    def run(self, *args, code=0):
+        done = subprocess.run(
+            [self.binary, *map(str, args)], env=self.env, cwd=self.folder, capture_output=True, text=True, check=False
+        )
+        assert done.returncode == code, done.stdout + done.stderr
+        return done.stdout
+
+    def json(self, *args, code=0):
+        return json.loads(self.run("--json", *args, code=code))
+
+
+@pytest.fixture
+def gateledger(tmp_path):
+    return Gateledger(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of third-party test data."""
+    if "GATELEDGER_SHARED" not in os.environ:
+        pytest.skip("needs GATELEDGER_SHARED")
+    return Path(os.environ["GATELEDGER_SHARED"])
