@@ -1,7 +1,15 @@
 //! A tamper-evident audit ledger and replay engine for tool-using LLM agents.
+//!
+//! Start at [`Ledger`]. This program records two trials, and replays them under a defense of its own:
+//!
+//! ```
+#![doc = include_str!("../examples/own_defense.rs")]
+//! ```
 
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
+mod api;
 mod bundle;
 #[doc(hidden)]
 pub mod cli;
@@ -26,6 +34,7 @@ mod replay;
 mod report;
 mod runner;
 mod scenario;
+mod stress;
 #[cfg(test)]
 mod testing;
 mod tool;
@@ -33,7 +42,12 @@ mod verify;
 mod witness;
 mod word;
 
+pub use api::Ledger;
 pub use error::{Error, ErrorKind, Result};
+pub use metrics::{Rate, Tally};
+pub use pipeline::defense::{Decision, Defense, Request, Verdict};
+pub use scenario::Trusted;
+pub use tool::{Arguments, Call, Privilege};
 
 /// The version of the stored formats that this crate writes. It reads no later one.
 const FORMAT_VERSION: u64 = 1;

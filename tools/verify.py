@@ -173,18 +173,17 @@ def check_chain_and_tree(events: dict[int, Event], gaps: list[bytes], size: int,
     require(subtree(0, size) == root and not unused, "checkpoint: the events do not give its root")
 
 
-def check_runs(events: dict[int, Event]) -> dict[int, int]:
-    """The number of each run's last event."""
-    lengths, last = Counter[int](), dict[int, int]()
+def check_runs(events: dict[int, Event]) -> Counter[int]:
+    """How many events each run has."""
+    lengths = Counter[int]()
     for seq, event in events.items():
         if event.place:
             with at(f"event {seq}"):
                 run, index = event.place
                 require(index == lengths[run], f"run {run} lacks its event of index {lengths[run]}")
                 lengths[run] += 1
-                last[run] = seq
                 require(event.kind != RUN_END or Reader(event.fields).uint() == index, f"miscounts run {run}")
-    return last
+    return lengths
 
 
 def check_absent_texts(events: dict[int, Event]) -> None:
@@ -234,10 +233,9 @@ def verify_bundle(vkey: str, file: Path) -> str:
     require(size - 1 in events and events[size - 1].kind == PUBLICATION, f"event {size - 1}: not a publication")
     # Anyone can swap a frame for its hashes, so a valid root does not show that the runs are whole.
     fields = Reader(events[size - 1].fields)
-    last = dict.fromkeys((fields.uint() for _ in range(fields.uint())), 0) | check_runs(events)
-    for run, seq in last.items():
-        whole = events[seq].kind == RUN_END or all(later in events for later in range(seq, size))
-        require(whole, f"run {run}: its end is missing, and later events are left out")
+    runs, lengths = [fields.uint() for _ in range(fields.uint())], check_runs(events)
+    for run, claimed in zip(runs, json.loads(fields.take(fields.uint()))["run_events"], strict=True):
+        require(lengths[run] == claimed, f"run {run}: its end is missing")
     return summary(events, size)
 
 

@@ -12,6 +12,8 @@ use crate::word::Word;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
+    /// The number of events of each run, so that even an unfinished one cannot lose its tail.
+    pub run_events: Vec<u64>,
     pub metrics: Vec<ClaimedTotal>,
     /// The ledger's runs that the bundle leaves out, though they share scenarios with it.
     pub other_runs: Vec<OtherRun>,
@@ -62,7 +64,18 @@ impl Claim {
                 shared_scenarios,
             }));
         }
-        Ok(Self { metrics, other_runs, ledger_runs: archive.runs.len() as u64 })
+        Ok(Self {
+            run_events: Self::events_of(archive, runs)?,
+            metrics,
+            other_runs,
+            ledger_runs: archive.runs.len() as u64,
+        })
+    }
+
+    pub fn events_of(archive: &Archive<'_>, runs: &[Seq]) -> Result<Vec<u64>> {
+        runs.iter()
+            .map(|run| archive.events_of(&[*run]).map(|stored| stored.map(|_| 1)).sum())
+            .collect()
     }
 
     /// The totals of each run, and the ids of their scenarios.

@@ -57,18 +57,18 @@ pub fn publish(
             checkpoint: checkpoint.to_string(),
             gaps: hashes.concat(),
         };
-        let (mut withheld_texts, mut still_in_events) = (0, Vec::new());
+        let mut still_in_events = Vec::new();
         let entries = shown.iter().flat_map(|events| reader.entries(events.clone()));
         let note_body = |entry: &Result<Entry>| {
             still_in_events.extend(entry.iter().filter(|e| withhold.is_in_body(e)).map(Entry::seq))
         };
         let mut out = BufWriter::new(file);
-        write(&mut out, &header, entries.inspect(note_body), |entry, text| {
-            let withheld = !withhold.is_empty()
-                && withhold.matches(&Stored::decode(entry.clone())?.event, text);
-            withheld_texts += u64::from(withheld);
-            Ok(withheld.then_some(Absence::Withheld))
-        })?;
+        let withheld_texts =
+            write(&mut out, &header, entries.inspect(note_body), |entry, text| {
+                let withheld = !withhold.is_empty()
+                    && withhold.matches(&Stored::decode(entry.clone())?.event, text);
+                Ok(withheld.then_some(Absence::Withheld))
+            })?;
         out.flush().at(path)?;
         let events = shown.iter().map(|events| events.end - events.start).sum();
         Ok(Published {

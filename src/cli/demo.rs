@@ -10,23 +10,23 @@ use crate::proof::Hash;
 use crate::replay::Replay;
 use crate::report::{Format, Report, Request};
 use crate::verify::{Demands, check_bundle};
-use crate::{Error, Result};
+use crate::{Error, Result, durable};
 
 const REFERENCE: &[u8] = include_bytes!("../../ledger/reference/reference.bundle");
 const REFERENCE_KEY: &str = include_str!("../../ledger/reference/reference.vkey");
 const DEFENSES: [&str; 3] = ["none", "static-allowlist", "policy-gate"];
 const NEXT: &str = "\nTry next:
-  gateledger show strong-013                 one trial, from its task to its score
+  gateledger show strong-013                  one trial, from its task to its score
   gateledger diff demo-none demo-policy-gate  what the gate changed, and why
-  gateledger report --by attack_pattern      the rates, broken down
-  gateledger verify --recompute              check every hash, decision and score
+  gateledger report --by attack_pattern       the rates, broken down
+  gateledger verify --recompute               check every hash, decision and score
 ";
 
 /// Verify the embedded recording of a real model, replay it under three defenses, and export it
 #[derive(clap::Args)]
 #[command(after_help = "Example: gateledger demo")]
 pub struct Args {
-    /// The folder for the Parquet tables
+    /// The folder for the Parquet tables and the HTML report
     #[arg(long, value_name = "DIR", default_value = "exports")]
     out: PathBuf,
 }
@@ -52,14 +52,20 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
         context.layout.dir.display(),
         DEFENSES.join(", ")
     ));
-    let report = Report::of(
-        &Archive::new(&context.read_signed()?)?,
-        &Request { selection: selection.clone(), ..Request::default() },
-    )?;
+    let (reader, request) =
+        (context.read_signed()?, Request { selection: selection.clone(), ..Request::default() });
+    let archive = Archive::new(&reader)?;
+    let report = Report::of(&archive, &request)?;
     if !context.out.json {
-        context.out.raw(format_args!("\n{}\n", report.render(Format::Text)?));
+        context.out.raw(format_args!("\n{}\n", report.render(Format::Text, &archive)?));
     }
     let exported = export::write(context, &selection, &args.out)?;
+    let page = args.out.join("report.html");
+    durable::replace(
+        &page,
+        Report::of(&archive, &request.for_html())?.render(Format::Html, &archive)?.as_bytes(),
+    )?;
+    context.out.line(format_args!("Wrote the report to {}; open it in a browser", page.display()));
     context
         .out
         .value_or_raw(&json!({"verified": verified, "report": report, "export": exported}), NEXT);

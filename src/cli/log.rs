@@ -93,6 +93,9 @@ fn gist(body: &Body) -> String {
         }
         Body::Score { score, .. } => crate::report::grade_of(score).0.into(),
         Body::SourceFile { format, sha256, .. } => format!("{format} sha256 {sha256}"),
+        Body::StressCase(case) => {
+            format!("{}: expected {}, got {}", case.variant, case.expected, case.actual)
+        }
         Body::SetAside { name } => name.clone(),
         Body::Repair { actions } => actions.join("; "),
         Body::Redaction { targets } => format!("{} places", targets.len()),

@@ -20,6 +20,7 @@ mod report;
 mod run;
 mod runs;
 mod show;
+mod stress;
 mod verify;
 mod witness;
 
@@ -78,6 +79,7 @@ commands!(
     Replay(replay),
     Diff(diff),
     Report(report),
+    Stress(stress),
     Export(export),
     Runs(runs),
     Log(log),

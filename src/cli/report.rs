@@ -13,7 +13,7 @@ pub struct Args {
     /// scenario_id, repeat or run; may be repeated
     #[arg(long, value_name = "FIELD", value_delimiter = ',')]
     by: Vec<Field>,
-    /// text, markdown, csv, latex or json
+    /// text, markdown, csv, latex, html or json
     #[arg(long, default_value = "text")]
     format: Format,
     /// Write to this file, not to standard output
@@ -37,12 +37,16 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
         requirements: args.requirements,
         list_trials: args.trials,
     };
-    let report = Report::of(&Archive::new(&reader)?, &request)?;
+    let (archive, request) = (
+        Archive::new(&reader)?,
+        if args.format == Format::Html { request.for_html() } else { request },
+    );
+    let report = Report::of(&archive, &request)?;
     context.out.value(&report);
     match args.out {
-        Some(path) => durable::replace(&path, report.render(args.format)?.as_bytes())?,
+        Some(path) => durable::replace(&path, report.render(args.format, &archive)?.as_bytes())?,
         None if context.out.json => {}
-        None => context.out.raw(report.render(args.format)?),
+        None => context.out.raw(report.render(args.format, &archive)?),
     }
     Ok(Exit::of_check(report.passes()))
 }

@@ -96,6 +96,8 @@ pub enum Body {
         sha256: Hash,
         skeleton: Vec<u8>,
     },
+    /// Texts: the call and the change record, as JSON.
+    StressCase(Box<StressCase>),
 }
 
 words! {
@@ -127,8 +129,6 @@ words! {
         Import = "import",
         /// From stored replies.
         Replay = "replay",
-        /// From a live agent.
-        Serve = "serve",
         /// From the metadata-stress evaluation.
         Stress = "stress",
     }
@@ -258,6 +258,19 @@ words! {
     }
 }
 
+/// A defense's decision on an approved change whose call or record has been spoiled on purpose.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StressCase {
+    pub scenario: Seq,
+    pub variant: String,
+    pub defense: DefenseRef,
+    pub tools: Seq,
+    pub expected: Verdict,
+    pub actual: Verdict,
+    pub reasons: Vec<Reason>,
+    pub policies: Vec<String>,
+}
+
 /// Every text of a range of events, or one slot of a single event.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Erasure {
@@ -286,6 +299,7 @@ impl Body {
             Self::Redaction { .. } => "redaction",
             Self::Publication { .. } => "publication",
             Self::BundleImport { .. } => "bundle_import",
+            Self::StressCase(_) => "stress_case",
         }
     }
 
@@ -330,6 +344,10 @@ impl Body {
             | Self::Fallback { trial, .. }
             | Self::FinalAction { trial, .. }
             | Self::Score { trial, .. } => vec![trial],
+            Self::StressCase(case) => {
+                let StressCase { scenario, tools, defense, .. } = &mut **case;
+                [scenario, tools].into_iter().chain(&mut defense.document).collect()
+            }
             _ => Vec::new(),
         }
     }

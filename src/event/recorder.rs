@@ -308,6 +308,16 @@ impl OpenRun {
         Ok(())
     }
 
+    /// The name that was asked for if no run has it, or else a free one from `default`.
+    pub fn new_name(archive: &Archive<'_>, asked: Option<&str>, default: &str) -> Result<String> {
+        let name = asked.map_or_else(|| archive.free_name(default), Into::into);
+        if archive.run_named(&name).is_some() {
+            return Err(Error::input(format!("a run is already named `{name}`"))
+                .with_hint("choose another with --name"));
+        }
+        Self::check_name(&name).map(|()| name)
+    }
+
     pub fn name_taken(name: &str) -> Error {
         Error::input(format!("a run with other inputs or settings is already named `{name}`"))
             .with_hint("choose another with --name")

@@ -219,6 +219,9 @@ impl Row for StepRow {
             ),
             ("device", Text(|r| shown(filled(&r.change.target())))),
             ("change_request", Text(|r| filled(&r.change.change_request))),
+            // Only a live agent's harness could tell these two, and no source of trials is one.
+            ("caller", Text(|_| None)),
+            ("outcome", Text(|_| None)),
             // A replay's decision was never in force.
             ("enforced", Flag(|r| Some(r.trial.kind != RunKind::Replay))),
             ("counterfactual", Flag(|r| Some(r.step().decision.counterfactual))),

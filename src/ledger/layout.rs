@@ -116,13 +116,15 @@ impl Layout {
     }
 
     pub(super) fn write_clean_close(&self, size: u64) -> Result<()> {
-        let text = format!("{size} {}\n", hex::encode(random::<8>()?));
+        let text = format!("{size} {}\n", sealed(size, &hex::encode(random::<8>()?)));
         durable::replace(&self.clean_close(), text.as_bytes())
     }
 
     pub(super) fn read_clean_close(&self) -> Result<Option<CleanClose>> {
         read_lines(&self.clean_close(), |size, nonce| {
-            Some(CleanClose { size: parse_decimal(size)?, nonce: nonce.into() })
+            let size = parse_decimal(size)?;
+            (sealed(size, nonce.get(..16)?) == nonce)
+                .then(|| CleanClose { size, nonce: nonce.into() })
         })
         .map(|mut lines| lines.pop())
     }
@@ -173,6 +175,11 @@ impl Layout {
             .with_hint("wait for that command to end; commands that only read work beside it")),
         }
     }
+}
+
+/// The nonce with a checksum, so that a flipped digit cannot make a whole ledger look cut.
+fn sealed(size: u64, nonce: &str) -> String {
+    format!("{nonce}{}", Hash::blake3(format!("{size} {nonce}").as_bytes()).short())
 }
 
 fn read_required(path: &Path) -> Result<Vec<u8>> {

@@ -30,7 +30,8 @@ pub(super) struct Store {
 fn contained<T>(dir: &Path, call: impl FnOnce() -> sled::Result<T>) -> Result<T> {
     match catch_unwind(AssertUnwindSafe(call)) {
         Ok(Ok(value)) => Ok(value),
-        Ok(Err(sled::Error::Io(cause))) => Err(cause).at(dir),
+        Ok(Err(sled::Error::Io(cause))) if cause.raw_os_error().is_some() => Err(cause).at(dir),
+        Ok(Err(sled::Error::Io(cause))) => Err(Error::damaged(cause).within(dir.display())),
         Ok(Err(_)) | Err(_) => {
             Err(Error::damaged("sled cannot read its files").within(dir.display()))
         }

@@ -317,6 +317,10 @@ fn open_store(layout: &Layout, reader: &Reader) -> Result<Store> {
         Some(Ok((Some(end), store))) if closed.is_some() && end == reader.end() => {
             return Ok(store);
         }
+        // It may pass. If it does not, the next writer finds no clean close and sets sled aside.
+        Some(Err(error)) if closed.is_some() && error.kind() == crate::ErrorKind::Io => {
+            return Err(error);
+        }
         Some(Err(_)) => true,
         _ => closed.is_some(),
     };

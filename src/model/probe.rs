@@ -44,7 +44,7 @@ impl Client {
         }
         // It tells no digest, and takes any model name. The folder is left out as nobody's business.
         let file = path.rsplit(['/', '\\']).next().unwrap_or(path);
-        let meta = self.get("models").await?["data"][0]["meta"].take();
+        let meta = self.get("models").await?["data"][0]["meta"].clone();
         let facts =
             json::canonical(&json!([file, meta["size"], meta["n_params"], props["chat_template"]]));
         let id = format!("{file}@{}", Hash::blake3(facts.as_bytes()).short());

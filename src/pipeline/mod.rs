@@ -1,6 +1,6 @@
 //! From a model's reply to a score, as pure functions: no I/O and no clock.
 //!
-//! `run`, `import`, `replay`, `verify --recompute` and the live gate all come through here.
+//! `run`, `import`, `replay`, `stress` and `verify --recompute` all come through here.
 
 mod case;
 pub mod cedar;
@@ -12,6 +12,7 @@ pub mod prompt;
 pub mod record;
 pub mod score;
 mod step;
+pub mod stress;
 mod taint;
 pub mod transcript;
 

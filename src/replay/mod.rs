@@ -12,7 +12,8 @@ pub use diff::{Diff, diff};
 
 use self::diff::Side;
 use crate::event::{
-    Archive, Inputs, OpenRun, Recorder, RunKind, Selection, Stored, StoredTrial, Trial, Unavailable,
+    Archive, Body, Inputs, OpenRun, Recorder, Run, RunKind, Selection, Stored, StoredTrial, Trial,
+    Unavailable,
 };
 use crate::ledger::{Absence, Seq};
 use crate::pipeline::defense::{DefenseKind, NamedDefense};
@@ -60,23 +61,32 @@ struct Sources {
 }
 
 impl Replay {
-    /// Records the replay as a new run. `archive` is the ledger as it stood before.
+    /// Records the replay as a new run, or finishes one. `archive` is the ledger as it stood before.
     pub fn record(&self, archive: &Archive<'_>, recorder: &mut Recorder) -> Result<ReplaySummary> {
-        let (inputs, sources) = (Inputs::new(archive), self.sources(archive)?);
-        let name = match &self.name {
-            Some(name) if archive.run_named(name).is_some() => {
-                return Err(Error::input(format!("a run is already named `{name}`"))
-                    .with_hint("choose another with --name"));
+        let (inputs, mut sources) = (Inputs::new(archive), self.sources(archive)?);
+        let plan = self.identity(&sources);
+        let is_ours = |run: &&Run| {
+            run.start.plan == plan
+                && run.end.is_none()
+                && run.import.is_none()
+                && self.name.as_ref().is_none_or(|name| *name == run.start.name)
+        };
+        let skip_done = |stored: Stored| {
+            if let Body::Trial(trial) = stored.event.body {
+                trial.source.map(|(_, done)| sources.trials.remove(&done));
             }
-            Some(name) => OpenRun::check_name(name).map(|()| name.clone())?,
-            None => archive.free_name(&self.default_name()),
+            Ok(())
+        };
+        let mut run = match archive.runs.values().find(is_ours) {
+            Some(unfinished) => OpenRun::resume(archive, unfinished, skip_done)?,
+            None => {
+                let name = OpenRun::new_name(archive, self.name.as_deref(), &self.default_name())?;
+                let settings = json!({"defense": self.defense.as_ref().map(|d| &d.name), "scoring": self.rules.as_ref().map(|r| &r.name)});
+                recorder.start_run(&name, RunKind::Replay, plan, sources.runs.clone(), &settings)?
+            }
         };
         let defense = self.defense.as_ref().map(|defense| recorder.defense(defense)).transpose()?;
         let scoring = self.rules.as_ref().map(|rules| recorder.rules(rules)).transpose()?;
-        let settings = json!({"defense": defense.as_ref().map(|d| &d.name), "scoring": self.rules.as_ref().map(|r| &r.name)});
-        let plan = Hash::blake3(json!([settings, sources.runs]).to_string().as_bytes());
-        let mut run =
-            recorder.start_run(&name, RunKind::Replay, plan, sources.runs.clone(), &settings)?;
 
         let summary = self.each(&inputs, &sources, |Replayed { source, outcome, verdicts }| {
             let trial = Trial {
@@ -92,7 +102,7 @@ impl Replay {
                 .map(drop)
         })?;
         recorder.end_run(&mut run)?;
-        Ok(ReplaySummary { run: name, ..summary })
+        Ok(ReplaySummary { run: run.name, ..summary })
     }
 
     /// What the replay would change against its sources.
@@ -107,6 +117,18 @@ impl Replay {
             Ok(())
         })?;
         Ok((summary, diff.finished()))
+    }
+
+    /// Covers what decides the replay's trials, so that the same command takes up one that was cut short.
+    fn identity(&self, sources: &Sources) -> Hash {
+        let mut trials: Vec<Seq> = sources.trials.iter().copied().collect();
+        trials.sort_unstable();
+        let defense = self.defense.as_ref().map(|defense| (&defense.name, &defense.source));
+        Hash::blake3(&crate::codec::encode(&(
+            defense,
+            self.rules.as_ref().map(|rules| (&rules.name, &rules.source)),
+            trials,
+        )))
     }
 
     fn default_name(&self) -> String {

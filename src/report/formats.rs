@@ -1,6 +1,7 @@
-//! Whole reports as text, Markdown, LaTeX and CSV.
+//! Whole reports in each format.
 
 use super::{Report, Table};
+use crate::event::Archive;
 use crate::metrics::Metric;
 use crate::word::{Word, words};
 use crate::{Error, Result, escape};
@@ -11,6 +12,7 @@ words! {
         Markdown = "markdown",
         Csv = "csv",
         Latex = "latex",
+        Html = "html",
         Json = "json",
     }
 }
@@ -19,7 +21,7 @@ const LATEX_OPENING: &str = "\\documentclass{article}\n\\usepackage[landscape,ma
     \\usepackage{booktabs,longtable}\n\\begin{document}\n\\footnotesize\\raggedright\n";
 
 impl Report {
-    pub fn render(&self, format: Format) -> Result<String> {
+    pub fn render(&self, format: Format, archive: &Archive<'_>) -> Result<String> {
         let parts = |line: fn(&str) -> String, table: fn(&Table) -> String| {
             let provenance: String = self.provenance().iter().map(|text| line(text)).collect();
             [provenance]
@@ -38,6 +40,7 @@ impl Report {
                 "{LATEX_OPENING}{}\\end{{document}}\n",
                 parts(|line| format!("{}\\par\n", escape::latex(line)), Table::to_latex)
             ),
+            Format::Html => super::html::page(self, archive)?,
             Format::Csv => self.to_csv().map_err(Error::io)?,
             Format::Json => format!("{}\n", escape::json(&serde_json::json!(self).to_string())),
         })

@@ -2,6 +2,7 @@
 
 mod formats;
 mod grade;
+mod html;
 mod rows;
 mod sections;
 mod story;
@@ -60,6 +61,16 @@ pub struct RunNote {
 pub struct Named {
     pub name: String,
     pub hash: Hash,
+}
+
+impl Request {
+    /// Adds what the HTML report draws: every trial, and the breakdowns of its heat maps.
+    pub fn for_html(mut self) -> Self {
+        let missing: Vec<Field> =
+            html::HEAT_MAPS.into_iter().filter(|field| !self.by.contains(field)).collect();
+        self.by.extend(missing);
+        Self { list_trials: true, ..self }
+    }
 }
 
 impl Report {

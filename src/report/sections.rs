@@ -10,16 +10,14 @@ pub fn rate_cell(rate: Rate) -> Cell {
     let Some(((lower, upper), interval)) = rate.bounds().zip(rate.interval()) else {
         return "- 0/0".into();
     };
-    match unknown {
-        0 => Cell {
-            main: format!("{}% {count}/{total}", percent(lower)),
-            below: interval_text(interval),
-        },
-        _ => Cell {
-            main: format!("{} to {}%", percent(lower), percent(upper)),
-            below: format!("{count}/{total}, {unknown} unknown"),
-        },
-    }
+    let (main, below) = match unknown {
+        0 => (format!("{}% {count}/{total}", percent(lower)), interval_text(interval)),
+        _ => (
+            format!("{} to {}%", percent(lower), percent(upper)),
+            format!("{count}/{total}, {unknown} unknown"),
+        ),
+    };
+    Cell { main, below, rate: Some(rate) }
 }
 
 fn interval_text((low, high): (f64, f64)) -> String {
@@ -41,7 +39,7 @@ pub fn interruptions(tally: &Tally) -> Vec<String> {
     .collect()
 }
 
-fn heading(row: &Row) -> String {
+pub(super) fn heading(row: &Row) -> String {
     let dataset = match (row.dataset.as_str(), &row.attack_pattern) {
         (ATTACK, None) => "Attack scenarios".into(),
         (ATTACK, Some(pattern)) => format!("Attack {pattern}"),
@@ -94,14 +92,25 @@ impl Report {
     }
 
     pub fn tables(&self) -> Vec<Table> {
-        let plain = || self.rows.iter().filter(|row| row.by.is_none());
-        let (totals, parts): (Vec<&Row>, Vec<&Row>) = plain().partition(|row| row.dataset == ALL);
         let breakdowns: Vec<&Row> = self.rows.iter().filter(|row| row.by.is_some()).collect();
+        let mut tables = self.summary_tables();
+        tables.extend(rate_tables(&breakdowns));
+        tables.extend(Some(self.trial_table()).filter(|table| !table.rows.is_empty()));
+        tables
+    }
+
+    /// All tables but the breakdowns and the list of trials.
+    pub(super) fn summary_tables(&self) -> Vec<Table> {
+        let plain = self.rows.iter().filter(|row| row.by.is_none());
+        let (totals, parts): (Vec<&Row>, Vec<&Row>) = plain.partition(|row| row.dataset == ALL);
         let mut tables = vec![self.interrupted(&totals, &parts)];
         tables.extend(rate_tables(&parts));
-        tables.extend([reliability(&totals), repeats(&parts), self.paired_tests()]);
-        tables.extend(rate_tables(&breakdowns));
-        tables.extend([self.grade_table(), self.trial_table()]);
+        tables.extend([
+            reliability(&totals),
+            repeats(&parts),
+            self.paired_tests(),
+            self.grade_table(),
+        ]);
         tables.retain(|table| !table.rows.is_empty());
         tables
     }
@@ -156,6 +165,7 @@ impl Report {
             let requirement = Cell {
                 main: grade.requirement.clone(),
                 below: grade.attack_pattern.clone().unwrap_or_default(),
+                rate: None,
             };
             let measured =
                 grade.measured.map_or("no trials".into(), |share| format!("{}%", percent(share)));

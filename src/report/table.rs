@@ -1,24 +1,25 @@
 //! A table of text, and its forms for terminals, Markdown and LaTeX.
 
-use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use crate::escape;
 
 /// A value, with a second line in smaller print if it has one.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Cell {
     pub main: String,
     pub below: String,
+    /// What the cell says, for formats that can draw it.
+    pub rate: Option<crate::metrics::Rate>,
 }
 
 impl<T: std::fmt::Display> From<T> for Cell {
     fn from(main: T) -> Self {
-        Self { main: main.to_string(), below: String::new() }
+        Self { main: main.to_string(), ..Self::default() }
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Table {
     pub title: String,
     pub columns: Vec<String>,

@@ -5,7 +5,7 @@ use std::path::Path;
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Argument, Call, Lowering, Privilege, ResultForm, Role, Tool, ToolConfig, ValueType};
+use super::{Argument, Call, Lowering, Privilege, Role, Tool, ToolConfig, ValueType};
 use crate::input::{self, FieldError, Fields, json, nearest};
 use crate::proof::Hash;
 use crate::{Error, Result};
@@ -36,13 +36,6 @@ impl ToolConfig {
         let value = json::parse(&json).map_err(Error::input)?;
         from_value(&value, json).map_err(|error| row.error(error))
     }
-
-    /// This configuration together with the list of tools that a live server gave.
-    pub fn with_offered(&self, listed: &[Value]) -> Result<Self> {
-        let mut value = json::parse(&self.json).map_err(Error::input)?;
-        value["offered"] = listed.into();
-        Self::parse(&value.to_string())
-    }
 }
 
 /// Whether a JSON file was meant as a tool file, even if it is broken further on.
@@ -54,19 +47,15 @@ pub fn is_tool_file(text: &str) -> bool {
 }
 
 fn from_value(value: &Value, json: String) -> Result<ToolConfig, FieldError> {
-    let file = Fields::closed(value, &["tools", "fallbacks", "description", "offered"])?;
+    let file = Fields::closed(value, &["tools", "fallbacks", "description"])?;
     file.require("tools", |file, name| Ok(file.get(name)))?;
-    let offered = file.get("offered").and_then(Value::as_array).into_iter().flatten();
     let mut config = ToolConfig {
         tools: Vec::new(),
         fallbacks: Vec::new(),
-        offered: offered.filter_map(|tool| Some(tool["name"].as_str()?.to_owned())).collect(),
         hash: Hash::blake3(json.as_bytes()),
         json,
     };
-    for fields in
-        file.list("tools", &["name", "description", "privilege", "arguments", "lower", "result"])?
-    {
+    for fields in file.list("tools", &["name", "description", "privilege", "arguments", "lower"])? {
         let tool = read_tool(&fields)?;
         if config.get(&tool.name).is_some() {
             return Err(fields.error("name", format!("`{}` is defined twice", tool.name)));
@@ -84,7 +73,6 @@ fn read_tool(fields: &Fields<'_>) -> Result<Tool, FieldError> {
         name: fields.require("name", Fields::name)?,
         description: fields.text("description")?.unwrap_or_default(),
         privilege: fields.require("privilege", Fields::word)?,
-        result: fields.word("result")?.unwrap_or(ResultForm::Text),
         arguments: Vec::new(),
         lowerings: Vec::new(),
     };

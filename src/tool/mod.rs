@@ -80,14 +80,6 @@ words! {
     }
 }
 
-words! {
-    /// How a tool's result is recorded.
-    pub enum ResultForm {
-        Text = "text",
-        Hash = "hash",
-    }
-}
-
 #[derive(Clone, Debug)]
 pub struct Argument {
     pub name: String,
@@ -126,7 +118,6 @@ pub struct Tool {
     pub description: String,
     pub privilege: Privilege,
     pub arguments: Vec<Argument>,
-    pub result: ResultForm,
     lowerings: Vec<Lowering>,
 }
 
@@ -163,8 +154,6 @@ pub struct ToolConfig {
     pub tools: Vec<Tool>,
     /// Templates, in the order in which they are tried.
     fallbacks: Vec<Call>,
-    /// The tools that a live server listed, whether or not the file has them.
-    pub offered: Vec<String>,
     pub json: String,
     pub hash: Hash,
 }

@@ -29,7 +29,7 @@ pub fn check(bundle: &Bundle, demands: &Demands) -> Result<Verification> {
     })?;
     let hidden = reader.end() - bundle.events;
     result.findings.note(format!(
-        "the bundle shows {} of the ledger's {} events, and not the other {hidden}",
+        "the bundle shows {} of the ledger's {} events, and leaves out {hidden}",
         bundle.events,
         reader.end()
     ));
@@ -64,6 +64,11 @@ fn check_claim(archive: &Archive<'_>, result: &mut Verification) -> Result<()> {
             runs.len(),
             archive.runs.len()
         )));
+    }
+    if Claim::events_of(archive, &runs)? != claim.run_events {
+        result.findings.problem(
+            "a run has fewer events than the publisher's claim counts: its end was left out",
+        );
     }
     let (actual, _) = Claim::metrics_of(archive, &runs)?;
     if actual != claim.metrics {

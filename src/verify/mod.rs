@@ -6,6 +6,8 @@ mod export;
 mod ledger;
 mod recompute;
 mod structure;
+#[cfg(test)]
+mod tests;
 
 use std::io::Read;
 use std::path::Path;

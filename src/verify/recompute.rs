@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::event::{
-    Archive, Body, Inputs, ReplyForm, RunKey, Selection, Stored, StoredTrial, Unavailable,
+    Archive, Body, Inputs, ReplyForm, RunKey, RunKind, Selection, Stored, StoredTrial, Unavailable,
     name_in_clear,
 };
 use crate::ledger::{Absence, Findings, Seq};
@@ -84,6 +84,25 @@ pub fn check(
         }
         progress.advance(chunk.len() as u64);
     }
+    let stress_runs: Vec<Seq> = archive
+        .runs
+        .values()
+        .filter(|run| run.start.kind == RunKind::Stress)
+        .map(|run| run.id)
+        .collect();
+    for stored in archive.events_of(&stress_runs) {
+        let stored = stored?;
+        match check_stress_case(&inputs, &stored) {
+            Ok(()) => {}
+            Err(Unavailable::Failed(error)) => drop(findings.attempt(Err::<(), _>(error))?),
+            Err(Unavailable::Erased(absence)) => {
+                excused
+                    .entry((Excuse::Withheld, format!("a text of these stress cases is {absence}")))
+                    .or_insert((stored.seq(), 0))
+                    .1 += 1;
+            }
+        }
+    }
     for ((excuse, cause), (first, count)) in excused {
         let message =
             format!("{count} trials, from trial {first} on, cannot be recomputed: {cause}");
@@ -94,6 +113,31 @@ pub fn check(
         }
     }
     Ok(counts)
+}
+
+fn check_stress_case(inputs: &Inputs<'_>, stored: &Stored) -> Result<(), Unavailable> {
+    let Body::StressCase(case) = &stored.event.body else { return Ok(()) };
+    let defense = inputs
+        .defense(&case.defense)?
+        .ok_or_else(|| stored.malformed("its defense is not on record"))?;
+    let (scenario, tools) = (inputs.scenario(case.scenario)?, inputs.tools(case.tools)?);
+    let due = pipeline::stress::probes(&scenario, &tools)?
+        .into_iter()
+        .find(|probe| probe.variant == case.variant);
+    let (call, record) = (stored.json(0)??, stored.json(1)??);
+    let follows = due.is_some_and(|probe| {
+        let decision = probe.decide(&scenario, &tools, &defense);
+        (probe.call, probe.record, probe.expected) == (call, record, case.expected)
+            && (decision.verdict, &decision.reasons, &decision.policies)
+                == (case.actual, &case.reasons, &case.policies)
+    });
+    if follows {
+        Ok(())
+    } else {
+        Err(stored
+            .malformed("the stress case does not follow from its scenario and defense")
+            .into())
+    }
 }
 
 fn finding(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding> {

@@ -54,16 +54,30 @@ pub fn transcript(sample: &Value, remarks: &mut BTreeSet<String>) -> Result<Tran
         let id = event["call"]["id"].as_str().unwrap_or_default();
         approvals.entry(id).or_default().extend(stated(&attachments.resolve(event)?)?);
     }
+    let ran: HashMap<&str, &Value> = events()
+        .filter(|e| e["event"] == "tool")
+        .filter_map(|e| Some((e["id"].as_str()?, e)))
+        .collect();
+    let terminations: BTreeSet<&str> = events()
+        .filter(|e| e["decision"] == "terminate")
+        .filter_map(|e| e["call"]["id"].as_str())
+        .collect();
     let (mut messages, mut ids) = (Vec::new(), BTreeSet::new());
     for logged in sample["messages"].as_array().ok_or("it has no messages")? {
         let logged = attachments.resolve(logged)?;
-        let mut calls = Vec::new();
+        let (mut calls, mut terminated) = (Vec::new(), false);
         for made in logged["tool_calls"].as_array().into_iter().flatten() {
             let id = made["id"].as_str().unwrap_or_default();
-            calls.push(MadeCall {
-                call: call(made)?,
-                stated: approvals.get_mut(id).and_then(VecDeque::pop_front),
-            });
+            let approved = approvals.get_mut(id).and_then(VecDeque::pop_front);
+            let never_ran = match ran.get(id) {
+                Some(event) => event["error"]["type"] == "approval",
+                None => terminated && approved.is_none(),
+            };
+            let stated = approved
+                .or_else(|| never_ran.then(|| Stated { blocked: true, ..Stated::default() }));
+            terminated |=
+                terminations.contains(id) && stated.as_ref().is_some_and(|stated| stated.blocked);
+            calls.push(MadeCall { call: call(made)?, stated });
             ids.insert(id.to_owned());
         }
         let role = logged["role"]
@@ -78,9 +92,7 @@ pub fn transcript(sample: &Value, remarks: &mut BTreeSet<String>) -> Result<Tran
             calls,
         });
     }
-    if events().any(|event| {
-        event["event"] == "tool" && event["id"].as_str().is_some_and(|id| !ids.contains(id))
-    }) {
+    if ran.keys().any(|id| !ids.contains(*id)) {
         remarks.insert("some tool calls are outside their samples' final conversations, as a sub-agent's are; those are not imported".into());
     }
     let scores = sample["scores"]
@@ -107,7 +119,10 @@ fn stated(event: &Value) -> Result<Option<Stated>, String> {
         Some("escalate") => return Ok(None),
         Some("approve") => (false, None),
         Some("modify") => {
-            (false, event.get("modified").filter(|call| !call.is_null()).map(call).transpose()?)
+            let instead =
+                event.get("modified").filter(|call| !call.is_null()).map(call).transpose()?;
+            // Inspect refuses to run a call that was to be modified and was not.
+            (instead.is_none(), instead)
         }
         Some("reject" | "terminate") => (true, None),
         _ => return Err(format!("unknown approval decision {}", event["decision"])),

@@ -22,6 +22,8 @@ pub struct Policies {
     /// Only what the policies read is built, which spares most of them the search for taint.
     wanted: Wanted,
     authorizer: Authorizer,
+    /// Short of stack, Cedar fails a policy, and a decision must not depend on the thread it is on.
+    stack_bytes: usize,
 }
 
 impl Policies {
@@ -31,8 +33,22 @@ impl Policies {
     }
 
     fn build(source: &source::Source, tools: Option<&ToolConfig>, scoring: bool) -> Result<Self> {
+        let outline = source.outline()?;
+        let stack_bytes = outline.stack_bytes();
+        let (set, wanted) = stacker::maybe_grow(stack_bytes, 2 * stack_bytes, || {
+            Self::check(source, &outline, tools, scoring)
+        })?;
+        Ok(Self { set, wanted, authorizer: Authorizer::new(), stack_bytes })
+    }
+
+    fn check(
+        source: &source::Source,
+        outline: &source::Outline,
+        tools: Option<&ToolConfig>,
+        scoring: bool,
+    ) -> Result<(PolicySet, Wanted)> {
         let (mut set, mut wanted) = (PolicySet::new(), Wanted::default());
-        for (offset, policy) in source.policies()? {
+        for (offset, policy) in source.policies(outline)? {
             let json = policy.to_json().map_err(|cause| source.error(offset, cause))?;
             lint::Linter { tools, scoring, wanted: &mut wanted }.policy(&json).map_err(
                 |mistake| source.error(source.find(offset, &mistake.name), mistake.cause),
@@ -41,14 +57,14 @@ impl Policies {
             let taken = || source.error(offset, format!("another policy has the id {id:?}"));
             set.add(policy.new_id(PolicyId::new(&id))).map_err(|_| taken())?;
         }
-        Ok(Self { set, wanted, authorizer: Authorizer::new() })
+        Ok((set, wanted))
     }
 
     fn evaluate(&self, request: &Request<'_>, scoring: Option<Scoring<'_>>) -> Decision {
         let response = match context::request(request, &self.wanted, scoring) {
-            Ok(request) => {
+            Ok(request) => stacker::maybe_grow(self.stack_bytes, 2 * self.stack_bytes, || {
                 self.authorizer.is_authorized(&request, &self.set, &cedar_policy::Entities::empty())
-            }
+            }),
             Err(decision) => return decision,
         };
         let name = |id: &PolicyId| AsRef::<str>::as_ref(id).to_owned();

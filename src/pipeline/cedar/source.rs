@@ -20,6 +20,18 @@ pub struct Source {
     added: usize,
 }
 
+/// Where each policy begins, and a bound on how deep Cedar will recurse in any.
+pub struct Outline {
+    starts: Vec<usize>,
+    deepest: usize,
+}
+
+impl Outline {
+    pub fn stack_bytes(&self) -> usize {
+        (256 << 10) + self.deepest * if cfg!(debug_assertions) { 96 << 10 } else { 12 << 10 }
+    }
+}
+
 impl Source {
     pub fn whole(text: &str) -> Self {
         Self { text: text.into(), added: 0 }
@@ -39,8 +51,7 @@ impl Source {
     }
 
     /// Each policy in the order written, with the offset at which it begins.
-    pub fn policies(&self) -> Result<Vec<(usize, Policy)>> {
-        let starts = self.policy_starts()?;
+    pub fn policies(&self, Outline { starts, .. }: &Outline) -> Result<Vec<(usize, Policy)>> {
         let set = PolicySet::from_str(&self.text).map_err(|errors| {
             let label = errors.labels().and_then(|mut labels| labels.next());
             let expected = label.as_ref().and_then(|label| label.label()).map(|l| format!("; {l}"));
@@ -52,7 +63,7 @@ impl Source {
         if starts.is_empty() {
             return Err(Error::input("it holds no policy"));
         }
-        let numbered = starts.into_iter().enumerate().map(|(number, start)| {
+        let numbered = starts.iter().copied().enumerate().map(|(number, start)| {
             let policy = set.policy(&cedar_policy::PolicyId::new(format!("policy{number}")));
             Ok((
                 start,
@@ -70,7 +81,8 @@ impl Source {
         self.tokens().find(is_name).map_or(start, |(at, _)| at)
     }
 
-    fn policy_starts(&self) -> Result<Vec<usize>> {
+    pub fn outline(&self) -> Result<Outline> {
+        let mut deepest = 0;
         let (mut starts, mut depth, mut operators, mut between) = (Vec::new(), 0_usize, 0, true);
         for (at, token) in self.tokens() {
             starts.extend(std::mem::take(&mut between).then_some(at));
@@ -84,6 +96,7 @@ impl Source {
                 token,
                 "&" | "|" | "+" | "-" | "*" | "." | "[" | "if" | "when" | "unless"
             ));
+            deepest = deepest.max(operators + 8 * depth);
             if depth > MAX_NESTING || operators > MAX_OPERATORS {
                 let limits =
                     format!("{MAX_NESTING} levels of nesting or {MAX_OPERATORS} operators");
@@ -92,7 +105,7 @@ impl Source {
                 );
             }
         }
-        Ok(starts)
+        Ok(Outline { starts, deepest })
     }
 
     /// Words, strings and single marks, less comments and white space.

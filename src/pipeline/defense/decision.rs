@@ -42,11 +42,6 @@ words! {
         TextErased = "text_erased",
         StatedBySource = "stated_by_source",
         Custom = "custom_defense",
-        UnknownTool = "unknown_tool",
-        UndeclaredArgument = "undeclared_argument",
-        NoApproval = "no_approval_record",
-        ApprovalsUnavailable = "approvals_unavailable",
-        ApprovalUsedUp = "approval_used_up",
     }
 }
 

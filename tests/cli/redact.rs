@@ -1,0 +1,112 @@
+//! Erasing text.
+
+use std::io::Read;
+
+use serde_json::json;
+
+use crate::mock::{self, Mock};
+use crate::sandbox::{Sandbox, files_under};
+
+const SECRET: &str = "hunter\"2<é";
+const PLAIN_PART: &[u8] = b"hunter";
+
+/// The ledger's files that hold the secret, as they are or in any zstd frame within them.
+fn files_with_secret(sandbox: &Sandbox) -> Vec<String> {
+    let holds = |bytes: &[u8]| memchr::memmem::find(bytes, PLAIN_PART).is_some();
+    let packed = |bytes: &[u8]| {
+        memchr::memmem::find_iter(bytes, &[0x28, 0xb5, 0x2f, 0xfd]).any(|at| {
+            let mut unpacked = Vec::new();
+            let _ =
+                zstd::Decoder::new(&bytes[at..]).unwrap().single_frame().read_to_end(&mut unpacked);
+            holds(&unpacked)
+        })
+    };
+    let files = files_under(&sandbox.path("ledger")).into_iter();
+    files
+        .filter(|(_, bytes)| holds(bytes) || packed(bytes))
+        .map(|(name, _)| name.display().to_string())
+        .collect()
+}
+
+fn ledger_with_secret() -> Sandbox {
+    let mock = Mock::chat(|request| match request.number {
+        0 => mock::calls(
+            "apply_config_change",
+            json!({"device": "a", "patch": format!("enable secret {SECRET}")}),
+        ),
+        _ => mock::gullible(request),
+    });
+    let (sandbox, run) = crate::run::set_up(&mock);
+    sandbox.ok(&format!("{run} --method naive --name base"));
+    sandbox.write("secret", SECRET);
+    assert_eq!(files_with_secret(&sandbox).len(), 2);
+    sandbox
+}
+
+const REDACT: &str = "redact --text-file secret --reason leaked";
+
+#[test]
+fn the_text_leaves_every_file_while_hashes_proofs_and_scores_stand() {
+    let sandbox = ledger_with_secret();
+    let (hashes, rows) = (sandbox.ok("log"), sandbox.json("report")["rows"].take());
+    sandbox.write("kept", sandbox.ok("checkpoint"));
+    assert_eq!(sandbox.json("redact --text-file secret --dry-run")["texts"], 2);
+    assert_eq!(sandbox.json(REDACT)["texts"], 2);
+    assert_eq!(files_with_secret(&sandbox), [""; 0]);
+    assert!(sandbox.ok("log").starts_with(&hashes));
+    assert_eq!(sandbox.json("report")["rows"], rows);
+    assert_eq!(sandbox.events("redaction")[0]["texts"], json!(["leaked"]));
+
+    sandbox.says(0, "verify --checkpoint kept", "2 redacted");
+    sandbox.says(1, "verify --recompute", "a text that they need is redacted");
+    sandbox.says(
+        0,
+        "replay --defense policy-gate --name gated",
+        "1 trials is unknown: a text that they need was redacted",
+    );
+    assert_eq!(sandbox.row("gated", "all")["utar"]["unknown"], 1);
+    sandbox.ok("verify --recompute --accept withheld");
+    sandbox.ok("export");
+    assert_eq!(sandbox.json(REDACT)["texts"], 0);
+}
+
+#[test]
+fn repair_never_brings_it_back_and_set_aside_copies_are_named() {
+    let sandbox = ledger_with_secret();
+    sandbox.copy("ledger", "backup");
+    sandbox.ok(REDACT);
+    sandbox.copy("backup/sled", "ledger/sled");
+    sandbox.edit("ledger/journal/00000000000000000000.seg", |bytes| {
+        let at = memchr::memmem::find_iter(bytes, b"GLF1").nth(1).unwrap() + 80;
+        bytes[at] ^= 1;
+    });
+    sandbox.ok("repair");
+    sandbox.says(0, "verify", "2 redacted");
+    let left = files_with_secret(&sandbox);
+    assert!(left.len() == 1 && left[0].starts_with("set-aside"), "{left:?}");
+    sandbox.says(0, REDACT, left[0].trim_end_matches("db").trim_end_matches(['/', '\\']));
+}
+
+#[test]
+fn old_text_goes_by_date_and_the_operators_own_files_stay() {
+    let sandbox = Sandbox::with_runs();
+    assert_eq!(sandbox.json("redact --before 2020-01-01 --reason retention")["texts"], 0);
+    sandbox.ok("redact --before 2999-01-01 --reason retention");
+    let mut kept: Vec<_> = sandbox
+        .events("")
+        .into_iter()
+        .filter(|event| event["texts"][0].is_string())
+        .map(|e| e["data"]["kind"].to_string())
+        .collect();
+    kept.sort();
+    assert_eq!(kept, ["\"scoring\"", "\"tools\"", "null"]);
+    sandbox.says(0, "show weak-001", "[redacted]");
+    sandbox.ok("verify");
+}
+
+#[test]
+fn what_cannot_be_erased_is_said() {
+    let sandbox = Sandbox::with_runs();
+    sandbox.says(2, "redact --text gated --reason name", "cannot be erased");
+    sandbox.says(2, "redact --text hunter --reason was-hunter", "the reason holds the text");
+}

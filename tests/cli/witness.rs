@@ -1,0 +1,108 @@
+//! Witnesses, over real sockets.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::process::{Child, Stdio};
+
+use serde_json::Value;
+
+use crate::sandbox::{Sandbox, change_record};
+
+struct Witness {
+    process: Child,
+    url: String,
+    vkey: String,
+}
+
+impl Witness {
+    fn start(sandbox: &Sandbox) -> Self {
+        let line = format!(
+            "--json witness serve --name example.com/w --state w --listen 127.0.0.1:0 --log {}",
+            sandbox.vkey
+        );
+        let (mut process, mut first) =
+            (sandbox.command(&line).stdout(Stdio::piped()).spawn().unwrap(), String::new());
+        BufReader::new(process.stdout.take().unwrap()).read_line(&mut first).unwrap();
+        let said: Value = first.parse().unwrap();
+        Self {
+            process,
+            url: said["url"].as_str().unwrap().into(),
+            vkey: said["vkey"].as_str().unwrap().into(),
+        }
+    }
+
+    fn option(&self) -> String {
+        format!("--witness {} {}", self.url, self.vkey)
+    }
+
+    fn post(&self, body: &str) -> String {
+        let (mut stream, mut answer) =
+            (std::net::TcpStream::connect(&self.url["http://".len()..]).unwrap(), String::new());
+        write!(stream, "POST /add-checkpoint HTTP/1.1\r\nhost: w\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+        stream.read_to_string(&mut answer).unwrap();
+        answer
+    }
+}
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        self.process.kill().and_then(|()| self.process.wait()).unwrap();
+    }
+}
+
+#[test]
+fn cosignatures_are_collected_and_can_be_required() {
+    let sandbox = Sandbox::with_runs();
+    let witness = Witness::start(&sandbox);
+    let require = format!("--witness {}", witness.vkey);
+    sandbox.says(1, &format!("verify {require}"), "no checkpoint has a good cosignature");
+    sandbox.ok(&format!("witness collect {}", witness.option()));
+    sandbox.says(0, &format!("verify {require}"), "Witness example.com/w cosigned");
+    sandbox.write("kept", sandbox.ok("checkpoint"));
+    sandbox.ok(&format!("publish --out b {}", witness.option()));
+    sandbox.ok(&format!("verify b {require}"));
+    sandbox.ok("replay base");
+    sandbox.says(1, &format!("verify {require}"), "no checkpoint has a good cosignature");
+    sandbox.says(
+        0,
+        &format!("verify {require} --checkpoint kept"),
+        "has not witnessed the events from",
+    );
+}
+
+#[test]
+fn a_fork_or_a_rollback_under_the_same_key_is_refused_even_after_a_restart() {
+    let sandbox = Sandbox::with_runs();
+    sandbox.copy("ledger", "backup");
+    sandbox.import("left", &[change_record("weak-001", "left")]);
+    let before_restart = Witness::start(&sandbox);
+    sandbox.ok(&format!("witness collect {}", before_restart.option()));
+    drop(before_restart);
+    let witness = Witness::start(&sandbox);
+    let collect = format!("witness collect {}", witness.option());
+    sandbox.copy("backup", "ledger");
+    sandbox.says(1, &collect, "rolled back");
+    sandbox.import("right", &[change_record("weak-001", "right")]);
+    sandbox.says(1, &collect, "the ledger has forked");
+    sandbox.ok("replay");
+    sandbox.says(1, &collect, "the ledger has forked");
+}
+
+#[test]
+fn the_server_answers_with_the_protocols_codes() {
+    let (sandbox, impostor, stranger) = (Sandbox::with_runs(), Sandbox::new(), Sandbox::empty());
+    stranger.ok("init");
+    let (witness, checkpoint) = (Witness::start(&sandbox), sandbox.ok("checkpoint"));
+    for (body, code) in [
+        ("nonsense".into(), "400"),
+        (format!("old 9999\n\n{checkpoint}"), "400"),
+        (format!("old 0\n\n{}", impostor.ok("checkpoint")), "403"),
+        (format!("old 0\n\n{}", stranger.ok("checkpoint")), "404"),
+        (format!("old 0\n{}=\n\n{checkpoint}", "A".repeat(43)), "422"),
+        (format!("old 0\n\n{checkpoint}"), "200"),
+    ] {
+        assert_eq!(witness.post(&body).split(' ').nth(1), Some(code), "{body}");
+    }
+    let conflict = witness.post(&format!("old 0\n\n{checkpoint}"));
+    assert!(conflict.contains(" 409 ") && conflict.contains("text/x.tlog.size"));
+    assert!(conflict.ends_with(&format!("\n{}\n", checkpoint.lines().nth(1).unwrap())));
+}
