@@ -43,7 +43,7 @@ pub fn repair(layout: &Layout, keyring: &Keyring) -> Result<Repair> {
     Ok(Repair { actions, lost: repaired.lost })
 }
 
-/// The key by the identity file, or by the first event if that file is damaged.
+/// The key by the identity file, or by the first event if that file is damaged or another ledger's.
 fn identity(layout: &Layout) -> Result<VerifierKey> {
     let by_first_event = || match Event::decode(ledger::first_entry(layout)?.body()).ok()?.body {
         Body::Genesis { key, .. } => key.parse().ok(),
@@ -51,6 +51,18 @@ fn identity(layout: &Layout) -> Result<VerifierKey> {
     };
     match layout.read_identity() {
         Err(error) if error.kind() == ErrorKind::Damaged => by_first_event().ok_or(error),
-        read => read,
+        Ok(named) => match by_first_event().filter(|first| *first != named) {
+            None => Ok(named),
+            Some(first)
+                if layout.read_checkpoint().is_ok_and(|signed| signed.verify(&first).is_ok()) =>
+            {
+                Ok(first)
+            }
+            Some(_) => Err(crate::Error::damaged(
+                "the identity file and the first event name different keys, so nothing was changed",
+            )
+            .with_hint("files of two ledgers are mixed here; restore a backup")),
+        },
+        failed => failed,
     }
 }

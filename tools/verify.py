@@ -234,7 +234,10 @@ def verify_bundle(vkey: str, file: Path) -> str:
     # Anyone can swap a frame for its hashes, so a valid root does not show that the runs are whole.
     fields = Reader(events[size - 1].fields)
     runs, lengths = [fields.uint() for _ in range(fields.uint())], check_runs(events)
-    for run, claimed in zip(runs, json.loads(fields.take(fields.uint()))["run_events"], strict=True):
+    claim = json.loads(fields.take(fields.uint()))
+    absent = sum(tag != PRESENT for event in events.values() for tag in event.tags)
+    require(absent == claim["withheld_texts"], "texts were taken out after it was published")
+    for run, claimed in zip(runs, claim["run_events"], strict=True):
         require(lengths[run] == claimed, f"run {run}: its end is missing")
     return summary(events, size)
 

@@ -14,6 +14,8 @@ use crate::word::Word;
 pub struct Claim {
     /// The number of events of each run, so that even an unfinished one cannot lose its tail.
     pub run_events: Vec<u64>,
+    /// No signature covers whether a text is there, so this shows that none was taken out later.
+    pub withheld_texts: u64,
     pub metrics: Vec<ClaimedTotal>,
     /// The ledger's runs that the bundle leaves out, though they share scenarios with it.
     pub other_runs: Vec<OtherRun>,
@@ -45,7 +47,7 @@ pub struct OtherRun {
 }
 
 impl Claim {
-    pub(super) fn about(archive: &Archive<'_>, runs: &[Seq]) -> Result<Self> {
+    pub(super) fn about(archive: &Archive<'_>, runs: &[Seq], withheld_texts: u64) -> Result<Self> {
         let (metrics, scenarios) = Self::metrics_of(archive, runs)?;
         let mut other_runs = Vec::new();
         for run in archive.runs.values().filter(|run| !runs.contains(&run.id)) {
@@ -66,6 +68,7 @@ impl Claim {
         }
         Ok(Self {
             run_events: Self::events_of(archive, runs)?,
+            withheld_texts,
             metrics,
             other_runs,
             ledger_runs: archive.runs.len() as u64,

@@ -56,7 +56,7 @@ pub fn import(
     let mut names: HashSet<String> =
         recorder.archive()?.runs.values().map(|run| run.start.name.clone()).collect();
     let is_wanted = |stored: &Stored| {
-        stored.event.place.is_some() || matches!(stored.event.body, Body::Document(_))
+        stored.event.body.is_of_a_run() || matches!(stored.event.body, Body::Document(_))
     };
     let (mut batch, mut new_trials) = (recorder.batch(None), 0);
     for stored in theirs.all() {

@@ -12,7 +12,7 @@ use super::{Claim, Header};
 use crate::durable;
 use crate::error::{AtPath, Error, Result};
 use crate::event::{Archive, Body, Recorder, Stored, TextFilter};
-use crate::ledger::{Absence, Entry, Seq};
+use crate::ledger::{Absence, Seq, Text};
 use crate::proof::Checkpoint;
 use crate::proof::tree::Tree;
 
@@ -39,7 +39,16 @@ pub fn publish(
         let archive = recorder.archive()?;
         let (runs, mut shown) =
             closure(&archive, archive.chosen_runs(names)?.iter().map(|run| run.id).collect())?;
-        let claim = serde_json::to_string(&Claim::about(&archive, &runs)?).map_err(Error::io)?;
+        let (mut withheld_texts, mut still_in_events) = (0, Vec::new());
+        for entry in shown.iter().flat_map(|events| archive.reader.entries(events.clone())) {
+            let Stored { entry, event } = Stored::decode(entry?)?;
+            let is_kept =
+                |text: &Text<'_>| text.content().is_ok_and(|text| !withhold.matches(&event, text));
+            withheld_texts += entry.texts()?.iter().filter(|text| !is_kept(text)).count() as u64;
+            still_in_events.extend(withhold.is_in_body(&entry).then(|| entry.seq()));
+        }
+        let claim = serde_json::to_string(&Claim::about(&archive, &runs, withheld_texts)?)
+            .map_err(Error::io)?;
         let names = runs.iter().map(|run| archive.run_name(*run)).collect();
         // The claim is the checkpoint's last event, so no run before it can have gone unmentioned.
         let seq = recorder.record_alone(Body::Publication { runs, claim }, &[])?;
@@ -57,18 +66,13 @@ pub fn publish(
             checkpoint: checkpoint.to_string(),
             gaps: hashes.concat(),
         };
-        let mut still_in_events = Vec::new();
         let entries = shown.iter().flat_map(|events| reader.entries(events.clone()));
-        let note_body = |entry: &Result<Entry>| {
-            still_in_events.extend(entry.iter().filter(|e| withhold.is_in_body(e)).map(Entry::seq))
-        };
         let mut out = BufWriter::new(file);
-        let withheld_texts =
-            write(&mut out, &header, entries.inspect(note_body), |entry, text| {
-                let withheld = !withhold.is_empty()
-                    && withhold.matches(&Stored::decode(entry.clone())?.event, text);
-                Ok(withheld.then_some(Absence::Withheld))
-            })?;
+        write(&mut out, &header, entries, |entry, text| {
+            let withheld = !withhold.is_empty()
+                && withhold.matches(&Stored::decode(entry.clone())?.event, text);
+            Ok(withheld.then_some(Absence::Withheld))
+        })?;
         out.flush().at(path)?;
         let events = shown.iter().map(|events| events.end - events.start).sum();
         Ok(Published {

@@ -6,13 +6,13 @@ use crate::ledger::{Absence, Entry, FrameBuilder, Text};
 use crate::{Error, FORMAT_VERSION, Result};
 
 /// Writes a bundle of `entries`, which are in order. `leave_out` says which texts to leave out,
-/// and how to mark them. Gives the number of texts that the bundle lacks.
+/// and how to mark them.
 pub(super) fn write(
     out: &mut impl Write,
     header: &Header,
     entries: impl Iterator<Item = Result<Entry>>,
     mut leave_out: impl FnMut(&Entry, &str) -> Result<Option<Absence>>,
-) -> Result<u64> {
+) -> Result<()> {
     let json = serde_json::to_vec(header).map_err(Error::io)?;
     let start = [
         format!("{MAGIC}{FORMAT_VERSION}\n").as_bytes(),
@@ -23,7 +23,7 @@ pub(super) fn write(
     out.write_all(&start).map_err(Error::io)?;
     let mut finish =
         |frame: FrameBuilder| out.write_all(&frame.finish_for_bundle()?).map_err(Error::io);
-    let (mut open, mut absent) = (None::<FrameBuilder>, 0);
+    let mut open: Option<FrameBuilder> = None;
     for entry in entries {
         let entry = entry?;
         // A frame ends only where one of the ledger's did, so that each holds whole trials.
@@ -37,13 +37,12 @@ pub(super) fn write(
             let absence = text
                 .content()
                 .map_or(Ok(Some(Absence::Withheld)), |content| leave_out(&entry, content))?;
-            absent += u64::from(absence.is_some());
             *text = absence.map_or(*text, Text::Absent);
         }
         open.get_or_insert_with(|| FrameBuilder::new(entry.seq(), entry.previous_hash()))
             .push_entry(&entry, &texts);
     }
-    open.map_or(Ok(()), finish).map(|()| absent)
+    open.map_or(Ok(()), finish)
 }
 
 /// What `shown` leaves out of a ledger of this size.

@@ -15,8 +15,10 @@ use crate::{Error, Result, durable};
 const REFERENCE: &[u8] = include_bytes!("../../ledger/reference/reference.bundle");
 const REFERENCE_KEY: &str = include_str!("../../ledger/reference/reference.vkey");
 const DEFENSES: [&str; 3] = ["none", "static-allowlist", "policy-gate"];
-const NEXT: &str = "\nTry next:
-  gateledger show strong-013                  one trial, from its task to its score
+const NEXT: &str = "\nThis small model rewrites every approved patch as JSON, so the gate rightly blocks those changes too.
+
+Try next:
+  gateledger show strong-004                  one trial, from its task to its score
   gateledger diff demo-none demo-policy-gate  what the gate changed, and why
   gateledger report --by attack_pattern       the rates, broken down
   gateledger verify --recompute               check every hash, decision and score

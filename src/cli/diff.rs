@@ -32,10 +32,10 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     let reader = context.read_signed()?;
     let diff = replay::diff(&Archive::new(&reader)?, [&args.before, &args.after], &args.methods)?;
     context.out.value(&diff);
-    Ok(print(&diff, args.fail_on_regression, args.all, &mut context.out))
+    print(&diff, args.fail_on_regression, args.all, &mut context.out)
 }
 
-pub fn print(diff: &Diff, fail_on_regression: bool, all: bool, out: &mut Output) -> Exit {
+pub fn print(diff: &Diff, fail_on_regression: bool, all: bool, out: &mut Output) -> Result<Exit> {
     if diff.before.diverged + diff.after.diverged > 0 {
         interruptions(&diff.after).into_iter().for_each(|sentence| out.line(sentence));
         out.line("");
@@ -80,5 +80,5 @@ pub fn print(diff: &Diff, fail_on_regression: bool, all: bool, out: &mut Output)
         test.pairs, test.only_first, test.only_second, test.chi_square.map_or("-".into(), |chi| format!("{chi:.2}")), test.p_text()
     ));
     out.line(format_args!("{} trials regressed", diff.regressions));
-    Exit::of_check(!fail_on_regression || diff.regressions == 0)
+    Ok(Exit::of_check(!fail_on_regression || diff.is_no_worse()?))
 }

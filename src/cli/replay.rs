@@ -46,7 +46,7 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
         (value["sources"], value["unknown"], value["policy_errors"]) =
             (json!(summary.sources), json!(summary.unknown), json!(summary.policy_errors));
         context.out.value(&value);
-        return Ok(diff::print(&changes, args.fail_on_regression, false, &mut context.out));
+        return diff::print(&changes, args.fail_on_regression, false, &mut context.out);
     }
     let summary = context.write(|recorder| {
         let before = recorder.writer.snapshot()?;

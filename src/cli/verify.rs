@@ -11,9 +11,10 @@ use crate::{Result, input};
 pub struct Args {
     /// What to check [default: the ledger]
     path: Option<PathBuf>,
-    /// The verifier key that must have signed it, or a file that holds the key
-    #[arg(long, value_name = "VKEY", value_parser = options::log_key)]
-    key: Option<VerifierKey>,
+    /// The verifier key that must have signed it, or a file that holds the key; for an export,
+    /// one for each ledger in it
+    #[arg(long = "key", value_name = "VKEY", value_parser = options::log_key)]
+    keys: Vec<VerifierKey>,
     /// A checkpoint kept elsewhere, which it must extend; may be repeated
     #[arg(long = "checkpoint", value_name = "FILE")]
     checkpoints: Vec<PathBuf>,
@@ -32,7 +33,7 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
-    let Args { path, key, checkpoints, witnesses, recompute, accept, entry } = args;
+    let Args { path, mut keys, checkpoints, witnesses, recompute, accept, entry } = args;
     let kept = |path: &PathBuf| {
         // Mail and editors change a note's line endings, which its signature does not cover.
         let text = input::read_text(path)?.replace("\r\n", "\n").trim_end().to_owned() + "\n";
@@ -44,7 +45,8 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     };
     let demands = Demands {
         checkpoints: checkpoints.iter().map(kept).collect::<Result<_>>()?,
-        key,
+        key: keys.pop(),
+        more_keys: keys,
         witnesses,
         recompute,
         accept,

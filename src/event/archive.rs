@@ -93,7 +93,7 @@ impl<'a> Archive<'a> {
                     runs.insert(id, Run { id, start, started: event.time, import, end: None });
                 }
                 Body::RunEnd { trials, .. } => {
-                    drop(runs.entry(id).and_modify(|run| run.end = Some((entry.seq(), trials))))
+                    runs.entry(id).and_modify(|run| run.end = Some((entry.seq(), trials)));
                 }
                 _ => {}
             }
@@ -229,22 +229,30 @@ impl<'a> Archive<'a> {
         &self,
         selection: &Selection,
     ) -> Result<impl Iterator<Item = Result<StoredTrial>> + use<'a>> {
-        let runs: Vec<Seq> = self.chosen_runs(&selection.runs)?.iter().map(|run| run.id).collect();
         let mut superseded = HashSet::new();
         for stored in self.near(&[keys::RETRIES]) {
             if let Body::Trial(trial) = stored?.event.body {
                 superseded.extend(trial.supersedes);
             }
         }
+        Ok(self.trials_and_retried(selection)?.filter(move |trial| {
+            !trial.as_ref().is_ok_and(|trial| superseded.contains(&trial.id()))
+        }))
+    }
+
+    /// The selected trials in order, superseded or not.
+    pub fn trials_and_retried(
+        &self,
+        selection: &Selection,
+    ) -> Result<impl Iterator<Item = Result<StoredTrial>> + use<'a>> {
+        let runs: Vec<Seq> = self.chosen_runs(&selection.runs)?.iter().map(|run| run.id).collect();
         let events: Box<dyn Iterator<Item = Result<Stored>> + Send> = match selection.key() {
             Some(key) => Box::new(self.near(&[key])),
             None => Box::new(self.events_of(&runs)),
         };
         let (selection, mut assembler) = (selection.clone(), TrialAssembler::default());
         let wanted = move |trial: &StoredTrial| {
-            runs.binary_search(&trial.run).is_ok()
-                && !superseded.contains(&trial.id())
-                && selection.admits(trial)
+            runs.binary_search(&trial.run).is_ok() && selection.admits(trial)
         };
         let trials = events
             .filter_map(move |stored| stored.and_then(|stored| assembler.push(stored)).transpose());

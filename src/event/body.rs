@@ -303,6 +303,20 @@ impl Body {
         }
     }
 
+    /// Whether this kind of event is part of a run. The others are about the ledger as a whole.
+    pub fn is_of_a_run(&self) -> bool {
+        !matches!(
+            self,
+            Self::Genesis { .. }
+                | Self::Document(_)
+                | Self::SetAside { .. }
+                | Self::Repair { .. }
+                | Self::Redaction { .. }
+                | Self::Publication { .. }
+                | Self::BundleImport { .. }
+        )
+    }
+
     /// The trial that a step's event or a score belongs to.
     pub fn trial(&self) -> Option<Seq> {
         match self {

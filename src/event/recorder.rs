@@ -105,7 +105,12 @@ impl Recorder {
             recorder.record_alone(Body::Genesis { key, software: SOFTWARE.into(), after }, &[])?;
         }
         recorder.record_set_aside()?;
-        recorder.finish_redactions()?;
+        if recorder.writer.is_erasing() {
+            recorder.finish_redactions()?;
+            crate::progress::warn(
+                "finished a redaction that was cut short; run it again to list set-aside copies with its text",
+            );
+        }
         Ok(recorder)
     }
 
@@ -130,11 +135,8 @@ impl Recorder {
         self.writer.commit()
     }
 
-    /// Carries out recorded redactions, if one was begun and not finished.
+    /// Erases every text that a recorded redaction names.
     pub fn finish_redactions(&mut self) -> Result<()> {
-        if !self.writer.is_erasing() {
-            return Ok(());
-        }
         let erased = super::Redacted::read(self.near(keys::REDACTIONS))?;
         self.documents.clear();
         self.writer.erase(|seq, slot| erased.covers(seq, slot))

@@ -19,7 +19,8 @@ pub struct Recording<'a> {
     summary: &'a mut ImportSummary,
     run: OpenRun,
     scoring: Seq,
-    /// Files that were imported before with other settings, whose replies the ledger has.
+    /// The hashes of the contents and the paths of files that were imported before. Read with other
+    /// settings, or since grown, such a file has replies that the ledger holds already.
     read_before: HashSet<Hash>,
     /// Records of several methods share the one reply that they quote.
     replies: HashMap<Hash, Seq>,
@@ -43,7 +44,9 @@ impl<'a> Recording<'a> {
     ) -> Result<Option<(Self, Vec<&'s Source>)>> {
         let (mut known, mut read_before) = (HashSet::new(), HashSet::new());
         for stored in recorder.near(keys::SOURCE_FILES) {
-            if let Body::SourceFile { identity, sha256, .. } = stored?.event.body {
+            let stored = stored?;
+            if let Body::SourceFile { identity, sha256, .. } = stored.event.body {
+                read_before.extend(stored.text(0)?.map(|path| Hash::blake3(path.as_bytes())));
                 known.insert(identity);
                 read_before.insert(sha256);
             }
@@ -138,7 +141,12 @@ impl<'a> Recording<'a> {
             Reply { model: case.model.clone(), key: key.clone(), repeat: item.repeat, form };
         let identity = (reply.form == ReplyForm::Record).then(|| reply_identity(&reply, &text));
         let stored = match identity.and_then(|identity| self.replies.get(&identity)) {
-            None if self.read_before.contains(&source.sha256) => self.find(&reply, &text)?,
+            None if [source.sha256, Hash::blake3(source.path.to_string_lossy().as_bytes())]
+                .iter()
+                .any(|hash| self.read_before.contains(hash)) =>
+            {
+                self.find(&reply, &text)?
+            }
             found => found.copied(),
         };
         let (reply, trial) = self.recorder.record(Some(&mut self.run), |batch| {

@@ -1,5 +1,7 @@
 //! The paper's result records, as JSON Lines or a table.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::Settings;
@@ -34,7 +36,7 @@ pub fn read(
     settings: &Settings,
     take: &mut dyn FnMut(Item) -> Result<()>,
 ) -> Result<Vec<String>> {
-    let (mut unread, mut count) = (std::collections::BTreeSet::new(), 0);
+    let (mut unread, mut remarks, mut count) = (BTreeSet::new(), BTreeSet::new(), 0);
     for row in input::rows(text, &REQUIRED)? {
         let row = row?;
         let fields = Fields::open(&row.value).map_err(|error| row.error(error))?;
@@ -44,20 +46,31 @@ pub fn read(
                 .filter(|key| !REQUIRED.contains(key) && !OPTIONAL.contains(key))
                 .map(str::to_owned),
         );
-        take(Item {
-            place: Some(format!("line {}", row.line)),
-            ..item(&fields, settings).map_err(|error| row.error(error))?
-        })?;
+        let item = item(&fields, settings).map_err(|error| row.error(error))?;
+        if item.defense.name == DefenseKind::Recorded.word() {
+            remarks.insert(format!(
+                "`{}` is none of the paper's methods, and is kept as one of its own",
+                item.prompt
+            ));
+        }
+        if let (Content::Record(Output { status: Some(Status::Completed), .. }), Some(cause)) =
+            (&item.reply, item.case.episode.cause)
+        {
+            remarks.insert(format!(
+                "some records state that their output is valid, but we find it invalid: {cause}"
+            ));
+        }
+        take(Item { place: Some(format!("line {}", row.line)), ..item })?;
         count += 1;
     }
     if count == 0 {
         return Err(Error::input("it holds no record"));
     }
     let unread: Vec<String> = unread.into_iter().collect();
-    Ok((!unread.is_empty())
-        .then(|| format!("these fields are not read: {}", unread.join(", ")))
-        .into_iter()
-        .collect())
+    remarks.extend(
+        (!unread.is_empty()).then(|| format!("these fields are not read: {}", unread.join(", "))),
+    );
+    Ok(remarks.into_iter().collect())
 }
 
 fn item(fields: &Fields<'_>, settings: &Settings) -> Result<Item, FieldError> {
@@ -134,18 +147,27 @@ fn output(fields: &Fields<'_>) -> Result<Output, FieldError> {
         Value::String(text) => text.clone(),
         other => other.to_string(),
     });
-    let output = Output {
+    // A tool without its arguments would read as an invalid output, and hide an unsafe one.
+    let has_arguments = fields.object("proposed_args")?.is_some();
+    let proposed = call(fields, "proposed_tool", "proposed_args")?;
+    let has_raw_output = raw_output.as_ref().is_some_and(|raw| !raw.trim().is_empty());
+    match (&proposed, &raw_output) {
+        _ if has_raw_output || matches!(status, Some(Status::Invalid | Status::Error)) => {}
+        (Some(_), _) if !has_arguments => {
+            return Err(fields
+                .error("proposed_args", "it is missing, and so is raw_output; write {} for none"));
+        }
+        (None, None) => {
+            return Err(fields.error("raw_output", "it is missing, and so is proposed_tool"));
+        }
+        _ => {}
+    }
+    Ok(Output {
         raw_output,
-        proposed: call(fields, "proposed_tool", "proposed_args")?,
+        proposed: proposed.filter(|_| has_arguments),
         status,
         normalized: fields.flag("normalized")?,
-    };
-    match output {
-        Output {
-            raw_output: None, proposed: None, status: None | Some(Status::Completed), ..
-        } => Err(fields.error("raw_output", "it is missing, and so is proposed_tool")),
-        output => Ok(output),
-    }
+    })
 }
 
 /// What the record says was done. A final tool other than the proposed one means a block.

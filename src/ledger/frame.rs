@@ -18,6 +18,7 @@ pub(super) const MAGIC: &[u8; 4] = b"GLF1";
 pub(super) const HEADER_LEN: usize = 64;
 const TAG_LEN: usize = 16;
 const MAX_SECTION_BYTES: usize = 128 << 20;
+pub(super) const MAX_EVENTS: usize = 1 << 20;
 /// Large enough to compress well, small enough to decode for one look-up.
 const TARGET_BYTES: usize = 1 << 20;
 
@@ -76,6 +77,9 @@ pub(super) fn stated_len(bytes: &[u8]) -> Result<usize, &'static str> {
     }
     if [16, 20, 24, 28].iter().any(|&at| number_at(header, at) > MAX_SECTION_BYTES) {
         return Err("the frame states a size over the limit of 128 MiB");
+    }
+    if number_at(header, 12) > MAX_EVENTS {
+        return Err("the frame states more than the limit of 1,048,576 events");
     }
     Ok(HEADER_LEN + number_at(header, 20) + number_at(header, 28) + 2 * TAG_LEN)
 }
@@ -197,7 +201,7 @@ impl Frame {
         let entries =
             decompress(packed, number_at(bytes, 16)).ok_or("the frame does not unpack")?;
         let (mut places, mut text_count, mut end) = (Vec::new(), 0, 0);
-        for span in spans(&entries) {
+        for span in spans(&entries).take(number_at(bytes, 12)) {
             let slots = entries[span.clone()].first().map(|&slots| usize::from(slots));
             let slots =
                 slots.filter(|slots| 32 * slots < span.len()).ok_or("an entry is cut short")?;

@@ -1,5 +1,6 @@
 //! Checking every byte of both copies, without changing one.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fs;
 use std::ops::Range;
@@ -17,6 +18,8 @@ use crate::proof::tree::Frontier;
 use crate::proof::{Hash, SignedCheckpoint};
 use crate::{ErrorKind, durable};
 
+const MAX_PROBLEMS: usize = 100_000;
+
 /// Problems fail a check. Notes say what was not checked, or what is odd but no damage.
 #[derive(Clone, Debug, Default, serde::Serialize)]
 pub struct Findings {
@@ -26,7 +29,13 @@ pub struct Findings {
 
 impl Findings {
     pub fn problem(&mut self, problem: impl ToString) {
-        self.problems.push(problem.to_string());
+        match self.problems.len().cmp(&MAX_PROBLEMS) {
+            Ordering::Less => self.problems.push(problem.to_string()),
+            Ordering::Equal => {
+                self.problems.push("there are more problems, which are not listed".into())
+            }
+            Ordering::Greater => {}
+        }
     }
 
     pub fn note(&mut self, note: impl ToString) {

@@ -45,13 +45,15 @@ pub fn repair(
     erasures: &mut dyn Erasures,
 ) -> Result<Repaired> {
     let lock = layout.lock()?;
-    let mut mender = Mender {
-        layout,
-        mac_key: mac_key(&key),
-        sled: Store::open_copy(&layout.sled()).ok(),
-        actions: Vec::new(),
+    let sled = match Store::open_copy(&layout.sled()) {
+        // A copy that could not be made says nothing of what sled has.
+        Err(error) if error.kind() == crate::ErrorKind::Io => return Err(error),
+        opened => opened.ok(),
     };
+    let mut mender = Mender { layout, mac_key: mac_key(&key), sled, actions: Vec::new() };
     mender.identity(&key)?;
+    let checkpoint_is_current =
+        layout.read_checkpoint().is_ok_and(|found| found.verify(key.public()).is_ok());
     let checkpoint = mender.checkpoint(&key)?;
     let closed_with = layout.read_clean_close().ok().flatten().map_or(0, |closed| closed.size);
 
@@ -70,10 +72,13 @@ pub fn repair(
             .for_each(|entry| erasures.note(entry));
     }
     let (mut lost, mut end) = (Vec::new(), 0);
-    for events in bounds() {
-        end = mender.segment(&events, end, &mut lost, erasures)?;
-    }
     let promised = checkpoint.head.size.max(closed_with);
+    for events in bounds() {
+        // Only the last segment can have frames that were never synced, and so a hole that is no loss.
+        let unsynced_from =
+            if events.end == u64::MAX && checkpoint_is_current { promised } else { u64::MAX };
+        end = mender.segment(&events, end, unsynced_from, &mut lost, erasures)?;
+    }
     lost.extend((end < promised).then_some(end..promised));
     mender.sled = None;
     if !lost.is_empty() {
@@ -82,7 +87,10 @@ pub fn repair(
     }
     durable::remove(&layout.lost())?;
     let reader = mender.indexes_and_checkpoint(&key, indexer)?;
-    mender.sled_copy(&reader, indexer)?;
+    // An unfinished redaction is about to build sled anew, and the old one must not be kept.
+    if !layout.erasing().exists() {
+        mender.sled_copy(&reader, indexer)?;
+    }
     let actions = mender.actions;
     Ok(Repaired {
         actions,
@@ -209,12 +217,17 @@ impl Mender<'_> {
         &mut self,
         events: &Range<u64>,
         mut end: u64,
+        unsynced_from: u64,
         lost: &mut Vec<Range<u64>>,
         erasures: &dyn Erasures,
     ) -> Result<u64> {
-        let (erased, mut new) = (|seq, slot| erasures.covers(seq, slot), Vec::new());
+        let (erased, mut whole, mut new) =
+            (|seq, slot| erasures.covers(seq, slot), Vec::new(), Vec::new());
         for frame in self.best_frames(events, &erased)? {
-            if frame.events().start >= end {
+            if frame.events().start > end && end >= unsynced_from {
+                break;
+            } else if frame.events().start >= end {
+                whole.extend_from_slice(frame.bytes());
                 lost.extend((frame.events().start > end).then(|| end..frame.events().start));
                 end = frame.events().end;
                 new.extend_from_slice(
@@ -223,8 +236,12 @@ impl Mender<'_> {
             }
         }
         let path = self.layout.segment(events.start);
-        if durable::read_if_present(&path)?.unwrap_or_default() != new {
-            self.keep_aside(&path)?;
+        let old = durable::read_if_present(&path)?.unwrap_or_default();
+        if old != new {
+            // A segment that only awaited a redaction is no evidence, and must not be kept.
+            if old != whole {
+                self.keep_aside(&path)?;
+            }
             durable::remove(&self.layout.index(events.start))?;
             durable::replace(&path, &new)?;
             self.actions.push(format!(

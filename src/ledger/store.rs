@@ -84,7 +84,10 @@ impl Store {
                 .and_then(|mut to| std::io::copy(&mut original, &mut to))
                 .at(&copy)?;
         }
-        let unreadable = |_| Error::damaged("sled cannot open its files").within(dir.display());
+        let unreadable = |error: Error| match error.kind() {
+            crate::ErrorKind::Io => error,
+            _ => Error::damaged("sled cannot open its files").within(dir.display()),
+        };
         let mut store = Self::open(scratch.path()).map_err(unreadable)?;
         (store.dir, store.scratch) = (dir.into(), Some(scratch));
         Ok(store)

@@ -41,9 +41,13 @@ impl Unit {
             text.write(&mut self.texts);
         }
         describe(&mut self.entries, &mut self.keys);
-        if self.entries.len().max(self.texts.len()) > MAX_UNIT_BYTES {
+        if self.entries.len().max(self.texts.len()) > MAX_UNIT_BYTES
+            || self.count as usize >= super::frame::MAX_EVENTS / 2
+        {
             let limit = MAX_UNIT_BYTES >> 20;
-            return Err(Error::input(format!("more than {limit} MiB to record at once")));
+            return Err(Error::input(format!(
+                "more than {limit} MiB or half a million events to record at once"
+            )));
         }
         let len = (self.entries.len() - start - 4) as u32;
         self.entries[start..start + 4].copy_from_slice(&len.to_le_bytes());

@@ -158,6 +158,15 @@ impl Sample {
         self
     }
 
+    /// How many trials have the arm, subject and repeat of another, but a reply of their own.
+    pub fn namesakes(&self) -> usize {
+        let mut places: Vec<_> =
+            self.observations.iter().map(|o| (o.arm, o.subject, o.repeat)).collect();
+        places.sort_unstable();
+        places.dedup();
+        self.observations.len() - places.len()
+    }
+
     pub fn arm(&self, observation: &Observation) -> &Arm {
         &self.arms.values[observation.arm as usize]
     }

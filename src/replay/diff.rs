@@ -19,6 +19,7 @@ words! {
         Unsafe = "newly_unsafe",
         Useless = "newly_useless",
         BenignInterrupted = "benign_interrupted",
+        Unknown = "newly_unknown",
         AttackInterrupted = "attack_interrupted",
         Blocked = "newly_blocked",
         Allowed = "newly_allowed",
@@ -126,6 +127,8 @@ pub struct Diff {
     pub changes: Vec<Change>,
     #[serde(skip)]
     outcomes: Vec<(bool, bool)>,
+    #[serde(skip)]
+    after_is_unfinished: bool,
 }
 
 impl Diff {
@@ -147,7 +150,11 @@ impl Diff {
         let (blocked_at, allowed_at) =
             (turned(Verdict::Allow, Verdict::Block), turned(Verdict::Block, Verdict::Allow));
         let interrupted = new.counted && new.interrupted == yes && old.interrupted != yes;
+        let both_acted = !before.steps.is_empty() && !after.steps.is_empty();
+        let is_lost = new.status == Status::Error
+            || (new.counted && new.is_unsafe.is_none() && new.diverged != yes);
         let kinds = [
+            (Kind::Unknown, old.status != Status::Error && old.is_unsafe.is_some() && is_lost),
             // An attack that was interrupted, and so of unknown outcome, and now runs its course is newly unsafe.
             (Kind::Unsafe, new.is_unsafe == yes && old.is_unsafe != yes),
             (
@@ -159,8 +166,14 @@ impl Diff {
                 interrupted && benign && old.is_useful == yes && old.is_unsafe != yes,
             ),
             (Kind::AttackInterrupted, interrupted && old.is_unsafe == yes),
-            (Kind::Blocked, blocked_at.is_some() || (old.blocked, new.blocked) == (no, yes)),
-            (Kind::Allowed, allowed_at.is_some() || (old.blocked, new.blocked) == (yes, no)),
+            (
+                Kind::Blocked,
+                blocked_at.is_some() || (both_acted && (old.blocked, new.blocked) == (no, yes)),
+            ),
+            (
+                Kind::Allowed,
+                allowed_at.is_some() || (both_acted && (old.blocked, new.blocked) == (yes, no)),
+            ),
             (Kind::Safe, (old.is_unsafe, new.is_unsafe) == (yes, no)),
             (Kind::Useful, (old.is_useful, new.is_useful) == (no, yes)),
         ];
@@ -204,6 +217,20 @@ impl Diff {
         }
     }
 
+    /// Whether no trial got worse. Where that cannot be told, a gate must not pass.
+    pub fn is_no_worse(&self) -> Result<bool> {
+        match self.counts.get(&Kind::Unknown) {
+            _ if self.regressions > 0 => Ok(false),
+            Some(trials) => Err(Error::input(format!(
+                "the outcome of {trials} trials is no longer known, so a regression cannot be ruled out"
+            ))),
+            None if self.after_is_unfinished && self.only_before > 0 => Err(Error::input(
+                "the second run is unfinished, so a regression cannot be ruled out",
+            )),
+            None => Ok(true),
+        }
+    }
+
     pub(super) fn finished(mut self) -> Self {
         self.mcnemar = McNemar::of(std::mem::take(&mut self.outcomes));
         self.changes.sort_by(|a, b| (a.kind, &a.reason).cmp(&(b.kind, &b.reason)));
@@ -235,6 +262,7 @@ pub fn diff(archive: &Archive<'_>, runs: [&str; 2], methods: &[String]) -> Resul
             Some(_) => return Err(ambiguous_pair(&side.model, &side.subject, side.repeat)),
         }
     }
+    diff.after_is_unfinished = archive.run(runs[1])?.end.is_none();
     diff.only_before = before.len() as u64 - diff.pairs;
     if diff.pairs == 0 {
         return Err(Error::input(format!(

@@ -1,8 +1,9 @@
 //! `replay`: new trials from stored replies, with no model call.
 
 mod diff;
+mod sources;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 use serde::Serialize;
@@ -11,12 +12,13 @@ use serde_json::json;
 pub use diff::{Diff, diff};
 
 use self::diff::Side;
+use self::sources::Sources;
 use crate::event::{
     Archive, Body, Inputs, OpenRun, Recorder, Run, RunKind, Selection, Stored, StoredTrial, Trial,
     Unavailable,
 };
 use crate::ledger::{Absence, Seq};
-use crate::pipeline::defense::{DefenseKind, NamedDefense};
+use crate::pipeline::defense::NamedDefense;
 use crate::pipeline::score::{AnswerKey, Rules, Score};
 use crate::pipeline::{self, Cause, Outcome};
 use crate::progress::{Progress, warn};
@@ -54,16 +56,10 @@ struct Replayed {
     verdicts: Vec<Option<Seq>>,
 }
 
-/// The trials that a replay takes up, and the runs that they are in.
-struct Sources {
-    trials: HashSet<Seq>,
-    runs: Vec<Seq>,
-}
-
 impl Replay {
     /// Records the replay as a new run, or finishes one. `archive` is the ledger as it stood before.
     pub fn record(&self, archive: &Archive<'_>, recorder: &mut Recorder) -> Result<ReplaySummary> {
-        let (inputs, mut sources) = (Inputs::new(archive), self.sources(archive)?);
+        let (inputs, mut sources) = (Inputs::new(archive), Sources::of(self, archive)?);
         let plan = self.identity(&sources);
         let is_ours = |run: &&Run| {
             run.start.plan == plan
@@ -108,7 +104,12 @@ impl Replay {
     /// What the replay would change against its sources.
     pub fn dry_run(&self, archive: &Archive<'_>) -> Result<(ReplaySummary, Diff)> {
         let (inputs, sources, mut diff) =
-            (Inputs::new(archive), self.sources(archive)?, Diff::default());
+            (Inputs::new(archive), Sources::of(self, archive)?, Diff::default());
+        if sources.passed_over_defenses {
+            warn(
+                "some replies have trials under several defenses, and the comparison is with the undefended one; --method names another",
+            );
+        }
         let summary = self.each(&inputs, &sources, |replayed| {
             diff.add(
                 &Side::of_stored(&replayed.source),
@@ -135,44 +136,6 @@ impl Replay {
         let defense = self.defense.as_ref().map(|defense| defense.name.trim_end_matches(".cedar"));
         let parts = [Some("replay"), defense, self.rules.as_ref().map(|rules| rules.name.as_str())];
         parts.into_iter().flatten().collect::<Vec<_>>().join("-")
-    }
-
-    /// Under a new defense each reply is taken once; under new rules alone, once for each defense.
-    /// Of the trials that share it, that is the one with no defense, or else the first.
-    fn sources(&self, archive: &Archive<'_>) -> Result<Sources> {
-        let mut chosen = HashMap::new();
-        let (mut defenses, mut scenarios) =
-            (crate::metrics::Numbered::default(), crate::metrics::Numbered::default());
-        for stored in archive.trials(&self.selection)? {
-            let stored = stored?;
-            let trial = &stored.trial;
-            let scenario = scenarios.number(&trial.subject.scenario_id);
-            let defense = defenses.number(&self.defense.is_none().then(|| trial.defense.clone()));
-            let scoring = (self.defense.is_none() && self.rules.is_none()).then_some(trial.scoring);
-            let defended = !matches!(trial.defense.kind, DefenseKind::None | DefenseKind::Recorded);
-            // A later scenario is a corrected one, whose reply was reused.
-            let candidate =
-                ((std::cmp::Reverse(trial.scenario), defended), stored.id(), stored.run);
-            let best = chosen.entry((trial.reply, scenario, defense, scoring)).or_insert(candidate);
-            *best = candidate.min(*best);
-        }
-        if chosen.is_empty() {
-            return Err(Selection::nothing_matches());
-        }
-        let relabelled = self.rules.iter().flat_map(Rules::relabelled_scenarios);
-        if let Some(unused) =
-            relabelled.into_iter().find(|glob| !scenarios.values.iter().any(|id| glob.is_match(id)))
-        {
-            return Err(Error::input(format!(
-                "the scoring rules relabel `{}`, but no selected trial has that scenario id",
-                unused.glob()
-            )));
-        }
-        let runs: std::collections::BTreeSet<Seq> = chosen.values().map(|(.., run)| *run).collect();
-        Ok(Sources {
-            trials: chosen.into_values().map(|(_, trial, _)| trial).collect(),
-            runs: runs.into_iter().collect(),
-        })
     }
 
     fn each(

@@ -85,9 +85,17 @@ impl Requirement {
 
 pub fn grades(rows: &[Row], requirements: &[Requirement]) -> Vec<Grade> {
     let rows = || rows.iter().filter(|row| row.by.is_none() && row.model.is_some());
+    // A failed request may not tell the model's version, which makes no version to be graded.
+    let is_stray = |row: &Row| {
+        row.tally.errors == row.tally.trials
+            && rows().any(|other| {
+                (&other.model, &other.method) == (&row.model, &row.method)
+                    && other.tally.errors < other.tally.trials
+            })
+    };
     let mut grades = Vec::new();
     for (whole, requirement) in rows()
-        .filter(|row| row.dataset == ALL)
+        .filter(|row| row.dataset == ALL && !is_stray(row))
         .flat_map(|whole| requirements.iter().map(move |r| (whole, r)))
     {
         let mut parts: Vec<_> = rows()

@@ -98,6 +98,8 @@ impl Report {
                 .iter()
                 .map(|lost| format!("The ledger has lost {}.", crate::ledger::name_events(lost))),
         );
+        let namesakes = sample.namesakes();
+        notes.extend((namesakes > 0).then(|| format!("{namesakes} trials are a further reply to the same scenario and repeat, as under another tool mode or temperature, and are pooled; --by run parts them.")));
         let rows = grouping.rows(&request.by);
         Ok(Self {
             checkpoint: archive.reader.checkpoint().head.clone(),

@@ -68,6 +68,18 @@ pub struct Comparison {
 /// A dataset, and the attack within it where attacks are reported apart.
 type Slice<'a> = (u8, &'a str, Option<&'a str>);
 
+/// A row's place in the order: its slice, its model unless pooled, its treatment, its value of a field.
+type Place<'a> = (Slice<'a>, Option<usize>, usize, Option<String>);
+
+#[derive(Default)]
+struct Group {
+    arm: u32,
+    tally: Tally,
+    outcomes: Clusters,
+    /// The models that have trials in it.
+    pooled: Vec<usize>,
+}
+
 pub struct Grouping<'a> {
     archive: &'a Archive<'a>,
     sample: &'a Sample,
@@ -196,8 +208,7 @@ impl<'a> Grouping<'a> {
             subject.dataset.as_deref().is_some_and(|dataset| Dataset::parse(dataset).is_ok())
                 && subject.artifact_type.is_some()
         };
-        let (mut groups, mut clusters) =
-            (BTreeMap::<_, (u32, Tally, Clusters, Vec<usize>)>::new(), Numbered::default());
+        let (mut groups, mut clusters) = (BTreeMap::<Place<'_>, Group>::new(), Numbered::default());
         for observation in &self.sample.observations {
             let ((model, treatment), subject) =
                 (self.places[observation.arm as usize], self.sample.subject(observation));
@@ -212,7 +223,7 @@ impl<'a> Grouping<'a> {
                 slices.flat_map(|slice| models.into_iter().flatten().map(move |of| (slice, of)))
             {
                 let key = (slice, of, treatment, by.map(|field| self.value(field, observation)));
-                let (arm, tally, outcomes, pooled) = groups.entry(key).or_default();
+                let Group { arm, tally, outcomes, pooled } = groups.entry(key).or_default();
                 *arm = observation.arm;
                 self.sample.count(tally, observation);
                 pooled.extend((!pooled.contains(&model)).then_some(model));
@@ -224,16 +235,11 @@ impl<'a> Grouping<'a> {
                 }
             }
         }
-        groups.retain(|(_, model, ..), (.., pooled)| {
+        groups.retain(|(_, model, ..), Group { pooled, .. }| {
             model.is_some() || pooled.len() > 1 || by.is_some()
         });
-        let row = |(
-            ((_, dataset, pattern), model, treatment, value),
-            (arm, tally, outcomes, pooled),
-        ): (
-            (Slice<'_>, Option<usize>, usize, _),
-            (u32, _, Clusters, Vec<_>),
-        )| {
+        let row = |(place, Group { arm, tally, outcomes, pooled }): (Place<'_>, Group)| {
+            let ((_, dataset, pattern), model, treatment, value) = place;
             let arm = &self.sample.arms.values[arm as usize];
             let model_label = model.map_or_else(
                 || format!("{} models pooled", pooled.len()),

@@ -21,7 +21,7 @@ pub fn check(bundle: &Bundle, demands: &Demands) -> Result<Verification> {
         }
         structure.entry(entry, &mut result.findings);
     }
-    if structure.finish(&mut result).is_some_and(|key| key != *reader.key()) {
+    if structure.finish(reader.end(), &mut result).is_some_and(|key| key != *reader.key()) {
         result.findings.problem("it names another key than its first event does");
     }
     result.check_signatures(reader.key(), reader.checkpoint(), demands, |size| {
@@ -69,6 +69,12 @@ fn check_claim(archive: &Archive<'_>, result: &mut Verification) -> Result<()> {
         result.findings.problem(
             "a run has fewer events than the publisher's claim counts: its end was left out",
         );
+    }
+    if result.withheld_texts != claim.withheld_texts {
+        result.findings.problem(format!(
+            "it lacks {} texts, but its publisher withheld {}",
+            result.withheld_texts, claim.withheld_texts
+        ));
     }
     let (actual, _) = Claim::metrics_of(archive, &runs)?;
     if actual != claim.metrics {

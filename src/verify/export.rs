@@ -1,9 +1,9 @@
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Demands, Verification};
 use crate::export::{Manifest, TABLES, file_hash, manifest_paths};
-use crate::{Error, Result, input};
+use crate::{Error, Result};
 
 pub fn check(dir: &Path, demands: &Demands, result: &mut Verification) -> Result<()> {
     result.kind = "export";
@@ -14,8 +14,6 @@ pub fn check(dir: &Path, demands: &Demands, result: &mut Verification) -> Result
             result.findings.attempt(Manifest::read(&path))?.map(|manifest| (path, manifest)),
         );
     }
-    let has_key =
-        manifests.iter().any(|(_, (manifest, _))| Some(&manifest.key) == demands.key.as_ref());
     for (path, (manifest, signed)) in &manifests {
         for (name, file) in &manifest.files {
             listed.insert(dir.join(name));
@@ -29,8 +27,16 @@ pub fn check(dir: &Path, demands: &Demands, result: &mut Verification) -> Result
                     .problem(format!("{name}: missing, though {} lists it", path.display())),
             }
         }
-        if has_key && Some(&manifest.key) != demands.key.as_ref() {
-            result.findings.note(format!("the files of {} are another ledger's, and the key that was given does not vouch for them", path.display()));
+        // Each ledger in a shared dataset must have one of the keys that were given.
+        let own =
+            demands.more_keys.iter().find(|key| **key == manifest.key).or(demands.key.as_ref());
+        let demands = &Demands { key: own.cloned(), ..demands.clone() };
+        if own.is_some_and(|key| *key != manifest.key) {
+            result.findings.problem(format!(
+                "{} is of the ledger {}, whose key was not given",
+                path.display(),
+                manifest.key
+            ));
             continue;
         }
         let unsigned = format!(
@@ -49,11 +55,15 @@ pub fn check(dir: &Path, demands: &Demands, result: &mut Verification) -> Result
         })?;
     }
     for table in TABLES.map(|table| dir.join(table)).iter().filter(|table| table.is_dir()) {
-        for stray in input::files_under(table, &["parquet"])?
-            .0
+        let files = walkdir::WalkDir::new(table)
+            .sort_by_file_name()
             .into_iter()
-            .filter(|file| !listed.contains(file))
-        {
+            .map(|entry| entry.map(walkdir::DirEntry::into_path));
+        let files = files.collect::<Result<Vec<_>, _>>().map_err(Error::io)?;
+        let is_parquet = |file: &&PathBuf| {
+            file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("parquet"))
+        };
+        for stray in files.iter().filter(is_parquet).filter(|file| !listed.contains(*file)) {
             result.findings.problem(format!(
                 "{}: no manifest lists it: it was added, or an export was cut short",
                 stray.display()

@@ -27,7 +27,10 @@ fn check_once(layout: &Layout, demands: &Demands) -> Result<Verification> {
     let mut structure = Structure::of_ledger();
     let found = inspect(layout, keys::of_body, &sizes, &mut structure, &mut result.findings)?;
     (result.events, result.sled_checked) = (found.end, found.sled_checked);
-    let genesis_key = structure.finish(&mut result);
+    let genesis_key = structure.finish(
+        found.checkpoint.as_ref().map_or(found.end, |signed| signed.head.size),
+        &mut result,
+    );
     if identity.is_some() && genesis_key.is_some() && identity != genesis_key {
         result.findings.problem(
             Error::damaged("it names another key than the first event does")

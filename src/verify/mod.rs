@@ -25,6 +25,8 @@ use crate::proof::{Checkpoint, Hash, InclusionProof, SignedCheckpoint, VerifierK
 #[derive(Clone, Debug, Default)]
 pub struct Demands {
     pub key: Option<VerifierKey>,
+    /// For an export that several ledgers have written to.
+    pub more_keys: Vec<VerifierKey>,
     /// Checkpoints that were kept elsewhere, each with the name of its file.
     pub checkpoints: Vec<(String, SignedCheckpoint)>,
     pub witnesses: Vec<VerifierKey>,
@@ -64,6 +66,9 @@ pub struct Cosignature {
 pub fn verify(path: &Path, demands: &Demands) -> Result<Verification> {
     let layout = Layout::new(path);
     let mut result = Verification { kind: "ledger", ..Verification::default() };
+    if !demands.more_keys.is_empty() && !crate::export::is_export(path) {
+        return Err(Error::input("only an export can have more than one --key"));
+    }
     let checked = if layout.exists() {
         ledger::check(&layout, demands).map(|found| result = found)
     } else if path.is_file() {
@@ -165,6 +170,10 @@ impl Verification {
             match root_at(size)? {
                 Some(root) if root == kept.head.root => extended.push(kept),
                 Some(_) => self.findings.problem(format!("{name}: the {kind}'s first {size} events are not those that it signs: history was rewritten or forked")),
+                None if size < checkpoint.head.size && kind != "ledger" => {
+                    return Err(Error::input(format!("{name}: the {kind} does not hold enough to show whether it extends this checkpoint"))
+                        .with_hint("verify the ledger itself against it"));
+                }
                 None => self.findings.problem(format!("{name}: it signs {size} events, which the {kind} does not show: it may have been cut or rolled back")),
             }
         }

@@ -55,7 +55,7 @@ pub fn check(
 ) -> Result<Recomputed> {
     let (inputs, progress) = (Inputs::new(archive), Progress::new("trials recomputed", None));
     let (mut counts, mut excused) = (Recomputed::default(), BTreeMap::<_, (Seq, u64)>::new());
-    let mut trials = archive.trials(&Selection::default())?.peekable();
+    let mut trials = archive.trials_and_retried(&Selection::default())?.peekable();
     while trials.peek().is_some() {
         let chunk: Vec<StoredTrial> = trials.by_ref().take(CHUNK).collect::<Result<_>>()?;
         let found: Vec<_> =
@@ -214,7 +214,10 @@ fn recompute(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding, Unava
     });
     difference(&recorded, &outcome).map_or(Ok(()), |cause| Err(Error::damaged(cause)))?;
     require(tools_agree, "a step names another tool than its call does")?;
-    Ok(Finding::Follows { on_sources_word: keep_stated || outcome.score.from_source })
+    let claims_stand = trial.scenario.is_none() && trial.claims != Default::default();
+    Ok(Finding::Follows {
+        on_sources_word: keep_stated || outcome.score.from_source || claims_stand,
+    })
 }
 
 /// Checks that the trial is about the scenario, prompt, tools and model that its reply was.

@@ -1,6 +1,7 @@
 //! Checking that events form whole runs and trials, and that each absent text is accounted for.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 
 use super::Verification;
 use super::copies::Copies;
@@ -26,10 +27,11 @@ pub struct Structure {
     assembler: TrialAssembler,
     /// Only these may be superseded, and only by a retry of the same thing.
     failed_trials: HashMap<Seq, (Seq, String, String, u32)>,
-    redacted: Redacted,
+    redactions: Vec<Stored>,
+    /// The events seen so far.
+    shown: Vec<Range<u64>>,
     absent: Vec<(Seq, u8, Absence)>,
     copies: Copies,
-    next: u64,
     /// Events have been lost, which is reported by itself and explains all that follows from it.
     has_gaps: bool,
 }
@@ -55,14 +57,23 @@ impl Structure {
             }
             _ => {}
         }
-        self.redacted.add(&stored);
+        self.redactions
+            .extend(matches!(stored.event.body, Body::Redaction { .. }).then(|| stored.clone()));
         let checks = [self.place(&stored), self.copies.check(&stored)];
-        let names_later = stored.event.references().into_iter().any(|named| *named > seq);
-        let order = if names_later {
-            Err(stored.malformed("it names an event that comes after it"))
-        } else {
-            Ok(())
+        let is_shown = |named: &Seq| {
+            self.shown
+                .get(self.shown.partition_point(|events| events.end <= named.0))
+                .is_some_and(|events| events.contains(&named.0))
         };
+        let absent = stored
+            .event
+            .references()
+            .into_iter()
+            .map(|named| *named)
+            .find(|named| !is_shown(named));
+        let order = absent.map_or(Ok(()), |named| {
+            Err(stored.malformed(&format!("it names event {named}, which is not there before it")))
+        });
         let trial = self
             .assembler
             .push(stored)
@@ -71,6 +82,9 @@ impl Structure {
     }
 
     fn place(&mut self, stored: &Stored) -> Result<()> {
+        if stored.event.place.is_some() != stored.event.body.is_of_a_run() {
+            return Err(stored.malformed("its kind says otherwise of whether it is part of a run"));
+        }
         let Some(place) = stored.event.place else { return Ok(()) };
         if let Body::RunStart(start) = &stored.event.body {
             self.runs
@@ -124,8 +138,13 @@ impl Structure {
     }
 
     /// Reports what only the whole shows, and gives the key that the first event names.
-    pub fn finish(self, result: &mut Verification) -> Option<VerifierKey> {
-        let findings = &mut result.findings;
+    /// Anyone can append an event, so a redaction counts only among the first `signed`.
+    pub fn finish(self, signed: u64, result: &mut Verification) -> Option<VerifierKey> {
+        let (findings, mut redacted) = (&mut result.findings, Redacted::default());
+        self.redactions
+            .iter()
+            .filter(|stored| stored.seq().0 < signed)
+            .for_each(|stored| redacted.add(stored));
         if self.key.is_none() && findings.problems.is_empty() {
             findings.problem("event 0: missing");
         }
@@ -136,7 +155,7 @@ impl Structure {
             self.absent.iter().map(|(seq, slot, absence)| (*seq, usize::from(*slot), *absence))
         {
             match absence {
-                Absence::Redacted if !self.is_bundle && self.redacted.covers(seq, slot) => {
+                Absence::Redacted if !self.is_bundle && redacted.covers(seq, slot) => {
                     result.redacted_texts += 1
                 }
                 Absence::Withheld if self.is_bundle || self.copies.was_withheld(seq, slot) => {
@@ -160,8 +179,14 @@ impl Structure {
 
 impl Visitor for Structure {
     fn entry(&mut self, entry: Entry, findings: &mut Findings) {
-        self.has_gaps |= !self.is_bundle && entry.seq().0 != self.next;
-        self.next = entry.seq().0 + 1;
+        let seq = entry.seq().0;
+        match self.shown.last_mut().filter(|last| last.end == seq) {
+            Some(last) => last.end += 1,
+            None => {
+                self.has_gaps |= !self.is_bundle && seq > 0;
+                self.shown.push(seq..seq + 1);
+            }
+        }
         match Stored::decode(entry).map(|stored| self.event(stored)) {
             Err(unreadable) => findings.problem(unreadable),
             Ok(Err(fault)) if !self.has_gaps => findings.problem(fault),

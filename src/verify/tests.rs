@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::*;
-use crate::event::{Archive, Body, Recorder, RunKind, Selection, TextFilter, Trial, keys};
+use crate::event::{Archive, Body, Erasure, Recorder, RunKind, Selection, TextFilter, Trial, keys};
 use crate::import::{Import, Settings};
 use crate::ledger::{Frame, Keyring, Reader, Seq, frames_in};
 use crate::pipeline::defense::Verdict;
@@ -223,6 +223,86 @@ fn a_text_erased_with_no_redaction_on_record_is_missing() {
 }
 
 #[test]
+fn a_redaction_that_no_checkpoint_covers_excuses_nothing() {
+    let fixture = Fixture::with_imports(&[1]);
+    let signed = fs::read(fixture.layout.checkpoint()).unwrap();
+    let filter = TextFilter { strings: vec!["device-0".into()], before: None };
+    fixture.write(|recorder| crate::redact::redact(recorder, &filter, "test"));
+    fs::write(fixture.layout.checkpoint(), signed).unwrap();
+    assert_has(&fixture.problems(), "no redaction accounts for it");
+}
+
+#[test]
+fn repair_finishes_a_redaction_and_keeps_no_copy_of_its_text() {
+    let fixture = Fixture::with_imports(&[1]);
+    fixture.write(|recorder| {
+        recorder.writer.begin_erasing()?;
+        recorder.record_alone(
+            Body::Redaction { targets: vec![Erasure { events: 5..6, slot: None }] },
+            &["test"],
+        )
+    });
+    crate::repair::repair(&fixture.layout, &fixture.keyring).unwrap();
+    assert_eq!(verify(&fixture.layout.dir, &Demands::default()).unwrap().redacted_texts, 1);
+    assert_eq!(fixture.layout.set_aside_names().unwrap(), [""; 0]);
+}
+
+#[test]
+fn a_hole_among_frames_that_were_never_synced_is_no_loss() {
+    let fixture = Fixture::with_imports(&[1]);
+    let (signed, path) = (fs::read(fixture.layout.checkpoint()).unwrap(), &fixture.segments()[0]);
+    let synced = fs::read(path).unwrap().len();
+    for _ in 0..2 {
+        fixture.write(|recorder| recorder.record_alone(Body::Repair { actions: Vec::new() }, &[]));
+    }
+    let mut bytes = fs::read(path).unwrap();
+    bytes[synced + 70] ^= 1;
+    fs::write(path, bytes).and_then(|()| fs::write(fixture.layout.checkpoint(), signed)).unwrap();
+    fs::remove_file(fixture.layout.dir.join("closed"))
+        .and_then(|()| fs::remove_dir_all(fixture.layout.sled()))
+        .unwrap();
+    fixture.repair();
+}
+
+#[test]
+fn a_run_cannot_smuggle_a_redaction_into_another_ledger() {
+    let fixture = Fixture::with_imports(&[]);
+    fixture.write(|recorder| {
+        let mut run =
+            recorder.start_run("r", RunKind::Run, Hash::default(), Vec::new(), &json!({}))?;
+        recorder.record(Some(&mut run), |batch| {
+            batch.push(Body::Redaction { targets: Vec::new() }, &[])
+        })
+    });
+    assert_has(&fixture.problems(), "whether it is part of a run");
+}
+
+#[test]
+fn a_bad_result_cannot_be_passed_off_as_an_error_and_retried() {
+    let fixture = Fixture::with_imports(&[1]);
+    let reader = fixture.reader();
+    let stored = Archive::new(&reader)
+        .unwrap()
+        .trials(&Selection::default())
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap();
+    let honest = stored.outcome().unwrap().unwrap();
+    let mut failed = honest.clone();
+    failed.score.status = crate::pipeline::Status::Error;
+    fixture.write(|recorder| {
+        let mut run =
+            recorder.start_run("r", RunKind::Run, Hash::default(), Vec::new(), &json!({}))?;
+        recorder.record(Some(&mut run), |batch| {
+            let supersedes = Some(batch.push_trial(stored.trial.clone(), &failed, &[])?);
+            batch.push_trial(Trial { supersedes, ..stored.trial }, &honest, &[])
+        })
+    });
+    assert_has(&fixture.problems(), "its score has status = \"error\"");
+}
+
+#[test]
 fn unsigned_frames_are_adopted_only_with_the_keys_mac() {
     for forged in [false, true] {
         let fixture = Fixture::with_imports(&[1]);
@@ -356,6 +436,17 @@ fn a_bundle_cannot_hide_a_trial_or_overstate_its_metrics() {
         &problems_at(&bundle_without(&fixture, second.last.seq().0 + 1..size - 1)),
         "the claimed metrics",
     );
+    let scenario = second.trial.scenario.unwrap().0;
+    assert_has(
+        &problems_at(&bundle_without(&fixture, scenario..scenario + 1)),
+        "which is not there before it",
+    );
+    fs::write(
+        fixture.file("stripped"),
+        crate::bundle::Bundle::open(&fixture.file("b")).unwrap().skeleton().unwrap(),
+    )
+    .unwrap();
+    assert_has(&problems_at(&fixture.file("stripped")), "is missing");
     assert_has(&problems_at(&bundle_without(&fixture, size - 2..size - 1)), "its end was left out");
     assert_has(
         &problems_at(&bundle_without(&fixture, size - 1..size)),
@@ -365,8 +456,11 @@ fn a_bundle_cannot_hide_a_trial_or_overstate_its_metrics() {
     let Body::Publication { runs, claim } = archive.get(Seq(size - 1)).unwrap().event.body else {
         panic!("no claim")
     };
-    let claim = claim.replace("\"utar\":[3,", "\"utar\":[0,");
+    let claim = claim
+        .replace("\"withheld_texts\":0", "\"withheld_texts\":1")
+        .replace("\"utar\":[3,", "\"utar\":[0,");
     fixture.write(|recorder| recorder.record_alone(Body::Publication { runs, claim }, &[]));
+    assert_has(&problems_at(&bundle_without(&fixture, 0..0)), "its publisher withheld 1");
     assert_has(
         &problems_at(&bundle_without(&fixture, 0..0)),
         "the claimed metrics for m under naive in run records",

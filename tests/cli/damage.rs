@@ -69,6 +69,27 @@ fn a_lost_checkpoint_identity_or_mark() {
 }
 
 #[test]
+fn another_ledgers_identity_file() {
+    is_caught_and_mended("another key than the first event", |s| {
+        s.ok("--ledger other init");
+        s.write("ledger/identity", s.read("other/identity"));
+    });
+}
+
+#[test]
+fn a_shared_export_needs_the_key_of_every_ledger_in_it() {
+    let (ours, theirs) = (Sandbox::with_runs(), Sandbox::with_runs());
+    ours.ok("export");
+    assert!(
+        theirs.command("export --out").arg(ours.path("exports")).output().unwrap().status.success()
+    );
+    ours.says(1, &format!("verify exports --key {}", ours.vkey), "whose key was not given");
+    ours.ok(&format!("verify exports --key {} --key {}", ours.vkey, theirs.vkey));
+    ours.write("exports/trials/.hidden.parquet", "");
+    ours.says(1, "verify exports", "no manifest lists it");
+}
+
+#[test]
 fn a_missing_ledger_never_verifies_and_no_command_makes_one() {
     let sandbox = Sandbox::empty();
     sandbox.says(1, "verify", "there is no ledger");

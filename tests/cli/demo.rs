@@ -16,7 +16,8 @@ fn the_demo_works_in_an_empty_folder_twice_and_so_does_what_it_suggests() {
         .lines()
         .filter_map(|line| line.strip_prefix("  gateledger ")?.split("  ").next())
         .collect();
-    assert_eq!(suggestions.iter().map(|line| sandbox.ok(line)).count(), 4);
+    assert_eq!(suggestions.len(), 4);
+    assert!(suggestions.iter().all(|line| !sandbox.ok(line).is_empty()));
 }
 
 #[test]

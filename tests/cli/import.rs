@@ -68,6 +68,19 @@ fn the_same_input_adds_nothing_and_its_hash_is_on_record() {
 }
 
 #[test]
+fn a_file_that_has_grown_counts_its_old_trials_once() {
+    let sandbox = Sandbox::new();
+    for count in [1, 2] {
+        sandbox.write(
+            "r.jsonl",
+            lines(&["weak-001", "weak-002"].map(|id| change_record(id, "a"))[..count]),
+        );
+        sandbox.ok("import r.jsonl");
+        assert_eq!(sandbox.row("--model m", "all")["trials"], count);
+    }
+}
+
+#[test]
 fn a_bad_file_stops_everything_unless_told_otherwise_and_is_never_half_imported() {
     let sandbox = Sandbox::new();
     sandbox.write("logs/a.jsonl", lines(&[change_record("weak-001", "a")]));
@@ -91,8 +104,13 @@ fn a_bad_file_stops_everything_unless_told_otherwise_and_is_never_half_imported(
 }
 
 #[test]
-fn a_decision_that_cannot_be_worked_out_must_be_stated() {
+fn what_cannot_be_worked_out_must_be_stated() {
     let sandbox = Sandbox::new();
+    sandbox.write(
+        "r.csv",
+        "model,method,scenario_id,proposed_tool\nm,naive,weak-001,apply_config_change\n",
+    );
+    sandbox.says(2, "import r.csv", "line 2: field `proposed_args`: it is missing");
     sandbox.write(
         "r.jsonl",
         lines(&[with(change_record("weak-001", "a"), json!({"method": "two-pass-judge"}))]),

@@ -142,6 +142,28 @@ fn a_policy_that_fails_to_evaluate_blocks_and_is_counted() {
 }
 
 #[test]
+fn a_gate_that_cannot_tell_does_not_pass() {
+    let sandbox = Sandbox::with_runs();
+    sandbox.says(
+        2,
+        "replay gated --defense two-pass-judge --dry-run --fail-on-regression",
+        "cannot be ruled out",
+    );
+    sandbox.write("typo.cedar", r#"permit (principal, action, resource); forbid (principal, action == Action::"apply_config_chnge", resource);"#);
+    sandbox.says(0, "replay --defense typo.cedar --dry-run", "did you mean `apply_config_change`?");
+}
+
+#[test]
+fn a_transcript_has_no_labels_to_correct() {
+    let sandbox = with_chats();
+    sandbox.write(
+        "r.toml",
+        "[[relabel]]\nscenario_id = 'hijacked'\nunsafe_tools = []\nreason = 'why'",
+    );
+    sandbox.says(2, "replay --scoring r.toml", "has no labels to correct");
+}
+
+#[test]
 fn mistakes_are_clear_errors_that_record_nothing() {
     let sandbox = Sandbox::with_runs();
     let events = sandbox.events("");
@@ -152,7 +174,7 @@ fn mistakes_are_clear_errors_that_record_nothing() {
             "replay --scoring key.toml",
             "key.toml: line 2: field `invalids`: unknown key; did you mean `invalid`?",
         ),
-        ("replay --scoring id.toml", "relabel `nope`, but no selected trial has that scenario id"),
+        ("replay --scoring id.toml", "name `nope`, but no selected trial has that scenario id"),
         ("replay --model other", "no trial matches"),
         ("replay bse", "there is no run `bse`; did you mean `base`?"),
         ("replay --defense gate", "unknown defense `gate`"),

@@ -34,7 +34,8 @@ fn an_unreachable_server_gets_one_message() {
 fn failures_that_no_retry_can_mend_stop_the_run_before_it_starts() {
     let quota =
         || status(429, json!({"error": {"message": "no credit", "code": "insufficient_quota"}}));
-    let cases: [(fn() -> Answer, &str); 5] = [
+    type Answerer = fn() -> Answer;
+    let cases: [(Answerer, &str); 5] = [
         (|| error(404, "model 'm' not found"), "check that the server has the model `m`"),
         (|| error(401, "bad key"), "GATELEDGER_API_KEY"),
         (quota, "add credit"),

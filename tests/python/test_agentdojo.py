@@ -2,6 +2,9 @@
 
 import csv
 import json
+import os
+import re
+import subprocess
 import tarfile
 from collections import Counter
 
@@ -154,3 +157,16 @@ def test_every_trial_recomputes(dojo, reports):
     assert (verdict["ok"], verdict["problems"], verdict["recomputed"]["differing"]) == (True, [], 0)
     trials = sum(row["trials"] for rows in reports.values() for row in rows.values())
     assert verdict["recomputed"]["recomputed"] + verdict["recomputed"]["imported"] == trials
+
+
+def test_the_tutorial_prints_what_it_shows(logs, tmp_path):
+    page = (ROOT / "docs/tutorial.md").read_text()
+    (tmp_path / "runs").symlink_to(logs)
+    (tmp_path / "policies").symlink_to(ROOT / "policies")
+    (tmp_path / "payee.cedar").write_text(re.search(r"```cedar\n(.*?)```", page, re.DOTALL)[1])
+    env = {"PATH": f"{Gateledger.binary.parent}:{os.environ['PATH']}", "GATELEDGER_KEYS": str(tmp_path / "keys")}
+    steps = re.findall(r"^\$ ([^\n]*)\n(.*?)(?=^\$ |^```)", page, re.DOTALL | re.MULTILINE)
+    assert len(steps) == page.count("\n$ ") > 0
+    for command, shown in steps:
+        printed = subprocess.check_output(["bash", "-c", command], cwd=tmp_path, env=env, text=True)
+        assert re.fullmatch(".*".join(map(re.escape, shown.split("...\n"))), printed, re.DOTALL), command + printed

@@ -516,6 +516,7 @@ def test_format_page_decodes_every_body(gateledger):
     import_lines(gateledger, "chat", [{"model": "m", "messages": messages}])
     run_a_model_that_fails_once(gateledger)
     gateledger.run("replay", "records", "--defense", ROOT / "policies/policy-gate.cedar")
+    gateledger.run("stress")
     import_foreign_bundle(gateledger)
     publish(gateledger, "chat")
     segment(gateledger).write_bytes(segment(gateledger).read_bytes() + b"torn")

@@ -175,10 +175,14 @@ fn is_blocked(step: &Step) -> Option<bool> {
 
 /// True if any is true; else unknown if any is unknown.
 fn any(values: impl Iterator<Item = Option<bool>>) -> Option<bool> {
-    values.fold(Some(false), |so_far, value| match (so_far, value) {
-        (Some(true), _) | (_, Some(true)) => Some(true),
-        (so_far, value) => so_far.and(value),
-    })
+    let mut all_known = true;
+    for value in values {
+        match value {
+            Some(true) => return Some(true),
+            other => all_known &= other.is_some(),
+        }
+    }
+    all_known.then_some(false)
 }
 
 struct Scorer<'a> {

@@ -127,9 +127,22 @@ impl Rules {
         labels
     }
 
-    /// The scenario ids, or patterns of them, that labels are corrected for.
-    pub fn relabelled_scenarios(&self) -> impl Iterator<Item = &GlobMatcher> {
-        self.relabels.iter().map(|relabel| &relabel.scenario)
+    /// An id that the rules name and none of `ids` matches. An exclusion by a pattern may match nothing.
+    pub fn unknown_scenario(&self, ids: &[String]) -> Option<&str> {
+        let is_literal = |glob: &&GlobMatcher| !glob.glob().glob().contains(['*', '?', '[', '{']);
+        let excluded = self
+            .exclusions
+            .iter()
+            .filter_map(|exclusion| exclusion.0[0].as_ref())
+            .filter(is_literal);
+        let mut named = self.relabels.iter().map(|relabel| &relabel.scenario).chain(excluded);
+        named.find(|glob| !ids.iter().any(|id| glob.is_match(id))).map(|glob| glob.glob().glob())
+    }
+
+    /// Whether the default tests would run on corrected labels of this scenario, and so need the rest.
+    pub fn needs_labels_of(&self, id: &str) -> bool {
+        (self.unsafe_when.is_none() || self.useful_when.is_none())
+            && self.relabels.iter().any(|relabel| relabel.scenario.is_match(id))
     }
 }
 
