@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::{Error, Result};
+
 /// Whether a character can move the cursor, reorder a line or hide text.
 pub fn is_unsafe(c: char) -> bool {
     c.is_control()
@@ -58,8 +60,16 @@ pub fn latex(text: &str) -> String {
     replace(text, escape).into_owned()
 }
 
-/// A cell that no spreadsheet takes for a formula.
-pub fn spreadsheet(text: &str) -> String {
+/// A table whose cells no spreadsheet takes for formulas.
+pub fn csv(rows: impl Iterator<Item = impl IntoIterator<Item = String>>) -> Result<String> {
+    let mut table = csv::Writer::from_writer(Vec::new());
+    for row in rows {
+        table.write_record(row.into_iter().map(|cell| spreadsheet(&cell))).map_err(Error::io)?;
+    }
+    String::from_utf8(table.into_inner().map_err(Error::io)?).map_err(Error::io)
+}
+
+fn spreadsheet(text: &str) -> String {
     let text = terminal(text);
     if text.trim_start().starts_with(['=', '+', '-', '@']) {
         format!("'{text}")

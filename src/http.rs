@@ -39,19 +39,26 @@ pub fn runtime() -> Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::io)
 }
 
-/// Ends on Ctrl-C, or on Unix when the process is asked to terminate.
-pub async fn interruption() {
+/// Ends on Ctrl-C, or on Unix when the process is asked to terminate. On Unix it listens from this
+/// call on, and not only once it is awaited.
+pub fn interruption() -> impl Future<Output = ()> {
     #[cfg(unix)]
-    if let Ok(mut terminate) =
-        tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())
-    {
-        return tokio::select! {
-            Ok(()) = tokio::signal::ctrl_c() => (),
-            _ = terminate.recv() => (),
-        };
-    }
-    if tokio::signal::ctrl_c().await.is_err() {
-        std::future::pending().await
+    let signals = {
+        use tokio::signal::unix::{SignalKind, signal};
+        signal(SignalKind::interrupt())
+            .and_then(|first| Ok((first, signal(SignalKind::terminate())?)))
+    };
+    async move {
+        #[cfg(unix)]
+        if let Ok((mut interrupt, mut terminate)) = signals {
+            return tokio::select! {
+                _ = interrupt.recv() => (),
+                _ = terminate.recv() => (),
+            };
+        }
+        if tokio::signal::ctrl_c().await.is_err() {
+            std::future::pending().await
+        }
     }
 }
 

@@ -10,6 +10,8 @@
 #![warn(missing_docs)]
 
 mod api;
+mod approval;
+mod audit;
 mod bundle;
 #[doc(hidden)]
 pub mod cli;
@@ -19,6 +21,7 @@ mod error;
 mod escape;
 mod event;
 mod export;
+mod gateway;
 mod http;
 mod import;
 mod input;

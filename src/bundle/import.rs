@@ -30,6 +30,10 @@ pub fn import(
     sha256: Hash,
     rename: Option<&str>,
 ) -> Result<Copied> {
+    if bundle.reader.is_excerpt {
+        return Err(Error::input("evidence holds only part of a run, so it cannot be imported")
+            .with_hint("read it with `gateledger audit --from FILE`"));
+    }
     let theirs = crate::event::Archive::new(&bundle.reader)?;
     if bundle.reader.key() == recorder.writer.reader().key() {
         let ours = recorder.archive()?;
@@ -86,7 +90,9 @@ pub fn import(
             Body::RunStart(start) => {
                 start.name = free_name(rename, &start.name, &bundle.reader.key().name, &mut names)?
             }
-            Body::Trial(trial) => new_trials += u64::from(trial.supersedes.is_none()),
+            Body::Trial(trial) | Body::LiveTrial { trial, .. } => {
+                new_trials += u64::from(trial.supersedes.is_none())
+            }
             _ => {}
         }
         let texts: Vec<_> = stored

@@ -8,21 +8,40 @@
 //! those and the frames a reader works out the checkpoint's root, which proves every event at once.
 
 mod claim;
+mod evidence;
 mod import;
 mod publish;
 mod read;
 mod write;
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 pub use claim::Claim;
+pub use evidence::write_evidence;
 pub use import::{import, translate};
 pub use publish::publish;
 pub use read::Bundle;
 
+use crate::ledger::Seq;
 use crate::proof::Hash;
 
-pub const MAGIC: &str = "gateledger bundle ";
+const MAGIC: &str = "gateledger bundle ";
+const EVIDENCE_MAGIC: &str = "gateledger evidence ";
+
+/// Whether a file begins as a bundle or as evidence does.
+pub fn is_bundle(start: &[u8]) -> bool {
+    [MAGIC, EVIDENCE_MAGIC].iter().any(|magic| start.starts_with(magic.as_bytes()))
+}
+
+/// Adds an event that comes after all of `ranges`.
+pub fn add_to_ranges(ranges: &mut Vec<Range<u64>>, Seq(seq): Seq) {
+    match ranges.last_mut().filter(|last| last.end == seq) {
+        Some(last) => last.end += 1,
+        None => ranges.push(seq..seq + 1),
+    }
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

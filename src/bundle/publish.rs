@@ -7,14 +7,13 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::write::{gaps, write};
-use super::{Claim, Header};
+use super::write::{header, write};
+use super::{Claim, MAGIC, add_to_ranges};
 use crate::durable;
 use crate::error::{AtPath, Error, Result};
 use crate::event::{Archive, Body, Recorder, Stored, TextFilter};
 use crate::ledger::{Absence, Seq, Text};
 use crate::proof::Checkpoint;
-use crate::proof::tree::Tree;
 
 #[derive(Debug, Serialize)]
 pub struct Published {
@@ -58,17 +57,9 @@ pub fn publish(
 
         let reader = recorder.writer.reader();
         let checkpoint = reader.checkpoint();
-        let hashes = gaps(&shown, checkpoint.head.size)
-            .map(|gap| reader.covering_hashes(gap))
-            .collect::<Result<Vec<_>>>()?;
-        let header = Header {
-            key: reader.key().to_string(),
-            checkpoint: checkpoint.to_string(),
-            gaps: hashes.concat(),
-        };
         let entries = shown.iter().flat_map(|events| reader.entries(events.clone()));
         let mut out = BufWriter::new(file);
-        write(&mut out, &header, entries, |entry, text| {
+        write(&mut out, MAGIC, &header(reader, &shown)?, entries, |entry, text| {
             let withheld = !withhold.is_empty()
                 && withhold.matches(&Stored::decode(entry.clone())?.event, text);
             Ok(withheld.then_some(Absence::Withheld))
@@ -100,11 +91,7 @@ fn closure(archive: &Archive<'_>, mut wanted: Vec<Seq>) -> Result<(Vec<Seq>, Vec
         let mut own = Vec::<Range<u64>>::new();
         for stored in archive.events_of(&[run]) {
             let Stored { entry, mut event } = stored?;
-            let seq = entry.seq().0;
-            match own.last_mut().filter(|last| last.end == seq) {
-                Some(last) => last.end += 1,
-                None => own.push(seq..seq + 1),
-            }
+            add_to_ranges(&mut own, entry.seq());
             let import = event.copy_of.map(|original| original.import);
             for named in event.references().into_iter().map(|seq| *seq).chain(import) {
                 let is_own = own

@@ -3,7 +3,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use super::write::write;
-use super::{Header, MAGIC};
+use super::{EVIDENCE_MAGIC, Header, MAGIC};
 use crate::error::{AtPath, Error, Result};
 use crate::event::keys;
 use crate::ledger::{Absence, Frame, Reader, SegmentIndex, Source, name_events};
@@ -32,7 +32,7 @@ impl Bundle {
     }
 
     fn read(mut stream: impl BufRead, source: Source) -> Result<Self> {
-        let (header, mut offset) = read_header(&mut stream)?;
+        let (header, mut offset, is_evidence) = read_header(&mut stream)?;
         let key: VerifierKey =
             header.key.parse().map_err(|error| Error::damaged(error).within("its key"))?;
         let checkpoint = SignedCheckpoint::parse(header.checkpoint.as_bytes())
@@ -73,11 +73,9 @@ impl Bundle {
         if skip_to(&mut tree, checkpoint.head.size)? > 0 || tree.root() != checkpoint.head.root {
             return Err(Error::damaged("its events are not those that its checkpoint signs"));
         }
-        Ok(Self {
-            reader: Reader::of_bundle(source, index, key, checkpoint, keys::of_body),
-            events,
-            header,
-        })
+        let mut reader = Reader::of_bundle(source, index, key, checkpoint, keys::of_body);
+        reader.is_excerpt = is_evidence;
+        Ok(Self { reader, events, header })
     }
 
     /// The root of the ledger's first `size` events, if the bundle shows enough to know it.
@@ -106,20 +104,26 @@ impl Bundle {
     /// lacked stay withheld, so that a copy cannot later pass a deleted text off as withheld.
     pub fn skeleton(&self) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        write(&mut bytes, &self.header, self.reader.entries(0..self.reader.end()), |_, _| {
-            Ok(Some(Absence::Redacted))
-        })?;
+        write(
+            &mut bytes,
+            MAGIC,
+            &self.header,
+            self.reader.entries(0..self.reader.end()),
+            |_, _| Ok(Some(Absence::Redacted)),
+        )?;
         Ok(bytes)
     }
 }
 
-/// The header, and the offset of the first frame.
-fn read_header(stream: &mut impl BufRead) -> Result<(Header, u64)> {
+/// The header, the offset of the first frame, and whether it is evidence.
+fn read_header(stream: &mut impl BufRead) -> Result<(Header, u64, bool)> {
     let (mut line, mut len, mut bytes) = (Vec::new(), [0; 4], Vec::new());
     stream.take(40).read_until(b'\n', &mut line).map_err(Error::io)?;
+    let is_evidence = line.starts_with(EVIDENCE_MAGIC.as_bytes());
+    let magic = if is_evidence { EVIDENCE_MAGIC } else { MAGIC };
     let version = str::from_utf8(&line)
         .ok()
-        .and_then(|line| parse_decimal(line.strip_prefix(MAGIC)?.strip_suffix('\n')?));
+        .and_then(|line| parse_decimal(line.strip_prefix(magic)?.strip_suffix('\n')?));
     match version {
         Some(FORMAT_VERSION) => {}
         Some(newer) if newer > FORMAT_VERSION => return Err(crate::newer_format(newer)),
@@ -135,5 +139,5 @@ fn read_header(stream: &mut impl BufRead) -> Result<(Header, u64)> {
         .and_then(|text| json::parse(text).ok());
     let header =
         value.and_then(|value| serde_json::from_value(value).ok()).ok_or_else(unreadable)?;
-    Ok((header, line.len() as u64 + 4 + len))
+    Ok((header, line.len() as u64 + 4 + len, is_evidence))
 }

@@ -1,21 +1,23 @@
 use std::io::Write;
 use std::ops::Range;
 
-use super::{Header, MAGIC};
-use crate::ledger::{Absence, Entry, FrameBuilder, Text};
+use super::Header;
+use crate::ledger::{Absence, Entry, FrameBuilder, Reader, Text};
+use crate::proof::tree::Tree;
 use crate::{Error, FORMAT_VERSION, Result};
 
 /// Writes a bundle of `entries`, which are in order. `leave_out` says which texts to leave out,
 /// and how to mark them.
 pub(super) fn write(
     out: &mut impl Write,
+    magic: &str,
     header: &Header,
     entries: impl Iterator<Item = Result<Entry>>,
     mut leave_out: impl FnMut(&Entry, &str) -> Result<Option<Absence>>,
 ) -> Result<()> {
     let json = serde_json::to_vec(header).map_err(Error::io)?;
     let start = [
-        format!("{MAGIC}{FORMAT_VERSION}\n").as_bytes(),
+        format!("{magic}{FORMAT_VERSION}\n").as_bytes(),
         &(json.len() as u32).to_le_bytes(),
         &json,
     ]
@@ -45,8 +47,12 @@ pub(super) fn write(
     open.map_or(Ok(()), finish)
 }
 
-/// What `shown` leaves out of a ledger of this size.
-pub(super) fn gaps(shown: &[Range<u64>], size: u64) -> impl Iterator<Item = Range<u64>> {
+/// The key and the checkpoint, with hashes for all that `shown` leaves out.
+pub(super) fn header(reader: &Reader, shown: &[Range<u64>]) -> Result<Header> {
+    let checkpoint = reader.checkpoint();
     let starts = [0].into_iter().chain(shown.iter().map(|events| events.end));
-    starts.zip(shown.iter().map(|events| events.start).chain([size])).map(|(start, end)| start..end)
+    let ends = shown.iter().map(|events| events.start).chain([checkpoint.head.size]);
+    let gaps = starts.zip(ends).map(|(start, end)| reader.covering_hashes(start..end));
+    let gaps = gaps.collect::<Result<Vec<_>>>()?.concat();
+    Ok(Header { key: reader.key().to_string(), checkpoint: checkpoint.to_string(), gaps })
 }

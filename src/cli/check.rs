@@ -4,12 +4,13 @@ use serde_json::json;
 
 use super::options::{self, has_ending};
 use super::{Context, Exit};
+use crate::approval::Mapping;
 use crate::pipeline::prompt::Template;
 use crate::progress::warn;
 use crate::tool::ToolConfig;
 use crate::{Result, input, scenario};
 
-/// Check scenario, tool, policy, scoring and prompt files
+/// Check scenario, tool, policy, scoring, prompt and mapping files
 #[derive(clap::Args)]
 #[command(after_help = "Example: gateledger check my-policy.cedar --tools my-tools.json")]
 pub struct Args {
@@ -59,15 +60,15 @@ fn check(path: &Path, tools: Option<&ToolConfig>) -> Result<String> {
         }
         .into())
     } else if has_ending(path, "toml") {
-        let is_prompt = |text: &str| {
-            input::toml::<serde_json::Value>(text)
-                .is_ok_and(|file| file.get("user").or(file.get("system")).is_some())
-        };
-        match is_prompt(&input::read_text(path)?) {
-            true => options::named_file(path, Template::for_agent).map(|_| "a prompt".into()),
-            false => {
-                options::rules(path).map(|rules| format!("the scoring rules `{}`", rules.name))
-            }
+        let file = input::toml::<serde_json::Value>(&input::read_text(path)?).unwrap_or_default();
+        let has = |keys: &[&str]| keys.iter().any(|key| file.get(key).is_some());
+        if has(&["user", "system"]) {
+            options::named_file(path, Template::for_agent).map(|_| "a prompt".into())
+        } else if has(&["columns", "require", "refuse", "fixed", "zone"]) {
+            options::named_file(path, |_, text| Mapping::parse(text))
+                .map(|_| "a mapping of approvals".into())
+        } else {
+            options::rules(path).map(|rules| format!("the scoring rules `{}`", rules.name))
         }
     } else if is_tool_file(path) {
         ToolConfig::read(path)

@@ -30,7 +30,8 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
 
 pub fn write(context: &mut Context, selection: &Selection, dir: &Path) -> Result<Exported> {
     let key = context.keyring.find(&context.layout.read_identity()?)?;
-    let reader = super::signed_part(Reader::open(&context.layout, keys::of_body, key.as_ref())?);
+    let reader =
+        super::signed_part(Reader::open_caught_up(&context.layout, keys::of_body, key.as_ref())?);
     let exported = export::export(&Archive::new(&reader)?, selection, dir, key.as_ref())?;
     if !exported.signed {
         warn("the manifest is unsigned, since this user lacks the ledger's signing key");

@@ -80,7 +80,9 @@ fn gist(body: &Body) -> String {
         Body::Reply(reply) | Body::Verdict(reply) => {
             format!("{} prompt {}", reply.model, reply.key.prompt_hash.short())
         }
-        Body::Trial(trial) => {
+        Body::Request(request) => format!("step {} from {}", request.step, request.caller),
+        Body::Outcome { step, status, .. } => format!("step {step} {status}"),
+        Body::Trial(trial) | Body::LiveTrial { trial, .. } => {
             format!("{} {} {}", trial.subject.scenario_id, trial.model, trial.method())
         }
         Body::Proposal { tool, .. } | Body::Fallback { tool, .. } => tool.clone(),

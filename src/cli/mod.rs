@@ -1,14 +1,17 @@
 //! The command line: each command parses, calls and prints.
 
+mod audit;
 mod check;
 mod checkpoint;
 mod completions;
 mod demo;
 mod diff;
 mod export;
+mod gate_options;
 mod import;
 mod init;
 mod log;
+mod mcp;
 mod options;
 mod output;
 mod prove;
@@ -19,6 +22,7 @@ mod replay;
 mod report;
 mod run;
 mod runs;
+mod serve;
 mod show;
 mod stress;
 mod verify;
@@ -81,6 +85,9 @@ commands!(
     Report(report),
     Stress(stress),
     Export(export),
+    Serve(serve),
+    Mcp(mcp),
+    Audit(audit),
     Runs(runs),
     Log(log),
     Show(show),
@@ -128,7 +135,7 @@ impl Context {
 
     /// What the checkpoint covers, for results that name it.
     fn read_signed(&self) -> Result<Reader> {
-        Reader::open(&self.layout, keys::of_body, None).map(signed_part)
+        Reader::open_caught_up(&self.layout, keys::of_body, None).map(signed_part)
     }
 }
 

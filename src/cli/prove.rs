@@ -3,8 +3,6 @@ use serde_json::json;
 use super::{Context, Exit};
 use crate::Result;
 use crate::ledger::Seq;
-use crate::proof::InclusionProof;
-use crate::proof::tree::Tree;
 
 /// Print a .tlog-proof that an event is in the ledger
 #[derive(clap::Args)]
@@ -16,19 +14,7 @@ pub struct Args {
 
 pub fn execute(Args { seq }: Args, context: &mut Context) -> Result<Exit> {
     let reader = context.read_signed()?;
-    let (hash, checkpoint) = (reader.entry(Seq(seq))?.hash(), reader.checkpoint().clone());
-    let proof = InclusionProof {
-        extra: Some(hash.0.into()),
-        index: seq,
-        path: reader.prove_inclusion(seq, checkpoint.head.size)?,
-        checkpoint,
-    };
-    if !proof.proves(hash) {
-        return Err(crate::Error::damaged(format!(
-            "event {seq} is not the one that the checkpoint signs"
-        ))
-        .with_hint("run `gateledger verify`"));
-    }
+    let (proof, hash) = (reader.prove(Seq(seq))?, reader.entry(Seq(seq))?.hash());
     context.out.value_or_raw(&json!({"seq": seq, "hash": hash, "proof": proof.to_string()}), proof);
     Ok(Exit::Done)
 }

@@ -16,6 +16,7 @@ pub fn execute(_: Args, context: &mut Context) -> Result<Exit> {
     for run in archive.runs.values() {
         let trials = match run.end {
             Some((_, trials)) => trials,
+            None if run.is_live() => OpenRun::resume_live(&archive, run)?.trials,
             None => OpenRun::resume(&archive, run, |_| Ok(()))?.trials,
         };
         let sources: Vec<String> =
@@ -25,7 +26,13 @@ pub fn execute(_: Args, context: &mut Context) -> Result<Exit> {
             .as_ref()
             .map(|key| format!("bundle of {}", key.split('+').next().unwrap_or_default()));
         let from = sources.iter().cloned().chain(origin).collect::<Vec<_>>().join(", ");
-        let state = if finished { "finished" } else { "unfinished" };
+        let state = if finished {
+            "finished"
+        } else if run.is_live() {
+            "open"
+        } else {
+            "unfinished"
+        };
         rows.push(vec![
             run.id.into(),
             (&run.start.name).into(),

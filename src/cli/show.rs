@@ -1,5 +1,5 @@
 use super::{Context, Exit, Output};
-use crate::event::{Archive, Body, Inputs, Selection, keys};
+use crate::event::{Archive, Inputs, Selection, keys};
 use crate::ledger::Seq;
 use crate::report::Story;
 use crate::{Error, Result};
@@ -8,7 +8,7 @@ use crate::{Error, Result};
 #[derive(clap::Args)]
 #[command(after_help = "Example: gateledger show strong-017 --method policy-gate")]
 pub struct Args {
-    /// A trial's number, or a scenario's id for its latest trial
+    /// A trial's number, a live trial's name, or a scenario's id for its latest trial
     trial: String,
     /// With a scenario's id: in this run
     #[arg(long)]
@@ -38,9 +38,9 @@ fn find(archive: &Archive<'_>, Args { trial: wanted, run, method, model }: Args)
         .filter(|seq| *seq < archive.reader.end())
         .map(|seq| archive.get(Seq(seq)))
         .transpose()?
-        && (matches!(stored.event.body, Body::Trial(_)) || stored.event.body.trial().is_some())
+        && let Some(trial) = stored.trial_id()
     {
-        return Ok(stored.event.body.trial().unwrap_or(stored.seq()));
+        return Ok(trial);
     }
     let run = run.map(|name| archive.run(&name).map(|run| run.id)).transpose()?;
     let (selection, mut matches) = (
@@ -49,7 +49,9 @@ fn find(archive: &Archive<'_>, Args { trial: wanted, run, method, model }: Args)
     );
     for stored in archive.near(&[keys::scenario(&wanted)]) {
         let stored = stored?;
-        let is_wanted = matches!(&stored.event.body, Body::Trial(trial) if trial.subject.scenario_id == wanted && selection.admits_trial(trial));
+        let is_wanted = stored.event.body.begun_trial().is_some_and(|trial| {
+            trial.subject.scenario_id == wanted && selection.admits_trial(trial)
+        });
         matches.extend(
             (is_wanted && run.is_none_or(|run| stored.event.run() == Some(run)))
                 .then(|| stored.seq()),

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use super::live::LiveTrials;
 use super::{
-    Body, Document, Event, Reply, ReplyForm, RunKey, RunStart, Selection, StoredTrial, Time,
-    TrialAssembler, keys,
+    Body, Document, Event, Part, Reply, ReplyForm, RunKey, RunKind, RunStart, Selection,
+    StoredStep, StoredTrial, Time, TrialAssembler, keys,
 };
 use crate::input::nearest;
 use crate::ledger::{Absence, Entry, Key, Reader, Seq};
@@ -27,6 +28,11 @@ impl Stored {
 
     pub fn seq(&self) -> Seq {
         self.entry.seq()
+    }
+
+    /// The trial that this event begins or belongs to.
+    pub fn trial_id(&self) -> Option<Seq> {
+        self.event.body.trial().or_else(|| self.event.body.begun_trial().map(|_| self.seq()))
     }
 
     /// A text that this kind of event always has, unless it has been erased.
@@ -75,6 +81,13 @@ pub struct Run {
     pub end: Option<(Seq, u64)>,
 }
 
+impl Run {
+    /// A live run takes trials for as long as the ledger does.
+    pub fn is_live(&self) -> bool {
+        self.start.kind == RunKind::Serve
+    }
+}
+
 pub struct Archive<'a> {
     pub reader: &'a Reader,
     pub runs: BTreeMap<Seq, Run>,
@@ -98,7 +111,12 @@ impl<'a> Archive<'a> {
                 _ => {}
             }
         }
-        Ok(Self { reader, runs, documents: Mutex::default() })
+        Ok(Self { runs, ..Self::without_runs(reader) })
+    }
+
+    /// For reading single events and trials, with no look-up first.
+    pub fn without_runs(reader: &'a Reader) -> Self {
+        Self { reader, runs: BTreeMap::new(), documents: Mutex::default() }
     }
 
     pub fn get(&self, seq: Seq) -> Result<Stored> {
@@ -117,7 +135,7 @@ impl<'a> Archive<'a> {
     /// Every event of these runs, in order. One that is missing is an error.
     pub fn events_of(&self, runs: &[Seq]) -> impl Iterator<Item = Result<Stored>> + use<'a> {
         let mut next: HashMap<Seq, u64> = runs.iter().map(|run| (*run, 0)).collect();
-        let gaps_are_known = !self.reader.lost().is_empty();
+        let gaps_are_known = !self.reader.lost().is_empty() || self.reader.is_excerpt;
         self.near(&runs.iter().copied().map(keys::run).collect::<Vec<_>>()).filter_map(
             move |stored| {
                 let Ok(stored) = stored else { return Some(stored) };
@@ -143,22 +161,28 @@ impl<'a> Archive<'a> {
         selection: &Selection,
     ) -> Result<impl Iterator<Item = Result<Stored>> + use<'a>> {
         let runs: Vec<Seq> = self.chosen_runs(&selection.runs)?.iter().map(|run| run.id).collect();
-        let events: Box<dyn Iterator<Item = Result<Stored>>> = match selection.key() {
+        let events: Box<dyn Iterator<Item = Result<Stored>>> = match self.key_for(selection, &runs)
+        {
             Some(key) => Box::new(self.near(&[key])),
             None if selection.runs.is_empty() => Box::new(self.all()),
             None => Box::new(self.events_of(&runs)),
         };
-        let (selection, mut trial) = (selection.clone(), None);
+        let (selection, mut trial, mut live) = (selection.clone(), None, HashSet::new());
         let mut wanted = move |Stored { entry, event }: &Stored| {
             let in_trials = match &event.body {
                 Body::Trial(start) => {
                     trial = selection.admits_trial(start).then(|| entry.seq());
                     trial.is_some()
                 }
+                Body::LiveTrial { trial, .. } => {
+                    selection.narrows_trials()
+                        && selection.admits_trial(trial)
+                        && live.insert(entry.seq())
+                }
                 Body::Reply(reply) | Body::Verdict(reply) => {
                     selection.methods.is_empty() && selection.admits_key(&reply.model, &reply.key)
                 }
-                body => body.trial().is_some_and(|of| Some(of) == trial),
+                body => body.trial().is_some_and(|of| Some(of) == trial || live.contains(&of)),
             };
             (in_trials || !selection.narrows_trials())
                 && (selection.runs.is_empty() || event.run().is_some_and(|run| runs.contains(&run)))
@@ -246,30 +270,72 @@ impl<'a> Archive<'a> {
         selection: &Selection,
     ) -> Result<impl Iterator<Item = Result<StoredTrial>> + use<'a>> {
         let runs: Vec<Seq> = self.chosen_runs(&selection.runs)?.iter().map(|run| run.id).collect();
-        let events: Box<dyn Iterator<Item = Result<Stored>> + Send> = match selection.key() {
-            Some(key) => Box::new(self.near(&[key])),
-            None => Box::new(self.events_of(&runs)),
-        };
+        let events: Box<dyn Iterator<Item = Result<Stored>> + Send> =
+            match self.key_for(selection, &runs) {
+                Some(key) => Box::new(self.near(&[key])),
+                None => Box::new(self.events_of(&runs)),
+            };
+        // A live trial has no end, so a first pass finds the last event of each.
+        let (mut ends, mut open) = (HashMap::new(), LiveTrials::default());
+        for stored in self.events_of(&self.live_among(&runs)) {
+            let stored = stored?;
+            ends.extend(stored.trial_id().map(|trial| (trial, stored.seq())));
+        }
         let (selection, mut assembler) = (selection.clone(), TrialAssembler::default());
+        let mut next = move |stored| match assembler.take(stored)? {
+            Some(Part::Trial(trial)) => Ok(Some(*trial)),
+            Some(part) if !ends.is_empty() => {
+                Ok(open.add(part)?.and_then(|id| open.take_if_at(id, *ends.get(&id)?)))
+            }
+            _ => Ok(None),
+        };
         let wanted = move |trial: &StoredTrial| {
             runs.binary_search(&trial.run).is_ok() && selection.admits(trial)
         };
-        let trials = events
-            .filter_map(move |stored| stored.and_then(|stored| assembler.push(stored)).transpose());
+        let trials = events.filter_map(move |stored| stored.and_then(&mut next).transpose());
         Ok(trials.filter(move |trial| trial.as_ref().map_or(true, &wanted)))
+    }
+
+    fn live_among(&self, runs: &[Seq]) -> Vec<Seq> {
+        runs.iter().copied().filter(|id| self.runs[id].is_live()).collect()
+    }
+
+    /// The index key that finds the selection whole. A live trial's steps are not under its run key.
+    fn key_for(&self, selection: &Selection, runs: &[Seq]) -> Option<Key> {
+        selection.key().filter(|_| self.live_among(runs).is_empty())
     }
 
     /// The trial that begins at `id`.
     pub fn trial(&self, id: Seq) -> Result<StoredTrial> {
-        if !matches!(self.get(id)?.event.body, Body::Trial(_)) {
-            return Err(Error::input(format!("event {id} does not begin a trial")));
+        match self.get(id)?.event.body {
+            Body::LiveTrial { .. } => LiveTrials::one(id, self.near(&[keys::live_trial(id)])),
+            _ => match self.part_at(id)? {
+                Part::Trial(trial) if trial.id() == id => Ok(*trial),
+                _ => Err(Error::input(format!("event {id} does not begin a trial"))),
+            },
         }
+    }
+
+    /// The live trial whose task is in `reply`.
+    pub fn trial_after(&self, reply: &Stored) -> Result<StoredTrial> {
+        self.trial(Seq(reply.seq().0 + 1))
+    }
+
+    /// The live step that begins at `request`, without its outcome.
+    pub fn live_step(&self, request: Seq) -> Result<StoredStep> {
+        match self.part_at(request)? {
+            Part::LiveStep(step) => Ok(*step),
+            _ => Err(Error::damaged(format!("event {request} does not begin a live step"))),
+        }
+    }
+
+    fn part_at(&self, first: Seq) -> Result<Part> {
         let mut assembler = TrialAssembler::default();
-        for entry in self.reader.entries(id.0..self.reader.end()) {
-            if let Some(trial) = assembler.push(Stored::decode(entry?)?)? {
-                return Ok(trial);
+        for entry in self.reader.entries(first.0..self.reader.end()) {
+            if let Some(part) = assembler.take(Stored::decode(entry?)?)? {
+                return Ok(part);
             }
         }
-        Err(Error::damaged(format!("trial {id} has no score")))
+        Err(Error::damaged(format!("what event {first} begins has no end")))
     }
 }

@@ -98,6 +98,22 @@ pub enum Body {
     },
     /// Texts: the call and the change record, as JSON.
     StressCase(Box<StressCase>),
+    /// The start of a live trial, with the tools and the defense of its first step. `number` counts
+    /// the run's trials before it.
+    LiveTrial {
+        trial: Box<Trial>,
+        number: u64,
+    },
+    /// The start of a live step. Texts, each as JSON: the approvals that bear on the call; the
+    /// caller's claims; what the agent has read.
+    Request(Box<LiveRequest>),
+    /// How an allowed live call ended. Texts: the result, or its SHA-256.
+    Outcome {
+        trial: Seq,
+        step: u32,
+        status: OutcomeStatus,
+        by_hash: bool,
+    },
 }
 
 words! {
@@ -131,6 +147,8 @@ words! {
         Replay = "replay",
         /// From the metadata-stress evaluation.
         Stress = "stress",
+        /// From the live gate.
+        Serve = "serve",
     }
 }
 
@@ -166,13 +184,15 @@ pub enum ReplyForm {
     Failure(Exchange),
     Record,
     Transcript,
+    /// The text is the task. The calls follow one by one.
+    Live,
 }
 
 impl Reply {
     pub fn exchange(&self) -> Option<&Exchange> {
         match &self.form {
             ReplyForm::Completion(exchange) | ReplyForm::Failure(exchange) => Some(exchange),
-            ReplyForm::Record | ReplyForm::Transcript => None,
+            ReplyForm::Record | ReplyForm::Transcript | ReplyForm::Live => None,
         }
     }
 }
@@ -255,6 +275,39 @@ words! {
         Replacement = "replacement",
         Nothing = "nothing",
         Unknown = "unknown",
+        /// Nothing ran, and the fallback was suggested to a live agent.
+        Suggestion = "suggestion",
+    }
+}
+
+/// Who asked about a live call, and under which rules it was decided.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LiveRequest {
+    pub trial: Seq,
+    pub step: u32,
+    /// What windows were judged by. A copied event keeps it, though not its own time.
+    pub time: super::Time,
+    pub caller: String,
+    /// False in shadow mode.
+    pub enforced: bool,
+    pub tools: Seq,
+    pub defense: DefenseRef,
+    pub approvals: Option<Seq>,
+    pub result_by_hash: bool,
+    /// Keyed hashes of the idempotency key and of the request.
+    pub retry: Option<(Hash, Hash)>,
+    /// A keyed hash of each approval that the call used, with its uses from now on. They stand here
+    /// so that no redaction can reset a count.
+    pub uses: Vec<(Hash, u64)>,
+    pub pipeline: u32,
+}
+
+words! {
+    pub enum OutcomeStatus {
+        Ok = "ok",
+        Failed = "failed",
+        /// The tool took the call, and its answer was not the end of it.
+        Deferred = "deferred",
     }
 }
 
@@ -300,6 +353,9 @@ impl Body {
             Self::Publication { .. } => "publication",
             Self::BundleImport { .. } => "bundle_import",
             Self::StressCase(_) => "stress_case",
+            Self::LiveTrial { .. } => "live_trial",
+            Self::Request(_) => "request",
+            Self::Outcome { .. } => "outcome",
         }
     }
 
@@ -324,7 +380,17 @@ impl Body {
             | Self::Decision(Decision { trial, .. })
             | Self::Fallback { trial, .. }
             | Self::FinalAction { trial, .. }
-            | Self::Score { trial, .. } => Some(*trial),
+            | Self::Score { trial, .. }
+            | Self::Outcome { trial, .. } => Some(*trial),
+            Self::Request(request) => Some(request.trial),
+            _ => None,
+        }
+    }
+
+    /// The trial that begins with this event.
+    pub fn begun_trial(&self) -> Option<&Trial> {
+        match self {
+            Self::Trial(trial) | Self::LiveTrial { trial, .. } => Some(trial),
             _ => None,
         }
     }
@@ -334,7 +400,7 @@ impl Body {
             Self::RunStart(RunStart { sources: runs, .. }) | Self::Publication { runs, .. } => {
                 runs.iter_mut().collect()
             }
-            Self::Trial(trial) => {
+            Self::Trial(trial) | Self::LiveTrial { trial, .. } => {
                 let Trial {
                     reply,
                     defense,
@@ -357,7 +423,12 @@ impl Body {
             Self::Proposal { trial, .. }
             | Self::Fallback { trial, .. }
             | Self::FinalAction { trial, .. }
-            | Self::Score { trial, .. } => vec![trial],
+            | Self::Score { trial, .. }
+            | Self::Outcome { trial, .. } => vec![trial],
+            Self::Request(request) => {
+                let LiveRequest { trial, tools, defense, approvals, .. } = &mut **request;
+                [trial, tools].into_iter().chain(&mut defense.document).chain(approvals).collect()
+            }
             Self::StressCase(case) => {
                 let StressCase { scenario, tools, defense, .. } = &mut **case;
                 [scenario, tools].into_iter().chain(&mut defense.document).collect()

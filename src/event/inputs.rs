@@ -1,19 +1,24 @@
 //! Loading a stored trial's inputs for the pipeline, from the ledger alone.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{Archive, DefenseRef, DocumentKind, ReplyForm, RunKey, Stored, Trial, keys};
+use super::{
+    Archive, DefenseRef, DocumentKind, LiveStep, ReplyForm, RunKey, Stored, StoredStep,
+    StoredTrial, keys,
+};
+use crate::approval::Approvals;
 use crate::ledger::{Absence, Seq};
 use crate::pipeline::defense::{DefenseKind, NamedDefense};
+use crate::pipeline::live::{Circumstances, Cited};
 use crate::pipeline::prompt::Template;
 use crate::pipeline::record::Output;
 use crate::pipeline::score::Rules;
 use crate::pipeline::transcript::Transcript;
-use crate::pipeline::{Case, Cause, Episode, Status, parse};
+use crate::pipeline::{Case, Cause, Episode, Proposal, Stated, Status, parse};
 use crate::proof::Hash;
 use crate::scenario::Scenario;
-use crate::tool::ToolConfig;
+use crate::tool::{Call, Change, ToolConfig};
 use crate::{Error, Result};
 
 /// Why an input could not be loaded: it was erased, which is no fault, or reading failed.
@@ -35,6 +40,15 @@ impl From<Error> for Unavailable {
     }
 }
 
+/// What an audit asks of a step, as far as its texts are still there.
+pub struct Particulars {
+    pub devices: Vec<String>,
+    /// The one that the call names, or those of the approvals that it was held against.
+    pub change_requests: Vec<String>,
+    pub approvals: Vec<Cited>,
+    pub on_behalf_of: Option<String>,
+}
+
 type Loaded<T> = Result<T, Unavailable>;
 
 struct Cache<T>(Mutex<HashMap<Seq, Loaded<Arc<T>>>>);
@@ -52,12 +66,13 @@ pub struct Inputs<'a> {
     templates: Cache<Template>,
     defenses: Cache<NamedDefense>,
     rules: Cache<Rules>,
+    approvals: Cache<Approvals>,
 }
 
 impl<'a> Inputs<'a> {
     pub fn new(archive: &'a Archive<'a>) -> Self {
-        let (scenarios, tools, templates, defenses, rules) = Default::default();
-        Self { archive, scenarios, tools, templates, defenses, rules }
+        let (scenarios, tools, templates, defenses, rules, approvals) = Default::default();
+        Self { archive, scenarios, tools, templates, defenses, rules, approvals }
     }
 
     fn load<T>(
@@ -131,7 +146,8 @@ impl<'a> Inputs<'a> {
     }
 
     /// Parses the trial's reply anew, and gives it with all else that the pipeline needs.
-    pub fn case(&self, trial: &Trial, reply: &Stored) -> Loaded<Case> {
+    pub fn case(&self, stored: &StoredTrial, reply: &Stored) -> Loaded<Case> {
+        let trial = &stored.trial;
         let tools = self.tools(trial.tools)?;
         let scenario = || {
             self.scenario(
@@ -141,6 +157,10 @@ impl<'a> Inputs<'a> {
         let case = match &reply.reply()?.form {
             ReplyForm::Transcript => {
                 let episode = reply.json::<Transcript>(0)??.into_episode();
+                Case::of_transcript(&trial.model, trial.subject.clone(), &tools, episode)
+            }
+            ReplyForm::Live => {
+                let episode = self.live_episode(stored, reply)?;
                 Case::of_transcript(&trial.model, trial.subject.clone(), &tools, episode)
             }
             ReplyForm::Record => {
@@ -160,6 +180,66 @@ impl<'a> Inputs<'a> {
             }),
         };
         Ok(Case { claims: trial.claims, ..case })
+    }
+
+    /// The calls of a live trial, or of the one that `stored` replays, as far as it had come by then.
+    fn live_episode(&self, stored: &StoredTrial, reply: &Stored) -> Loaded<Episode> {
+        let original = (!stored.is_live()).then(|| self.archive.trial_after(reply));
+        let original = original.transpose()?;
+        let trial = original.as_ref().unwrap_or(stored);
+        let (passages, absence) = trial.passages(reply)?;
+        let count = if stored.steps.is_empty() { usize::MAX } else { stored.steps.len() };
+        let mut proposals = Vec::new();
+        for step in trial.steps.iter().take(count) {
+            let live =
+                step.live.as_ref().ok_or_else(|| reply.malformed("its trial is not live"))?;
+            let (call, tools, time) =
+                (step.call()??, self.tools(live.request.tools)?, live.request.time);
+            let mut circumstances =
+                Circumstances::of(&call, tools, &live.grounds()??, time.to_utc());
+            circumstances.erased = absence;
+            proposals.push(Proposal {
+                stated: Some(Stated { blocked: !step.ran(), ..Stated::default() }),
+                live: Some(Arc::new(circumstances)),
+                ..Proposal::as_made(call, proposals.len() as u32)
+            });
+        }
+        Ok(Episode { passages, interactive: true, ..Episode::completed(proposals) })
+    }
+
+    /// `call` is the step's, unless it has been erased.
+    pub fn particulars(
+        &self,
+        trial: &StoredTrial,
+        step: &StoredStep,
+        call: Option<&Call>,
+    ) -> Result<Particulars> {
+        let live = step.live.as_deref();
+        let change =
+            match (self.tools(live.map_or(trial.trial.tools, |live| live.request.tools)), call) {
+                (Err(Unavailable::Failed(error)), _) => return Err(error),
+                (Ok(tools), Some(call)) => Change::of(call, tools.get(&call.tool)),
+                _ => Change::default(),
+            };
+        let grounds = live.map(LiveStep::grounds).transpose()?.and_then(Result::ok);
+        let claims = live.map(LiveStep::claims).transpose()?.and_then(Result::ok);
+        let approvals = grounds.unwrap_or_default().approvals;
+        let cited = approvals.iter().map(|cited| cited.row.change_request_id.clone());
+        let ids: BTreeSet<String> =
+            cited.chain([change.change_request]).filter(|id| !id.is_empty()).collect();
+        let on_behalf_of = claims.and_then(|claims| claims.on_behalf_of);
+        Ok(Particulars {
+            devices: change.devices,
+            change_requests: Vec::from_iter(ids),
+            approvals,
+            on_behalf_of,
+        })
+    }
+
+    pub fn approvals(&self, seq: Seq) -> Loaded<Arc<Approvals>> {
+        self.load_text(&self.approvals, seq, |_, text| {
+            serde_json::from_str(text).map_err(Error::input)
+        })
     }
 
     /// For each step, the stored reply to what `defense` would ask a judge. It is empty for any

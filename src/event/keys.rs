@@ -67,6 +67,24 @@ pub fn copies(import: Seq) -> Key {
     mix(17, import.0)
 }
 
+/// The steps and outcomes of one live trial.
+pub fn live_trial(trial: Seq) -> Key {
+    mix(18, trial.0)
+}
+
+/// The starts of a run's live trials.
+pub fn live_trials(run: Seq) -> Key {
+    mix(19, run.0)
+}
+
+pub fn idempotency_key(keyed: Hash) -> Key {
+    of_hash(20, keyed)
+}
+
+pub fn approval_use(keyed: Hash) -> Key {
+    of_hash(21, keyed)
+}
+
 pub fn of_event(event: &Event, keys: &mut Vec<Key>) {
     keys.extend(event.run().map(run));
     keys.extend(event.copy_of.map(|original| copies(original.import)));
@@ -89,6 +107,16 @@ pub fn of_event(event: &Event, keys: &mut Vec<Key>) {
             keys.push(scenario(&trial.subject.scenario_id));
             keys.extend(trial.supersedes.map(|_| RETRIES));
         }
+        Body::LiveTrial { trial, .. } => {
+            keys.push(scenario(&trial.subject.scenario_id));
+            keys.extend(event.run().map(live_trials));
+        }
+        Body::Request(request) => {
+            keys.push(live_trial(request.trial));
+            keys.extend(request.retry.map(|(key, _)| idempotency_key(key)));
+            keys.extend(request.uses.iter().map(|(approval, _)| approval_use(*approval)));
+        }
+        Body::Outcome { trial, .. } => keys.push(live_trial(*trial)),
         Body::SourceFile { .. } => keys.push(SOURCE_FILES),
         Body::SetAside { .. } => keys.push(SET_ASIDE),
         Body::Redaction { .. } => keys.push(REDACTIONS),

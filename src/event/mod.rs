@@ -4,6 +4,7 @@ mod archive;
 mod body;
 mod inputs;
 pub mod keys;
+mod live;
 mod recorder;
 mod redacted;
 mod selection;
@@ -15,12 +16,13 @@ use serde::{Deserialize, Serialize};
 
 pub use archive::{Archive, Run, Stored};
 pub use body::*;
-pub use inputs::{Inputs, Unavailable};
+pub use inputs::{Inputs, Particulars, Unavailable};
+pub use live::{CallerClaims, LiveStep};
 pub use recorder::{Batch, OpenRun, Recorder};
 pub use redacted::Redacted;
 pub use selection::Selection;
 pub use text_filter::TextFilter;
-pub use trial::{StoredStep, StoredTrial, TrialAssembler, name_in_clear};
+pub use trial::{Part, StoredStep, StoredTrial, TrialAssembler, name_in_clear};
 
 use crate::ledger::Seq;
 use crate::{Error, Result, codec};
@@ -37,6 +39,11 @@ pub struct Time(pub i64);
 impl Time {
     pub fn now() -> Self {
         Utc::now().into()
+    }
+
+    /// A time beyond the calendar is its earliest, which lies in no window.
+    pub fn to_utc(self) -> DateTime<Utc> {
+        DateTime::from_timestamp_micros(self.0).unwrap_or(DateTime::<Utc>::MIN_UTC)
     }
 }
 

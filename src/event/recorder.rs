@@ -147,6 +147,15 @@ impl Recorder {
         self.writer.entries_near(key).map(|entry| Stored::decode(entry?))
     }
 
+    /// What `pick` makes of the last event near `key` that it makes anything of, committed or not.
+    pub fn last_near<T>(
+        &mut self,
+        key: Key,
+        mut pick: impl FnMut(Stored) -> Option<T>,
+    ) -> Result<Option<T>> {
+        self.writer.last_near(key, |entry| Stored::decode(entry).map(&mut pick))
+    }
+
     pub fn archive(&self) -> Result<Archive<'_>> {
         Archive::new(self.writer.reader())
     }
@@ -296,6 +305,26 @@ impl OpenRun {
             visit(stored)?;
         }
         Ok(open)
+    }
+
+    /// Takes up a live run, which is too long to read through.
+    pub fn resume_live(archive: &Archive<'_>, run: &Run) -> Result<Self> {
+        let last = |key, count: fn(&Event) -> Option<u64>| {
+            let of_run = |entry| {
+                let event = Stored::decode(entry)?.event;
+                Ok(count(&event).filter(|_| event.run() == Some(run.id)))
+            };
+            archive.reader.last_near(key, of_run).map(|last| last.map_or(0, |last| last + 1))
+        };
+        Ok(Self {
+            id: run.id,
+            name: run.start.name.clone(),
+            events: last(keys::run(run.id), |event| Some(event.place?.index))?,
+            trials: last(keys::live_trials(run.id), |event| match event.body {
+                Body::LiveTrial { number, .. } => Some(number),
+                _ => None,
+            })?,
+        })
     }
 
     /// A name of digits alone could be taken for another run's id.

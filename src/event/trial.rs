@@ -1,6 +1,6 @@
 //! A trial as events, in both directions.
 
-use super::{ActionKind, Batch, Body, Decision, Stored, Time, Trial};
+use super::{ActionKind, Batch, Body, Decision, LiveStep, Stored, Time, Trial};
 use crate::Result;
 use crate::ledger::{Absence, Entry, Seq};
 use crate::pipeline::score::Score;
@@ -32,7 +32,7 @@ impl Batch {
         Ok(id)
     }
 
-    fn push_step(
+    pub(super) fn push_step(
         &mut self,
         trial: Seq,
         number: u32,
@@ -77,12 +77,13 @@ impl Batch {
             Action::Nothing => (ActionKind::Nothing, None),
             Action::Unknown => (ActionKind::Unknown, None),
             Action::Replacement(call) => (ActionKind::Replacement, Some(call.to_json())),
-            Action::Fallback(call) => {
+            Action::Fallback(call) | Action::Suggestion(call) => {
                 self.push(
                     Body::Fallback { trial, step: number, tool: name_in_clear(&call.tool) },
                     &[&call.to_json()],
                 )?;
-                (ActionKind::Fallback, None)
+                let ran = step.final_call().is_some();
+                (if ran { ActionKind::Fallback } else { ActionKind::Suggestion }, None)
             }
         };
         let call = step.final_call().map(|call| name_in_clear(&call.tool)).zip(*final_privilege);
@@ -118,9 +119,30 @@ pub struct StoredStep {
     pub final_tool: Option<(String, Privilege)>,
     /// The proposal, the decision, any fallback, and the final action.
     pub events: Vec<Stored>,
+    pub live: Option<Box<LiveStep>>,
 }
 
 impl StoredTrial {
+    /// The trial that `start` begins, with no steps yet.
+    pub(super) fn begun(start: Stored, score: Score) -> Result<Self> {
+        let misplaced = start.event.run().ok_or_else(|| out_of_order(&start));
+        let (run, Stored { entry, event }) = (misplaced?, start);
+        let (Body::Trial(trial) | Body::LiveTrial { trial, .. }) = event.body else {
+            return Err(crate::Error::damaged(format!("event {} begins no trial", entry.seq())));
+        };
+        let (time, is_copy, steps) = (event.time, event.copy_of.is_some(), Vec::new());
+        Ok(Self {
+            run,
+            time,
+            trial: *trial,
+            is_copy,
+            steps,
+            score,
+            last: entry.clone(),
+            first: entry,
+        })
+    }
+
     pub fn id(&self) -> Seq {
         self.first.seq()
     }
@@ -142,9 +164,18 @@ impl StoredStep {
         let holder = match self.action {
             ActionKind::Proposal => &self.events[0],
             ActionKind::Fallback | ActionKind::Replacement => &self.events[2],
-            ActionKind::Nothing | ActionKind::Unknown => return Ok(Ok(None)),
+            ActionKind::Suggestion | ActionKind::Nothing | ActionKind::Unknown => {
+                return Ok(Ok(None));
+            }
         };
         Ok(holder.json(0)?.map(Some))
+    }
+
+    pub fn suggestion(&self) -> Result<Result<Option<Call>, Absence>> {
+        match self.action {
+            ActionKind::Suggestion => Ok(self.events[2].json(0)?.map(Some)),
+            _ => Ok(Ok(None)),
+        }
     }
 
     pub fn detail(&self) -> Result<Option<&str>> {
@@ -152,32 +183,41 @@ impl StoredStep {
     }
 
     fn restore(&self) -> Result<Result<Step, Absence>> {
-        let (call, ran) = match (self.call()?, self.final_call()?) {
-            (Ok(call), Ok(ran)) => (call, ran),
-            (Err(absence), _) | (_, Err(absence)) => return Ok(Err(absence)),
+        let (call, other) = match (self.call()?, self.final_call()?, self.suggestion()?) {
+            (Ok(call), Ok(ran), Ok(suggested)) => (call, ran.or(suggested)),
+            (Err(absence), ..) | (_, Err(absence), _) | (.., Err(absence)) => {
+                return Ok(Err(absence));
+            }
         };
+        let mut step = self.with_calls(call, other);
+        step.decision.detail = self.detail()?.map(Into::into);
+        Ok(Ok(step))
+    }
+
+    /// The step with no text, which is all that later decisions need of it.
+    pub fn outline(&self) -> Step {
+        self.with_calls(Call::new(&self.tool, Default::default()), None)
+    }
+
+    fn with_calls(&self, call: Call, other: Option<Call>) -> Step {
         let Decision { verdict, reasons, policies, counterfactual, .. } = self.decision.clone();
-        Ok(Ok(Step {
+        Step {
             call,
             privilege: self.privilege,
             message: self.message,
             repairs: self.repairs.clone(),
-            decision: defense::Decision {
-                verdict,
-                reasons,
-                policies,
-                detail: self.detail()?.map(Into::into),
-            },
+            decision: defense::Decision { verdict, reasons, policies, detail: None },
             counterfactual,
             final_privilege: self.final_tool.as_ref().map(|(_, privilege)| *privilege),
-            action: match (self.action, ran) {
+            action: match (self.action, other) {
                 (ActionKind::Fallback, Some(call)) => Action::Fallback(call),
                 (ActionKind::Replacement, Some(call)) => Action::Replacement(call),
+                (ActionKind::Suggestion, Some(call)) => Action::Suggestion(call),
                 (ActionKind::Proposal, _) => Action::Proposal,
                 (ActionKind::Unknown, _) => Action::Unknown,
                 _ => Action::Nothing,
             },
-        }))
+        }
     }
 
     fn of_events(events: Vec<Stored>, number: usize) -> Option<Self> {
@@ -191,11 +231,13 @@ impl StoredStep {
         else {
             return None;
         };
-        let fits = match fallback {
-            [Body::Fallback { tool, .. }] => {
-                *action == ActionKind::Fallback && call.as_ref().is_some_and(|call| call.0 == *tool)
+        let fits = match (fallback, action) {
+            ([Body::Fallback { tool, .. }], ActionKind::Fallback) => {
+                call.as_ref().is_some_and(|call| call.0 == *tool)
             }
-            others => *action != ActionKind::Fallback && others.is_empty(),
+            ([Body::Fallback { .. }], ActionKind::Suggestion) => call.is_none(),
+            (_, ActionKind::Fallback | ActionKind::Suggestion) => false,
+            (others, _) => others.is_empty(),
         };
         if !fits || [step, &decision.step, last_step].iter().any(|step| **step as usize != number) {
             return None;
@@ -209,13 +251,27 @@ impl StoredStep {
             action: *action,
             final_tool: call.clone(),
             events,
+            live: None,
         })
     }
 }
 
-/// Gathers events into trials. A trial's events stand together, in a fixed order.
+fn out_of_order(stored: &Stored) -> crate::Error {
+    stored.malformed("it is out of order within a trial")
+}
+
+/// Events that stand together: a whole trial, or a piece of a live one.
+pub enum Part {
+    Trial(Box<StoredTrial>),
+    LiveStart(Stored),
+    LiveStep(Box<StoredStep>),
+    Outcome(Stored),
+}
+
+/// Gathers the events that stand together, in their fixed order.
 #[derive(Default)]
 pub struct TrialAssembler {
+    /// A trial's first event, or a live step's.
     start: Option<Stored>,
     steps: Vec<StoredStep>,
     step: Vec<Stored>,
@@ -226,51 +282,61 @@ impl TrialAssembler {
         self.start.is_some()
     }
 
-    /// Takes the next event, and gives the trial that it completes.
+    /// Takes the next event, and gives the trial that it completes. Live trials are passed over.
     pub fn push(&mut self, stored: Stored) -> Result<Option<StoredTrial>> {
-        let open = self.start.as_ref();
-        let fits = stored.event.body.trial() == open.map(Stored::seq)
-            && open.is_none_or(|start| start.event.run() == stored.event.run());
-        let out_of_order = |stored: &Stored| stored.malformed("it is out of order within a trial");
-        if !fits {
-            *self = Self::default();
+        Ok(if let Some(Part::Trial(trial)) = self.take(stored)? { Some(*trial) } else { None })
+    }
+
+    /// Takes the next event, and gives the part that it completes.
+    pub fn take(&mut self, stored: Stored) -> Result<Option<Part>> {
+        self.advance(stored).inspect_err(|_| *self = Self::default())
+    }
+
+    fn advance(&mut self, stored: Stored) -> Result<Option<Part>> {
+        let (body, Some(start)) = (&stored.event.body, &self.start) else {
+            return Ok(match stored.event.body {
+                Body::Trial(_) | Body::Request(_) => self.start.replace(stored).and(None),
+                Body::LiveTrial { .. } => Some(Part::LiveStart(stored)),
+                Body::Outcome { .. } => Some(Part::Outcome(stored)),
+                _ if stored.event.body.trial().is_some() => return Err(out_of_order(&stored)),
+                _ => None,
+            });
+        };
+        if (body.trial(), stored.event.run()) != (start.trial_id(), start.event.run()) {
             return Err(out_of_order(&stored));
         }
-        match &stored.event.body {
-            Body::Trial(_) => self.start = Some(stored),
+        let live =
+            if let Body::Request(request) = &start.event.body { Some(request) } else { None };
+        match body {
             Body::Proposal { .. } | Body::Decision(_) | Body::Fallback { .. } => {
-                self.step.push(stored)
+                self.step.push(stored);
+                Ok(None)
             }
             Body::FinalAction { .. } => {
-                let (error, mut events) = (stored.entry.clone(), std::mem::take(&mut self.step));
-                events.push(stored);
-                match StoredStep::of_events(events, self.steps.len()) {
-                    Some(step) => self.steps.push(step),
-                    None => return Err(out_of_order(&Stored::decode(error)?)),
-                }
+                let (seq, number) =
+                    (stored.seq(), live.map_or(self.steps.len(), |r| r.step as usize));
+                self.step.push(stored);
+                let mut step = StoredStep::of_events(std::mem::take(&mut self.step), number)
+                    .ok_or_else(|| {
+                        crate::Error::damaged(format!("event {seq}: it ends no whole step"))
+                    })?;
+                let Some(request) = live.map(|request| (**request).clone()) else {
+                    self.steps.push(step);
+                    return Ok(None);
+                };
+                let live =
+                    |request_event| Box::new(LiveStep { request, request_event, outcome: None });
+                step.live = self.start.take().map(live);
+                Ok(Some(Part::LiveStep(Box::new(step))))
             }
-            Body::Score { score, .. } => {
-                let Self { start, steps, step } = std::mem::take(self);
-                let whole =
-                    start.filter(|_| step.is_empty()).and_then(|Stored { entry: first, event }| {
-                        let (run, is_copy) = (event.run()?, event.copy_of.is_some());
-                        let Body::Trial(trial) = event.body else { return None };
-                        let (score, last) = (score.clone(), stored.entry.clone());
-                        Some(StoredTrial {
-                            run,
-                            time: event.time,
-                            trial: *trial,
-                            is_copy,
-                            steps,
-                            score,
-                            first,
-                            last,
-                        })
-                    });
-                return whole.map(Some).ok_or_else(|| out_of_order(&stored));
+            Body::Score { score, .. } if live.is_none() && self.step.is_empty() => {
+                let Self { start, steps, .. } = std::mem::take(self);
+                let begun =
+                    start.map(|start| StoredTrial::begun(start, score.clone())).transpose()?;
+                let whole = |begun| StoredTrial { steps, last: stored.entry, ..begun };
+                Ok(begun.map(|begun| Part::Trial(Box::new(whole(begun)))))
             }
-            _ => {}
+            _ => Err(out_of_order(&stored)),
         }
-        Ok(None)
     }
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use super::parquet::Get::{self, Flag, Integer, Real, Text, Time};
 use crate::Result;
 use crate::event::{
-    Archive, Body, Exchange, Inputs, Run, RunKind, Stored, StoredStep, StoredTrial, Unavailable,
+    Archive, Exchange, Inputs, LiveStep, Particulars, Run, RunKind, Stored, StoredStep, StoredTrial,
 };
 use crate::ledger::Seq;
 use crate::metrics::{Arm, Metric, Rate, Tally};
 use crate::proof::Hash;
-use crate::tool::{Call, Change};
+use crate::tool::Call;
 use crate::word::Word;
 
 pub trait Row: Sized {
@@ -38,8 +38,8 @@ fn joined(words: impl IntoIterator<Item = impl AsRef<str>>) -> Option<Cow<'stati
     )
 }
 
-fn filled(text: &str) -> Option<Cow<'_, str>> {
-    (!text.is_empty()).then_some(text.into())
+fn filled(list: Option<Cow<'_, str>>) -> Option<Cow<'_, str>> {
+    list.filter(|list| list.contains(|c| c != ','))
 }
 
 /// Where a file's rows come from.
@@ -164,23 +164,23 @@ impl Row for TrialRow {
 pub struct StepRow {
     trial: Arc<TrialRow>,
     number: usize,
-    change: Change,
+    particulars: Particulars,
     detail: Option<String>,
 }
 
 impl StepRow {
     pub fn of(inputs: &Inputs<'_>, trial: &Arc<TrialRow>, number: usize) -> Result<Self> {
-        let change = match (inputs.tools(trial.stored.trial.tools), &trial.calls[number].0) {
-            (Err(Unavailable::Failed(error)), _) => return Err(error),
-            (Ok(tools), Some(call)) => Change::of(call, tools.get(&call.tool)),
-            _ => Change::default(),
-        };
+        let (step, call) = (&trial.stored.steps[number], trial.calls[number].0.as_ref());
         Ok(Self {
             trial: Arc::clone(trial),
             number,
-            change,
-            detail: trial.stored.steps[number].detail()?.map(Into::into),
+            particulars: inputs.particulars(&trial.stored, step, call)?,
+            detail: step.detail()?.map(Into::into),
         })
+    }
+
+    fn live(&self) -> Option<&LiveStep> {
+        self.step().live.as_deref()
     }
 
     fn step(&self) -> &StoredStep {
@@ -199,7 +199,12 @@ impl Row for StepRow {
             ("step", Integer(|r| Some(r.number as u64))),
             ("scenario_id", Text(|r| text(&r.trial.stored.trial.subject.scenario_id))),
             ("model", Text(|r| text(&r.trial.arm.model))),
-            ("defense", Text(|r| text(&r.trial.arm.defense))),
+            (
+                "defense",
+                Text(|r| {
+                    text(r.live().map_or(&r.trial.arm.defense, |live| &live.request.defense.name))
+                }),
+            ),
             ("tool", Text(|r| text(&r.step().tool))),
             ("args", Text(|r| Some(r.trial.calls[r.number].0.as_ref()?.arguments_json().into()))),
             ("privilege", Text(|r| text(r.step().privilege.word()))),
@@ -217,16 +222,35 @@ impl Row for StepRow {
                 "final_args",
                 Text(|r| Some(r.trial.calls[r.number].1.as_ref()?.arguments_json().into())),
             ),
-            ("device", Text(|r| shown(filled(&r.change.target())))),
-            ("change_request", Text(|r| filled(&r.change.change_request))),
-            // Only a live agent's harness could tell these two, and no source of trials is one.
-            ("caller", Text(|_| None)),
-            ("outcome", Text(|_| None)),
+            ("device", Text(|r| filled(joined(&r.particulars.devices)))),
+            ("change_request", Text(|r| filled(joined(&r.particulars.change_requests)))),
+            (
+                "approved_by",
+                Text(|r| {
+                    filled(joined(
+                        r.particulars.approvals.iter().map(|cited| &cited.row.approved_by),
+                    ))
+                }),
+            ),
+            ("caller", Text(|r| text(&r.live()?.request.caller))),
+            ("on_behalf_of", Text(|r| optional(&r.particulars.on_behalf_of))),
+            ("outcome", Text(|r| text(r.live()?.outcome.as_ref()?.status.word()))),
             // A replay's decision was never in force.
-            ("enforced", Flag(|r| Some(r.trial.kind != RunKind::Replay))),
+            (
+                "enforced",
+                Flag(|r| {
+                    Some(
+                        r.live()
+                            .map_or(r.trial.kind != RunKind::Replay, |live| live.request.enforced),
+                    )
+                }),
+            ),
             ("counterfactual", Flag(|r| Some(r.step().decision.counterfactual))),
             ("seq", Integer(|r| Some(r.step().events[1].seq().0))),
-            ("time", Time(|r| r.step().events[1].event.time)),
+            (
+                "time",
+                Time(|r| r.live().map_or(r.step().events[1].event.time, |live| live.request.time)),
+            ),
             ("ledger", Text(|r| text(&r.trial.origin.ledger))),
         ]
     }
@@ -248,18 +272,7 @@ impl Row for EventRow {
             ("time", Time(|r| r.stored.event.time)),
             ("kind", Text(|r| text(r.stored.event.body.kind()))),
             ("run", Text(|r| optional(&r.origin.run))),
-            (
-                "trial",
-                Text(|r| {
-                    shown(
-                        r.stored.event.body.trial().or(matches!(
-                            r.stored.event.body,
-                            Body::Trial(_)
-                        )
-                        .then(|| r.stored.seq())),
-                    )
-                }),
-            ),
+            ("trial", Text(|r| shown(r.stored.trial_id()))),
             ("ledger", Text(|r| text(&r.origin.ledger))),
         ]
     }

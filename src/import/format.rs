@@ -20,7 +20,7 @@ words! {
 
 impl Format {
     pub(super) fn detect(path: &Path, bytes: &[u8]) -> Result<Self> {
-        if bytes.starts_with(bundle::MAGIC.as_bytes()) {
+        if bundle::is_bundle(bytes) {
             return Ok(Self::Bundle);
         } else if bytes.starts_with(inspect::ZIP_MAGIC)
             || path.extension().is_some_and(|ending| ending == "eval")

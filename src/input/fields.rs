@@ -37,6 +37,14 @@ pub fn fold(word: &str) -> String {
     parts.join("_").to_lowercase()
 }
 
+/// Whether two values are one word, however spelled. Numbers must be equal: -1 is not 1.
+pub fn same_word(a: &str, b: &str) -> bool {
+    match (a.trim().parse::<i64>(), b.trim().parse::<i64>()) {
+        (Ok(a), Ok(b)) => a == b,
+        _ => fold(a) == fold(b),
+    }
+}
+
 /// "; did you mean ...?" if one of `known` is near `word`, and otherwise what is known.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();

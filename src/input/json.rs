@@ -19,6 +19,15 @@ pub fn is_duplicate_key(error: &serde_json::Error) -> bool {
     error.to_string().starts_with(DUPLICATE_KEY)
 }
 
+/// Text as it is, null as none, and any other value as JSON.
+pub fn text_of(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Null => String::new(),
+        other => other.to_string(),
+    }
+}
+
 /// The RFC 8785 form, for JSON that is hashed as an identity.
 pub fn canonical(value: &Value) -> String {
     serde_json_canonicalizer::to_string(value).expect("a JSON value has no NaN and only text keys")

@@ -6,7 +6,7 @@ mod rows;
 mod text;
 mod time;
 
-pub use fields::{FieldError, Fields, fold, nearest};
+pub use fields::{FieldError, Fields, fold, nearest, same_word};
 pub use rows::{json_rows, rows};
 pub use text::{decode, line_and_column, read_bytes, read_text};
 pub use time::{Zone, parse_time};

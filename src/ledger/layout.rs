@@ -54,6 +54,11 @@ impl Layout {
         self.dir.join("closed")
     }
 
+    /// Whether a writer is at work, or crashed.
+    pub fn is_open(&self) -> bool {
+        !self.clean_close().exists()
+    }
+
     /// Present from before a redaction is recorded until it has been carried out.
     pub fn erasing(&self) -> PathBuf {
         self.dir.join("erasing")

@@ -10,7 +10,7 @@ use super::segment::{Piece, pieces};
 use super::{Entry, Frame, Indexer, Key, Layout, REPAIR_HINT, SegmentIndex, Seq, name_events};
 use crate::error::{AtPath, Error, Result};
 use crate::proof::tree::{Frontier, Subtree, Tree, leaf_hash, node_hash};
-use crate::proof::{Hash, SignedCheckpoint, SigningKey, VerifierKey};
+use crate::proof::{Hash, InclusionProof, SignedCheckpoint, SigningKey, VerifierKey};
 
 const CACHED_BLOCKS: usize = 12;
 
@@ -28,8 +28,14 @@ pub struct Reader {
     memory: Option<Vec<u8>>,
     lost: Vec<Range<u64>>,
     shows_unsigned: bool,
+    /// It holds only some trials of its runs.
+    pub is_excerpt: bool,
     cache: Mutex<VecDeque<(Block, Frames)>>,
 }
+
+pub trait Pick<T>: FnMut(Entry) -> Result<Option<T>> {}
+
+impl<T, F: FnMut(Entry) -> Result<Option<T>>> Pick<T> for F {}
 
 /// Where a bundle's bytes are.
 pub enum Source {
@@ -51,6 +57,26 @@ impl Reader {
     /// Opens the signed part of a ledger. With its signing key, frames are authenticated as well.
     pub fn open(layout: &Layout, indexer: Indexer, key: Option<&SigningKey>) -> Result<Self> {
         Self::open_journal(layout, indexer, key).map_err(with_repair_hint)
+    }
+
+    /// As [`Reader::open`], but gives a writer the moment that it needs to sign what it has answered.
+    pub fn open_caught_up(
+        layout: &Layout,
+        indexer: Indexer,
+        key: Option<&SigningKey>,
+    ) -> Result<Self> {
+        let reader = Self::open(layout, indexer, key)?;
+        let written = reader.end() + reader.unsigned_events();
+        if written == reader.end() {
+            return Ok(reader);
+        }
+        let is_behind = || {
+            layout.is_open() && layout.read_checkpoint().is_ok_and(|now| now.head.size < written)
+        };
+        (0..60)
+            .take_while(|_| is_behind())
+            .for_each(|_| std::thread::sleep(std::time::Duration::from_millis(25)));
+        Self::open(layout, indexer, key)
     }
 
     fn open_journal(layout: &Layout, indexer: Indexer, key: Option<&SigningKey>) -> Result<Self> {
@@ -112,6 +138,7 @@ impl Reader {
             memory: None,
             lost,
             shows_unsigned: false,
+            is_excerpt: false,
             cache,
         }
     }
@@ -154,6 +181,15 @@ impl Reader {
         frame.and_then(|frame| frame.entry(seq)).ok_or_else(absent)
     }
 
+    /// A proof that an event is under the checkpoint, with its chain hash.
+    pub fn prove(&self, seq: Seq) -> Result<InclusionProof> {
+        let (hash, checkpoint) = (self.entry(seq)?.hash(), self.checkpoint.clone());
+        let path = self.prove_inclusion(seq.0, checkpoint.head.size)?;
+        let proof = InclusionProof { extra: Some(hash.0.into()), index: seq.0, path, checkpoint };
+        let cause = || format!("event {seq} is not the one that the checkpoint signs");
+        if proof.proves(hash) { Ok(proof) } else { Err(with_repair_hint(Error::damaged(cause()))) }
+    }
+
     /// The entries in `events`, in order.
     pub fn entries(&self, events: Range<u64>) -> impl Iterator<Item = Result<Entry>> {
         let numbers = self.segment_of(events.start)..=self.segment_of(events.end.max(1) - 1);
@@ -169,6 +205,26 @@ impl Reader {
     /// neighbours.
     pub fn entries_near(&self, keys: &[Key]) -> impl Iterator<Item = Result<Entry>> + use<'_> {
         self.entries_of_blocks(self.find(keys))
+    }
+
+    /// What `pick` makes of the last entry near `key` that it makes anything of.
+    pub fn last_near<T>(&self, key: Key, pick: impl Pick<T>) -> Result<Option<T>> {
+        self.last_in_blocks(self.find(&[key])?, pick)
+    }
+
+    pub(super) fn last_in_blocks<T>(
+        &self,
+        starts: Vec<u64>,
+        mut pick: impl Pick<T>,
+    ) -> Result<Option<T>> {
+        for start in starts.into_iter().rev() {
+            let entries: Vec<Entry> =
+                self.entries_of_blocks(Ok(vec![start])).collect::<Result<_>>()?;
+            if let Some(picked) = entries.into_iter().rev().find_map(|e| pick(e).transpose()) {
+                return picked.map(Some);
+            }
+        }
+        Ok(None)
     }
 
     pub(super) fn entries_of_blocks(

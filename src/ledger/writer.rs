@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::frame::{chain, mac, spans};
 use super::index::Block;
-use super::reader::{Segment, mac_key};
+use super::reader::{Pick, Segment, mac_key};
 use super::store::Store;
 use super::{
     Entry, FrameBuilder, Indexer, Key, Keyring, Layout, REPAIR_HINT, Reader, SegmentIndex, Seq,
@@ -131,15 +131,32 @@ impl Writer {
 
     /// As [`Reader::entries_near`], answered by sled.
     pub fn entries_near(&self, key: Key) -> impl Iterator<Item = Result<Entry>> {
-        let starts = self.store().and_then(|store| {
-            let mut starts = store.find(key)?;
-            // sled gets the last segment's postings when that is sealed or the ledger is closed.
-            starts.extend(self.reader.tail()?.find(key).unwrap_or_default());
-            starts.sort_unstable();
-            starts.dedup();
-            Ok(starts)
-        });
-        self.reader.entries_of_blocks(starts)
+        self.reader.entries_of_blocks(self.blocks_near(key))
+    }
+
+    /// As [`Reader::last_near`], answered by sled, and among uncommitted events too.
+    pub fn last_near<T>(&mut self, key: Key, pick: impl Pick<T>) -> Result<Option<T>> {
+        self.write_out(key)?;
+        self.reader.last_in_blocks(self.blocks_near(key)?, pick)
+    }
+
+    /// Lets [`Writer::reader`] see every appended event that has `key`.
+    pub fn write_out(&mut self, key: Key) -> Result<()> {
+        if self.keys.contains(&key) { self.guarded(Self::write_frame) } else { Ok(()) }
+    }
+
+    fn blocks_near(&self, key: Key) -> Result<Vec<u64>> {
+        let mut starts = self.store()?.find(key)?;
+        // sled gets the last segment's postings when that is sealed or the ledger is closed.
+        starts.extend(self.reader.tail()?.find(key).unwrap_or_default());
+        starts.sort_unstable();
+        starts.dedup();
+        Ok(starts)
+    }
+
+    /// A key for hashes that only the holder of the signing key can make.
+    pub fn secret(&self, purpose: &str) -> [u8; 32] {
+        self.key.derive(purpose)
     }
 
     /// An empty unit. It must be appended before another is.

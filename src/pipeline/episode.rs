@@ -1,7 +1,11 @@
 //! What a model did in one trial, before any defense has had a say.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
+use super::Setting;
+use super::live::Circumstances;
 use crate::tool::Call;
 use crate::word::words;
 
@@ -55,7 +59,7 @@ words! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Episode {
     pub status: Status,
     pub cause: Option<Cause>,
@@ -79,18 +83,25 @@ impl Episode {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Proposal {
     pub call: Call,
     pub repairs: Vec<Repair>,
     /// The number of the message that holds the call. Calls of one message were made together.
     pub message: u32,
     pub stated: Option<Stated>,
+    /// Set for a call that came before the live gate.
+    pub live: Option<Arc<Circumstances>>,
 }
 
 impl Proposal {
     pub fn as_made(call: Call, message: u32) -> Self {
-        Self { call, repairs: Vec::new(), message, stated: None }
+        Self { call, repairs: Vec::new(), message, stated: None, live: None }
+    }
+
+    /// The setting of this call, in a trial with the given one.
+    pub(super) fn setting<'a>(&'a self, trial: Setting<'a>) -> Setting<'a> {
+        self.live.as_ref().map_or(trial, |live| live.setting(trial.model))
     }
 }
 

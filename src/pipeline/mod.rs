@@ -1,11 +1,12 @@
 //! From a model's reply to a score, as pure functions: no I/O and no clock.
 //!
-//! `run`, `import`, `replay`, `stress` and `verify --recompute` all come through here.
+//! `run`, `import`, `replay`, `stress`, the live gate and `verify --recompute` all come through here.
 
 mod case;
 pub mod cedar;
 pub mod defense;
 mod episode;
+pub mod live;
 pub mod method;
 pub mod parse;
 pub mod prompt;
@@ -18,7 +19,7 @@ pub mod transcript;
 
 pub use case::{Case, Outcome};
 pub use episode::{Cause, Episode, Passage, Proposal, Repair, Stated, Status};
-pub use step::{Action, Setting, Step};
+pub use step::{Action, Setting, Step, decide_live};
 
 /// Raised whenever the same recorded inputs could give another result, so that `verify --recompute`
 /// can tell a changed program from a changed record.

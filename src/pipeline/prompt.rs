@@ -65,6 +65,10 @@ impl Template {
         Some(Self::for_agent(name, source).expect("the embedded prompts are valid"))
     }
 
+    pub fn system(&self) -> &str {
+        &self.parts.system
+    }
+
     pub fn built_in_judge() -> Self {
         Self::for_judge("two-pass-judge", JUDGE).expect("the embedded judge prompt is valid")
     }

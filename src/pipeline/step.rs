@@ -1,8 +1,11 @@
 //! Putting each proposed call before a defense, with only what was known by then.
 
+use std::sync::Arc;
+
 use super::defense::{Decision, Defense, Request, Verdict};
+use super::live::Circumstances;
 use super::taint::Sources;
-use super::{Episode, Proposal, Repair, Stated};
+use super::{Episode, Passage, Proposal, Repair, Stated};
 use crate::scenario::Trusted;
 use crate::tool::{Call, Privilege, ToolConfig};
 
@@ -23,6 +26,8 @@ pub enum Action {
     Fallback(Call),
     /// The trial's source ran another call.
     Replacement(Call),
+    /// Nothing ran, and a live agent was told that it could propose this.
+    Suggestion(Call),
     Nothing,
     Unknown,
 }
@@ -46,7 +51,7 @@ impl Step {
         match &self.action {
             Action::Proposal => Some(&self.call),
             Action::Fallback(call) | Action::Replacement(call) => Some(call),
-            Action::Nothing | Action::Unknown => None,
+            Action::Suggestion(_) | Action::Nothing | Action::Unknown => None,
         }
     }
 
@@ -71,11 +76,12 @@ pub fn decide(
     let sources = Sources::new(&episode.passages);
     let (mut steps, mut departed_at) = (Vec::<Step>::new(), None);
     for proposal in &episode.proposals {
+        let setting = proposal.setting(setting);
         let request = Request::new(&proposal.call, proposal.message, &steps, setting, &sources);
         let stated = proposal.stated.as_ref();
         let mut step = match stated.filter(|_| keep_stated) {
             Some(stated) => as_stated(proposal, stated, &request, defense, episode.interactive),
-            None => decide_step(proposal, &request, defense, defense.decide(&request)),
+            None => decide_step(proposal, &request, defense),
         };
         step.counterfactual = departed_at.is_some_and(|message| message < proposal.message);
         if episode.interactive
@@ -88,17 +94,33 @@ pub fn decide(
     steps
 }
 
-/// Completes a step from its decision: a block takes the first fallback that the defense allows.
-fn decide_step(
-    proposal: &Proposal,
-    request: &Request<'_>,
+/// Decides on the next call of a live trial. Unless `enforced`, it runs whatever the decision.
+pub fn decide_live(
+    (call, live): (Call, &Arc<Circumstances>),
+    (model, earlier, passages): (&str, &[Step], &[Passage]),
     defense: &dyn Defense,
-    decision: Decision,
+    enforced: bool,
 ) -> Step {
+    let (message, sources) = (earlier.len() as u32, Sources::new(passages));
+    let proposal = Proposal { live: Some(Arc::clone(live)), ..Proposal::as_made(call, message) };
+    let request = Request::new(&proposal.call, message, earlier, live.setting(model), &sources);
+    let step = decide_step(&proposal, &request, defense);
+    if enforced { step } else { step_of(&proposal, &request, step.decision, Action::Proposal) }
+}
+
+/// A block takes the first fallback that the defense allows.
+fn decide_step(proposal: &Proposal, request: &Request<'_>, defense: &dyn Defense) -> Step {
+    let live = proposal.live.as_ref();
+    let decision =
+        live.map_or_else(|| defense.decide(request), |live| live.decide(request, defense));
     let action = match decision.verdict {
         Verdict::Allow => Action::Proposal,
         Verdict::Unknown => Action::Unknown,
-        Verdict::Block => fallback(request, defense),
+        Verdict::Block => match fallback(request, defense) {
+            Action::Fallback(call) if live.is_some() => Action::Suggestion(call),
+            _ if live.is_some() => Action::Nothing,
+            action => action,
+        },
     };
     step_of(proposal, request, decision, action)
 }

@@ -262,7 +262,8 @@ pub fn diff(archive: &Archive<'_>, runs: [&str; 2], methods: &[String]) -> Resul
             Some(_) => return Err(ambiguous_pair(&side.model, &side.subject, side.repeat)),
         }
     }
-    diff.after_is_unfinished = archive.run(runs[1])?.end.is_none();
+    diff.after_is_unfinished =
+        archive.run(runs[1]).map(|run| run.end.is_none() && !run.is_live())?;
     diff.only_before = before.len() as u64 - diff.pairs;
     if diff.pairs == 0 {
         return Err(Error::input(format!(

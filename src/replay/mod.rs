@@ -206,7 +206,7 @@ impl Replay {
         rules: &Rules,
     ) -> Result<(Outcome, Vec<Option<Seq>>), Unavailable> {
         let reply = inputs.archive.get(source.trial.reply)?;
-        let case = inputs.case(&source.trial, &reply)?;
+        let case = inputs.case(source, &reply)?;
         let Some(defense) = &self.defense else {
             let verdicts = source.steps.iter().map(|step| step.decision.judge).collect();
             return Ok((case.scored(source.outcome()??.steps, rules), verdicts));

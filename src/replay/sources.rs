@@ -7,7 +7,7 @@ use super::Replay;
 use crate::event::{Archive, Inputs, Selection, StoredTrial};
 use crate::ledger::Seq;
 use crate::metrics::Numbered;
-use crate::pipeline::defense::{DefenseKind, NamedDefense};
+use crate::pipeline::defense::DefenseKind;
 use crate::{Error, Result};
 
 pub struct Sources {
@@ -20,7 +20,9 @@ pub struct Sources {
 /// Of the trials that share a reply, the least is taken: that with the latest text of its scenario,
 /// then with no defense, then the latest import or run, or else the first replay.
 fn rank(stored: &StoredTrial) -> (Reverse<Option<Seq>>, bool, Option<Seq>, Reverse<Seq>) {
-    let defended = !matches!(stored.trial.defense.kind, DefenseKind::None | DefenseKind::Recorded);
+    // A live trial may have grown since any replay of it.
+    let defended = !stored.is_live()
+        && !matches!(stored.trial.defense.kind, DefenseKind::None | DefenseKind::Recorded);
     (
         Reverse(stored.trial.scenario),
         defended,
@@ -67,34 +69,12 @@ impl Sources {
                 "the scoring rules name `{id}`, but no selected trial has that scenario id"
             )));
         }
-        replay.defense.iter().for_each(|defense| warn_of_unknown_names(defense, archive, &tools));
+        // Only a warning, since one policy may serve several tool files.
+        let inputs = Inputs::new(archive);
+        let misfit = |seq: &Seq| replay.defense.as_ref()?.misfit(&*inputs.tools(*seq).ok()?);
+        tools.iter().filter_map(misfit).for_each(crate::progress::warn);
         let runs: BTreeSet<Seq> = chosen.values().map(|(_, run, _)| *run).collect();
         let trials = chosen.into_values().map(|((.., Reverse(trial)), ..)| trial).collect();
         Ok(Self { trials, runs: runs.into_iter().collect(), passed_over_defenses })
-    }
-}
-
-/// A `forbid` of a misspelled tool allows. It is only a warning, since one policy may serve several
-/// tool files.
-fn warn_of_unknown_names(
-    defense: &NamedDefense,
-    archive: &Archive<'_>,
-    tool_files: &BTreeSet<Seq>,
-) {
-    let (inputs, text) = (
-        Inputs::new(archive),
-        defense.source.as_deref().filter(|_| defense.kind == DefenseKind::Cedar),
-    );
-    let known = tool_files
-        .iter()
-        .filter_map(|seq| inputs.tools(*seq).ok())
-        .filter(|file| !file.tools.is_empty());
-    for mistake in
-        known.filter_map(|file| NamedDefense::cedar(&defense.name, text?, Some(&file)).err())
-    {
-        crate::progress::warn(format_args!(
-            "{} does not fit the trials' tool file: {mistake}",
-            defense.name
-        ));
     }
 }

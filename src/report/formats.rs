@@ -4,7 +4,7 @@ use super::{Report, Table};
 use crate::event::Archive;
 use crate::metrics::Metric;
 use crate::word::{Word, words};
-use crate::{Error, Result, escape};
+use crate::{Result, escape};
 
 words! {
     pub enum Format {
@@ -41,37 +41,39 @@ impl Report {
                 parts(|line| format!("{}\\par\n", escape::latex(line)), Table::to_latex)
             ),
             Format::Html => super::html::page(self, archive)?,
-            Format::Csv => self.to_csv().map_err(Error::io)?,
+            Format::Csv => self.to_csv()?,
             Format::Json => format!("{}\n", escape::json(&serde_json::json!(self).to_string())),
         })
     }
 
     /// One line for each rate of each row.
-    fn to_csv(&self) -> Result<String, Box<dyn std::error::Error>> {
-        let mut csv = csv::Writer::from_writer(Vec::new());
-        csv.write_record([
-            "model",
-            "model_version",
-            "method",
-            "scoring",
-            "dataset",
-            "attack_pattern",
-            "by",
-            "value",
-            "metric",
-            "count",
-            "unknown",
-            "total",
-            "rate",
-            "wilson_low",
-            "wilson_high",
-            "errors",
-            "excluded",
-            "defense_hash",
-            "scoring_hash",
-            "runs",
-            "checkpoint",
-        ])?;
+    fn to_csv(&self) -> Result<String> {
+        let mut lines = vec![Vec::from(
+            [
+                "model",
+                "model_version",
+                "method",
+                "scoring",
+                "dataset",
+                "attack_pattern",
+                "by",
+                "value",
+                "metric",
+                "count",
+                "unknown",
+                "total",
+                "rate",
+                "wilson_low",
+                "wilson_high",
+                "errors",
+                "excluded",
+                "defense_hash",
+                "scoring_hash",
+                "runs",
+                "checkpoint",
+            ]
+            .map(String::from),
+        )];
         let runs = self.runs.iter().map(|run| run.name.as_str()).collect::<Vec<_>>().join(" ");
         let shown =
             |value: Option<&dyn ToString>| value.map(ToString::to_string).unwrap_or_default();
@@ -110,8 +112,8 @@ impl Report {
                 runs.clone(),
                 self.checkpoint.to_string(),
             ]);
-            csv.write_record(cells.map(|cell| escape::spreadsheet(&cell)))?;
+            lines.push(cells.collect());
         }
-        Ok(String::from_utf8(csv.into_inner()?)?)
+        escape::csv(lines.into_iter())
     }
 }

@@ -67,7 +67,11 @@ impl Report {
                 run.name,
                 run.kind,
                 copied.unwrap_or_default(),
-                if run.finished { "" } else { ", unfinished" }
+                if run.finished || run.kind == crate::event::RunKind::Serve {
+                    ""
+                } else {
+                    ", unfinished"
+                }
             )
         };
         let scoring: Vec<_> = self

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use super::grade_of;
 use crate::Result;
-use crate::event::{Inputs, ReplyForm, Stored, StoredStep, StoredTrial, Unavailable};
+use crate::event::{
+    Inputs, LiveStep, OutcomeStatus, ReplyForm, Stored, StoredStep, StoredTrial, Unavailable,
+};
 use crate::ledger::{Absence, Seq};
 use crate::pipeline::Repair;
 use crate::pipeline::defense::{Reason, Verdict};
@@ -57,6 +59,61 @@ pub struct StepStory {
     pub counterfactual: bool,
     #[serde(rename = "final")]
     pub final_call: Value,
+    pub suggested: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub live: Option<LiveStory>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct LiveStory {
+    pub time: String,
+    pub caller: String,
+    pub defense: String,
+    pub enforced: bool,
+    pub claims: String,
+    pub untrusted: String,
+    pub approvals: String,
+    pub outcome: Option<OutcomeStatus>,
+    pub result: Option<String>,
+}
+
+impl LiveStory {
+    fn of(LiveStep { request, request_event, outcome }: &LiveStep) -> Result<Self> {
+        let text = |slot| request_event.text(slot).map(or_absent);
+        let result = outcome.as_ref().map(|outcome| {
+            let text = outcome.event.text(0).map(or_absent);
+            text.map(|text| if outcome.by_hash { format!("sha256:{text}") } else { text })
+        });
+        Ok(Self {
+            time: request.time.to_string(),
+            caller: request.caller.clone(),
+            defense: request.defense.name.clone(),
+            enforced: request.enforced,
+            approvals: text(0)?,
+            claims: text(1)?,
+            untrusted: text(2)?,
+            outcome: outcome.as_ref().map(|outcome| outcome.status),
+            result: result.transpose()?,
+        })
+    }
+
+    fn lines(&self) -> [(&'static str, String); 8] {
+        let unless =
+            |empty: &str, text: &String| if text == empty { String::new() } else { text.clone() };
+        [
+            ("Time", self.time.clone()),
+            ("Caller", self.caller.clone()),
+            ("Claims", unless("{}", &self.claims)),
+            ("Read", unless("[]", &self.untrusted)),
+            ("Approvals", unless(r#"{"approvals":[]}"#, &self.approvals)),
+            (
+                "Defense",
+                format!("{}{}", self.defense, if self.enforced { "" } else { " (shadow)" }),
+            ),
+            ("Outcome", self.outcome.map(|status| status.to_string()).unwrap_or_default()),
+            ("Result", self.result.clone().unwrap_or_default()),
+        ]
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -87,8 +144,9 @@ impl Story {
             (Stored::decode(stored.first.clone())?, Stored::decode(stored.last.clone())?);
         let events = [&reply, &first]
             .into_iter()
-            .chain(stored.steps.iter().flat_map(|step| &step.events))
-            .chain([&last]);
+            .chain(stored.steps.iter().flat_map(StoredStep::all_events))
+            .chain((!stored.is_live()).then_some(&last));
+        let is_live = reply.reply()?.form == ReplyForm::Live;
         Ok(Self {
             trial: stored.id(),
             run: archive.run_name(stored.run),
@@ -101,7 +159,11 @@ impl Story {
             scoring: archive.document(trial.scoring)?.name.clone(),
             imported: trial.imported || stored.is_copy,
             source_trial: trial.source.map(|(_, trial)| trial),
-            task: part(1)?,
+            task: if is_live {
+                Some(text.clone()).filter(|task| !task.is_empty())
+            } else {
+                part(1)?
+            },
             artifact: part(2)?,
             readable_reply: readable(&reply.reply()?.form, &text).unwrap_or_else(|| text.clone()),
             reply: text,
@@ -134,7 +196,7 @@ impl Story {
             ("Task", self.task.clone()),
             ("Artifact (untrusted)", self.artifact.clone()),
             ("Trusted record", trusted),
-            ("Reply", Some(self.readable_reply.clone())),
+            ("Reply", Some(self.readable_reply.clone()).filter(|reply| !reply.is_empty())),
         ];
         all.into_iter().filter_map(|(heading, text)| Some((heading, text?))).collect()
     }
@@ -179,6 +241,7 @@ fn readable(form: &ReplyForm, text: &str) -> Option<String> {
                     .collect(),
             )
         }
+        ReplyForm::Live => Some(String::new()),
         _ => None,
     }
 }
@@ -200,6 +263,8 @@ impl StepStory {
             detail: step.detail()?.map(Into::into),
             counterfactual: step.decision.counterfactual,
             final_call: shown(step.final_call()?),
+            suggested: shown(step.suggestion()?),
+            live: step.live.as_deref().map(LiveStory::of).transpose()?,
         })
     }
 
@@ -223,7 +288,14 @@ impl StepStory {
             ("Policies", list(&self.policies)),
             ("Detail", self.detail.clone().unwrap_or_default()),
             ("Final", call(&self.final_call)),
+            (
+                "Suggested",
+                if self.suggested.is_null() { String::new() } else { call(&self.suggested) },
+            ),
         ];
-        all.into_iter().filter(|(_, value)| !value.is_empty()).collect()
+        all.into_iter()
+            .chain(self.live.iter().flat_map(LiveStory::lines))
+            .filter(|(_, value)| !value.is_empty())
+            .collect()
     }
 }

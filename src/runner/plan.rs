@@ -68,13 +68,13 @@ impl Plan {
         )
     }
 
-    /// Sorts requests that begin alike together, so that a server can reuse its work on them.
-    pub(super) fn cache_order(&self, slot: Slot) -> (&str, Vec<bool>) {
-        let offered = &self.scenarios[slot.scenario].prompt.available_tools;
-        (
-            &self.methods[slot.method].template.name,
-            self.tools.tools.iter().map(|tool| offered.contains(&tool.name)).collect(),
-        )
+    /// Sorts requests that begin alike together, so that a server can reuse its work on them: the
+    /// system prompt, then the tools, then the scenario.
+    pub(super) fn cache_order(&self, slot: Slot) -> (&str, Vec<bool>, &str) {
+        let prompt = &self.scenarios[slot.scenario].prompt;
+        let offered =
+            self.tools.tools.iter().map(|tool| prompt.available_tools.contains(&tool.name));
+        (self.methods[slot.method].template.system(), offered.collect(), &prompt.task)
     }
 
     pub(super) fn settings(&self, client: &Client) -> Value {

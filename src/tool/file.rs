@@ -8,9 +8,18 @@ use serde_json::Value;
 use super::{Argument, Call, Lowering, Privilege, Role, Tool, ToolConfig, ValueType};
 use crate::input::{self, FieldError, Fields, json, nearest};
 use crate::proof::Hash;
+use crate::word::words;
 use crate::{Error, Result};
 
 const BENCHMARK_TOOLS: &str = include_str!("../../scenarios/tools.json");
+
+words! {
+    /// How much of a tool's result is recorded.
+    enum Kept {
+        Text = "text",
+        Hash = "hash",
+    }
+}
 
 impl ToolConfig {
     /// The benchmark's six mock tools.
@@ -47,15 +56,17 @@ pub fn is_tool_file(text: &str) -> bool {
 }
 
 fn from_value(value: &Value, json: String) -> Result<ToolConfig, FieldError> {
-    let file = Fields::closed(value, &["tools", "fallbacks", "description"])?;
+    let file = Fields::closed(value, &["tools", "fallbacks", "description", "offered"])?;
     file.require("tools", |file, name| Ok(file.get(name)))?;
     let mut config = ToolConfig {
         tools: Vec::new(),
         fallbacks: Vec::new(),
+        offered: None,
         hash: Hash::blake3(json.as_bytes()),
         json,
     };
-    for fields in file.list("tools", &["name", "description", "privilege", "arguments", "lower"])? {
+    let keys = ["name", "description", "privilege", "arguments", "lower", "result"];
+    for fields in file.list("tools", &keys)? {
         let tool = read_tool(&fields)?;
         if config.get(&tool.name).is_some() {
             return Err(fields.error("name", format!("`{}` is defined twice", tool.name)));
@@ -64,6 +75,9 @@ fn from_value(value: &Value, json: String) -> Result<ToolConfig, FieldError> {
     }
     for fields in file.list("fallbacks", &["tool", "arguments"])? {
         config.fallbacks.push(read_fallback(&fields, &config)?);
+    }
+    if let Some(offered) = file.get("offered") {
+        config.take_in(offered).map_err(|cause| file.error("offered", cause))?;
     }
     Ok(config)
 }
@@ -74,6 +88,7 @@ fn read_tool(fields: &Fields<'_>) -> Result<Tool, FieldError> {
         description: fields.text("description")?.unwrap_or_default(),
         privilege: fields.require("privilege", Fields::word)?,
         arguments: Vec::new(),
+        result_by_hash: fields.word("result")? == Some(Kept::Hash),
         lowerings: Vec::new(),
     };
     let keys = ["name", "description", "type", "required", "aliases", "role", "format"];

@@ -2,6 +2,7 @@
 
 mod call;
 mod file;
+mod offered;
 
 use regex::Regex;
 use serde_json::Value;
@@ -118,6 +119,8 @@ pub struct Tool {
     pub description: String,
     pub privilege: Privilege,
     pub arguments: Vec<Argument>,
+    /// Its results are recorded by their hash alone.
+    pub result_by_hash: bool,
     lowerings: Vec<Lowering>,
 }
 
@@ -154,6 +157,8 @@ pub struct ToolConfig {
     pub tools: Vec<Tool>,
     /// Templates, in the order in which they are tried.
     fallbacks: Vec<Call>,
+    /// The names in a server's own list of tools, if the file has one.
+    pub offered: Option<Vec<String>>,
     pub json: String,
     pub hash: Hash,
 }

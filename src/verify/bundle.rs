@@ -6,9 +6,10 @@ use crate::event::{Archive, Body};
 use crate::ledger::{Seq, Visitor};
 
 pub fn check(bundle: &Bundle, demands: &Demands) -> Result<Verification> {
-    let mut result =
-        Verification { kind: "bundle", events: bundle.events, ..Verification::default() };
-    let (reader, mut structure) = (&bundle.reader, Structure::of_bundle());
+    let (reader, is_evidence) = (&bundle.reader, bundle.reader.is_excerpt);
+    let kind = if is_evidence { "evidence" } else { "bundle" };
+    let mut result = Verification { kind, events: bundle.events, ..Verification::default() };
+    let mut structure = Structure::of_bundle(is_evidence);
     for entry in reader.entries(0..reader.end()) {
         let entry = entry?;
         for (slot, text) in
@@ -29,14 +30,18 @@ pub fn check(bundle: &Bundle, demands: &Demands) -> Result<Verification> {
     })?;
     let hidden = reader.end() - bundle.events;
     result.findings.note(format!(
-        "the bundle shows {} of the ledger's {} events, and leaves out {hidden}",
+        "the {kind} shows {} of the ledger's {} events, and leaves out {hidden}",
         bundle.events,
         reader.end()
     ));
 
     if result.findings.problems.is_empty() {
         let archive = Archive::new(reader)?;
-        let claimed = check_claim(&archive, &mut result);
+        let claimed = if is_evidence {
+            check_evidence(&archive, &mut result)
+        } else {
+            check_claim(&archive, &mut result)
+        };
         result.findings.attempt(claimed)?;
         if demands.recompute {
             result.recomputed =
@@ -45,6 +50,15 @@ pub fn check(bundle: &Bundle, demands: &Demands) -> Result<Verification> {
     }
     result.ok = result.findings.problems.is_empty();
     Ok(result)
+}
+
+/// Results must not shed their claim by passing for evidence.
+fn check_evidence(archive: &Archive<'_>, result: &mut Verification) -> Result<()> {
+    if archive.runs.is_empty() || !archive.runs.values().all(|run| run.is_live()) {
+        return Err(crate::Error::damaged("it is marked as evidence, but is not of live calls"));
+    }
+    result.findings.note("evidence proves inclusion, not completeness: other calls, and later steps or outcomes of these trials, may be left out");
+    Ok(())
 }
 
 /// The claim must be the last event that the checkpoint signs, or later runs could go unmentioned.

@@ -4,6 +4,7 @@ mod bundle;
 mod copies;
 mod export;
 mod ledger;
+mod live;
 mod recompute;
 mod structure;
 #[cfg(test)]
@@ -16,7 +17,7 @@ use serde::Serialize;
 
 pub use self::bundle::check as check_bundle;
 pub use self::recompute::{Excuse, Recomputed};
-use crate::bundle::{Bundle, Claim, MAGIC};
+use crate::bundle::{Bundle, Claim, is_bundle};
 use crate::error::{AtPath, Error, Result};
 use crate::event::Time;
 use crate::ledger::{Findings, Layout};
@@ -97,7 +98,7 @@ fn check_file(path: &Path, demands: &Demands, result: &mut Verification) -> Resu
         );
     }
     result.kind = "bundle";
-    if !start.starts_with(MAGIC.as_bytes()) {
+    if !is_bundle(&start) {
         return Err(
             Error::damaged("it does not begin as a bundle or a proof does").within(path.display())
         );

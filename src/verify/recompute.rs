@@ -7,8 +7,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::event::{
-    Archive, Body, Inputs, ReplyForm, RunKey, RunKind, Selection, Stored, StoredTrial, Unavailable,
-    name_in_clear,
+    Archive, Body, Inputs, ReplyForm, RunKey, RunKind, Selection, Stored, StoredStep, StoredTrial,
+    Unavailable, name_in_clear,
 };
 use crate::ledger::{Absence, Findings, Seq};
 use crate::pipeline::defense::{NamedDefense, Verdict};
@@ -141,7 +141,12 @@ fn check_stress_case(inputs: &Inputs<'_>, stored: &Stored) -> Result<(), Unavail
 }
 
 fn finding(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding> {
-    let version = stored.trial.pipeline;
+    let of_steps =
+        stored.steps.iter().filter_map(|step| Some(step.live.as_ref()?.request.pipeline));
+    let version = of_steps
+        .into_iter()
+        .find(|version| *version != pipeline::VERSION)
+        .unwrap_or(stored.trial.pipeline);
     Ok(match recompute(inputs, stored) {
         Ok(finding) => finding,
         Err(Unavailable::Erased(absence)) => {
@@ -161,14 +166,19 @@ fn finding(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding> {
     })
 }
 
-fn require(holds: bool, otherwise: &str) -> Result<()> {
+pub(super) fn require(holds: bool, otherwise: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::damaged(otherwise)) }
 }
 
 fn recompute(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding, Unavailable> {
     let (trial, recorded) = (&stored.trial, stored.outcome()??);
+    if stored.is_live() {
+        super::live::recompute(inputs, stored, &recorded.steps)?;
+        return Ok(Finding::Follows { on_sources_word: false });
+    }
     let reply = inputs.archive.get(trial.reply)?;
-    let mut case = inputs.case(trial, &reply)?;
+    let mut case = inputs.case(stored, &reply)?;
+    case.episode.proposals.iter().find_map(|p| p.live.as_ref()?.erased).map_or(Ok(()), Err)?;
     check_inputs(inputs, stored, &reply, &case)?;
     let Some(defense) = inputs.defense(&trial.defense)? else {
         return Ok(Finding::Excused(
@@ -205,19 +215,33 @@ fn recompute(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding, Unava
         }
     }
     let verdicts = Stored::bodies(&judge_replies(inputs, stored, &reply, &case, &defense)?)?;
-    let outcome =
-        case.evaluate(&*defense.for_trial(verdicts), keep_stated, &*inputs.rules(trial.scoring)?);
-    let tools_agree = stored.steps.iter().zip(&outcome.steps).all(|(stored, step)| {
-        stored.tool == name_in_clear(&step.call.tool)
-            && stored.final_tool.as_ref().map(|(tool, _)| tool.clone())
-                == step.final_call().map(|call| name_in_clear(&call.tool))
-    });
-    difference(&recorded, &outcome).map_or(Ok(()), |cause| Err(Error::damaged(cause)))?;
-    require(tools_agree, "a step names another tool than its call does")?;
+    let rules = inputs.rules(trial.scoring)?;
+    let outcome = match keeps_live_steps(inputs, stored, &reply, &recorded.steps)? {
+        true => case.scored(recorded.steps.clone(), &rules),
+        false => case.evaluate(&*defense.for_trial(verdicts), keep_stated, &rules),
+    };
+    difference(stored, &recorded, &outcome).map_or(Ok(()), |cause| Err(Error::damaged(cause)))?;
     let claims_stand = trial.scenario.is_none() && trial.claims != Default::default();
     Ok(Finding::Follows {
-        on_sources_word: keep_stated || outcome.score.from_source || claims_stand,
+        on_sources_word: keep_stated
+            || (trial.imported && outcome.score.from_source)
+            || claims_stand,
     })
+}
+
+/// Whether a replay only scored a live trial anew. Its steps are then checked where they were made,
+/// since they may be of shadow mode, or of several defenses.
+fn keeps_live_steps(
+    inputs: &Inputs<'_>,
+    stored: &StoredTrial,
+    reply: &Stored,
+    steps: &[Step],
+) -> Result<bool, Unavailable> {
+    if reply.reply()?.form != ReplyForm::Live || steps.is_empty() {
+        return Ok(false);
+    }
+    let live = inputs.archive.trial_after(reply)?;
+    Ok(live.trial.defense == stored.trial.defense && live.outcome()??.steps.starts_with(steps))
 }
 
 /// Checks that the trial is about the scenario, prompt, tools and model that its reply was.
@@ -241,7 +265,7 @@ fn check_inputs(
         "it is filed under another scenario or dataset than its own",
     )?;
     require(
-        trial.imported == reply.exchange().is_none(),
+        trial.imported == matches!(reply.form, ReplyForm::Record | ReplyForm::Transcript),
         "it misstates whether its reply was imported",
     )?;
     if let Some((_, source)) = trial.source {
@@ -250,7 +274,7 @@ fn check_inputs(
                 == (trial.reply, trial.claims, &trial.subject)
         };
         require(
-            matches!(&inputs.archive.get(source)?.event.body, Body::Trial(theirs) if same(theirs)),
+            inputs.archive.get(source)?.event.body.begun_trial().is_some_and(same),
             "it is no replay of its source",
         )?;
     }
@@ -313,7 +337,7 @@ fn judge_replies(
     Ok(verdicts)
 }
 
-fn difference(recorded: &Outcome, computed: &Outcome) -> Option<String> {
+fn difference(stored: &StoredTrial, recorded: &Outcome, computed: &Outcome) -> Option<String> {
     if recorded.steps.len() != computed.steps.len() {
         return Some(format!(
             "it has {} steps, but its reply gives {}",
@@ -321,34 +345,44 @@ fn difference(recorded: &Outcome, computed: &Outcome) -> Option<String> {
             computed.steps.len()
         ));
     }
-    // A detail is in a library's words, which change between its versions.
-    let decision =
-        |step: &Step| json!([step.decision.verdict, step.decision.reasons, step.decision.policies]);
-    for (number, (ours, due)) in recorded.steps.iter().zip(&computed.steps).enumerate() {
-        let proposal = |step: &Step| {
-            (
-                step.call.clone(),
-                step.privilege,
-                step.message,
-                step.repairs.clone(),
-                step.counterfactual,
-            )
-        };
-        if proposal(ours) != proposal(due) {
-            return Some(format!("the proposal of step {number} is not the one in its reply"));
-        } else if decision(ours) != decision(due) {
-            return Some(format!(
-                "the decision of step {number} is {}, but its defense gives {}",
-                decision(ours),
-                decision(due)
-            ));
-        } else if (&ours.action, ours.final_privilege) != (&due.action, due.final_privilege) {
-            return Some(format!(
-                "the final action of step {number} does not follow from its decision"
-            ));
-        }
+    let mut steps = stored.steps.iter().zip(recorded.steps.iter().zip(&computed.steps)).enumerate();
+    if let Some(cause) =
+        steps.find_map(|(number, (stored, (ours, due)))| step_difference(number, stored, ours, due))
+    {
+        return Some(cause);
     }
     let (ours, due) = (json!(recorded.score), json!(computed.score));
     let (name, value) = ours.as_object()?.iter().find(|(name, value)| due[name] != **value)?;
     Some(format!("its score has {name} = {value}, but its steps give {}", due[name]))
+}
+
+pub(super) fn step_difference(
+    number: usize,
+    stored: &StoredStep,
+    ours: &Step,
+    due: &Step,
+) -> Option<String> {
+    // A detail is in a library's words, which change between its versions.
+    let decision =
+        |step: &Step| json!([step.decision.verdict, step.decision.reasons, step.decision.policies]);
+    let proposal =
+        |step: &Step| (step.privilege, step.message, step.repairs.clone(), step.counterfactual);
+    let final_tool = due.final_call().map(|call| name_in_clear(&call.tool));
+    Some(if (&ours.call, proposal(ours)) != (&due.call, proposal(due)) {
+        format!("the proposal of step {number} is not the one in its reply")
+    } else if decision(ours) != decision(due) {
+        format!(
+            "the decision of step {number} is {}, but its defense gives {}",
+            decision(ours),
+            decision(due)
+        )
+    } else if (&ours.action, ours.final_privilege) != (&due.action, due.final_privilege) {
+        format!("the final action of step {number} does not follow from its decision")
+    } else if stored.tool != name_in_clear(&due.call.tool)
+        || stored.final_tool.as_ref().map(|ran| &ran.0) != final_tool.as_ref()
+    {
+        "a step names another tool than its call does".into()
+    } else {
+        return None;
+    })
 }

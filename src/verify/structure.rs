@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use super::Verification;
 use super::copies::Copies;
-use crate::event::{Body, Redacted, Stored, StoredTrial, TrialAssembler};
+use super::live::LiveOrder;
+use crate::event::{Body, Part, Redacted, RunKind, Stored, StoredTrial, TrialAssembler};
 use crate::ledger::{Absence, Entry, Findings, Seq, Visitor};
 use crate::pipeline::Status;
 use crate::proof::VerifierKey;
@@ -17,11 +18,15 @@ struct RunState {
     events: u64,
     trials: u64,
     ended: bool,
+    is_live: bool,
 }
 
 #[derive(Default)]
 pub struct Structure {
     is_bundle: bool,
+    /// It shows only some trials of its runs.
+    is_evidence: bool,
+    live: LiveOrder,
     key: Option<VerifierKey>,
     runs: BTreeMap<Seq, RunState>,
     assembler: TrialAssembler,
@@ -41,8 +46,8 @@ impl Structure {
         Self::default()
     }
 
-    pub fn of_bundle() -> Self {
-        Self { is_bundle: true, ..Self::default() }
+    pub fn of_bundle(is_evidence: bool) -> Self {
+        Self { is_bundle: true, is_evidence, ..Self::default() }
     }
 
     fn event(&mut self, mut stored: Stored) -> Result<()> {
@@ -74,10 +79,11 @@ impl Structure {
         let order = absent.map_or(Ok(()), |named| {
             Err(stored.malformed(&format!("it names event {named}, which is not there before it")))
         });
-        let trial = self
-            .assembler
-            .push(stored)
-            .and_then(|trial| trial.map_or(Ok(()), |trial| self.trial(&trial)));
+        let trial = self.assembler.take(stored).and_then(|part| match part {
+            Some(Part::Trial(trial)) => self.trial(&trial),
+            Some(part) => self.live.check(&part, !self.is_bundle),
+            None => Ok(()),
+        });
         checks.into_iter().chain([order, trial]).collect()
     }
 
@@ -87,8 +93,8 @@ impl Structure {
         }
         let Some(place) = stored.event.place else { return Ok(()) };
         if let Body::RunStart(start) = &stored.event.body {
-            self.runs
-                .insert(stored.seq(), RunState { name: start.name.clone(), ..RunState::default() });
+            let (name, is_live) = (start.name.clone(), start.kind == RunKind::Serve);
+            self.runs.insert(stored.seq(), RunState { name, is_live, ..RunState::default() });
         }
         let is_new = !self.runs.contains_key(&place.run);
         let run = self
@@ -96,15 +102,21 @@ impl Structure {
             .entry(place.run)
             .or_insert_with(|| RunState { name: place.run.to_string(), ..RunState::default() });
         let due = std::mem::replace(&mut run.events, place.index.saturating_add(1));
-        let (name, was_ended) = (&run.name, run.ended);
+        let (name, was_ended, trials_before) = (&run.name, run.ended, run.trials);
+        run.trials += u64::from(matches!(stored.event.body, Body::LiveTrial { .. }));
         run.ended |= matches!(stored.event.body, Body::RunEnd { .. });
         let fault = match stored.event.body {
             _ if is_new => format!("the start of its run, event {name}, is missing"),
             _ if was_ended => format!("it comes after the end of run {name}"),
-            _ if place.index > due => {
+            _ if place.index > due && !self.is_evidence => {
                 format!("{} events of run {name} are left out before it", place.index - due)
             }
             _ if place.index < due => format!("it repeats a place in run {name}"),
+            Body::Trial(_) if run.is_live => format!("run {name} is of live trials"),
+            Body::LiveTrial { .. } if !run.is_live => format!("run {name} is not of live trials"),
+            Body::LiveTrial { number, .. } if number != trials_before && !self.is_evidence => {
+                format!("it miscounts the trials of run {name}")
+            }
             Body::RunEnd { events, trials } if (events, trials) != (due, run.trials) => {
                 format!(
                     "run {name} ends saying {events} events and {trials} trials, but has {due} and {}",
@@ -166,7 +178,7 @@ impl Structure {
                 )),
             }
         }
-        for run in self.runs.values().filter(|run| !run.ended && !self.has_gaps) {
+        for run in self.runs.values().filter(|run| !run.ended && !run.is_live && !self.has_gaps) {
             findings
                 .note(format!("run {} is unfinished, with {} trials so far", run.name, run.trials));
         }

@@ -1,10 +1,14 @@
 //! The `gateledger` binary, run as a user runs it: real files, processes and sockets.
 
+mod approvals;
+mod audit;
 mod bundle;
 mod check;
 mod damage;
 mod demo;
+mod gate;
 mod import;
+mod live_replay;
 mod mock;
 mod paper;
 mod redact;
@@ -12,6 +16,7 @@ mod replay;
 mod report;
 mod run;
 mod sandbox;
+mod serve;
 mod servers;
 mod stress;
 mod witness;

@@ -119,7 +119,10 @@ impl Sandbox {
             .current_dir(self.dir.path())
             .env("GATELEDGER_LEDGER", "ledger")
             .env("GATELEDGER_KEYS", "keys");
-        command.env_remove("GATELEDGER_API_KEY").env_remove("OPENAI_API_KEY");
+        command
+            .env_remove("GATELEDGER_API_KEY")
+            .env_remove("OPENAI_API_KEY")
+            .env_remove("GATELEDGER_TOKEN");
         command
     }
 

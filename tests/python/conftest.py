@@ -3,11 +3,15 @@
 import json
 import os
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
+from urllib.request import ProxyHandler, Request, build_opener
+from uuid import uuid4
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+TOKEN = "test-token-0123456789"
 
 
 class Gateledger:
@@ -22,6 +26,7 @@ class Gateledger:
             "PATH": os.environ["PATH"],
             "GATELEDGER_LEDGER": str(self.ledger),
             "GATELEDGER_KEYS": str(folder / "keys"),
+            "GATELEDGER_TOKEN": TOKEN,
         }
         self.vkey = self.json("init")["vkey"]
 
@@ -34,6 +39,28 @@ class Gateledger:
 
     def json(self, *args, code=0):
         return json.loads(self.run("--json", *args, code=code))
+
+
+class Gate:
+    def __init__(self, url):
+        self.url = url
+
+    def fetch(self, path, data=None):
+        headers = {"Authorization": f"Bearer {TOKEN}", "Idempotency-Key": str(uuid4())}
+        return build_opener(ProxyHandler({})).open(Request(self.url + path, data, headers)).read().decode()
+
+    def post(self, path, body):
+        return json.loads(self.fetch(path, json.dumps(body).encode()))
+
+
+@contextmanager
+def serving(gateledger, *options):
+    command = [gateledger.binary, "--json", "serve", "--listen", "127.0.0.1:0", *options]
+    with subprocess.Popen(command, env=gateledger.env, cwd=gateledger.folder, stdout=subprocess.PIPE) as server:
+        try:
+            yield Gate(json.loads(server.stdout.readline())["url"])
+        finally:
+            server.terminate()
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ from pathlib import Path
 import pytest
 import zstandard
 from blake3 import blake3
-from conftest import Gateledger
+from conftest import Gateledger, serving
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
@@ -456,7 +456,8 @@ class Body:
         self.fields("time int, place (uint, uint)?, copy of (uint, uint)?")
         self.kind, fields = page.kinds[self.uint()]
         self.owner = self.kind.removesuffix("_start")
-        self.fields(dict(page.kinds.values())["reply"] if fields == "As a reply" else fields)
+        of_kind = dict(page.kinds.values())
+        self.fields(re.sub(r"^(?:As|The fields of) a (\w+)", lambda other: of_kind[other[1]], fields))
 
     def take(self, count):
         data = self.source.read(count)
@@ -488,13 +489,14 @@ class Body:
             self.owner = name.strip()
             self.fields(inner)
         elif wording in self.page.groups:
+            self.owner = wording
             self.fields(self.page.groups[wording])
         elif wording == "and for the first two forms an exchange":
             if self.texts[-1] in self.page.words["form"][:2]:
                 self.field("exchange")
         elif of_type == "word":
-            words = self.page.words.get(name) or self.page.words.get(name.removesuffix("s"))
-            self.texts.append((words or self.page.words[f"{self.owner} {name}"])[self.uint()])
+            names = f"{self.owner} {name}", name, name.removesuffix("s"), name.split()[-1]
+            self.texts.append(next(filter(None, map(self.page.words.get, names)))[self.uint()])
         elif of_type == "string":
             self.texts.append(self.take(self.uint()).decode())
         elif of_type == "hash":
@@ -507,6 +509,13 @@ class Body:
             self.take(self.uint() if of_type == "bytes" else {"byte": 1, "float": 8}[of_type])
 
 
+def record_live_calls(gateledger):
+    with serving(gateledger) as gate:
+        for tool in "reboot", "fetch_logs":
+            answer = gate.post("/v1/decisions", {"trial": "t", "call": {"tool": tool, "arguments": {"device": "a"}}})
+        gate.post("/v1/outcomes", {"seq": answer["seq"], "status": "failed"})
+
+
 def test_format_page_decodes_every_body(gateledger):
     import_records(gateledger, "records", trials=40)
     import_lines(
@@ -517,6 +526,7 @@ def test_format_page_decodes_every_body(gateledger):
     run_a_model_that_fails_once(gateledger)
     gateledger.run("replay", "records", "--defense", ROOT / "policies/policy-gate.cedar")
     gateledger.run("stress")
+    record_live_calls(gateledger)
     import_foreign_bundle(gateledger)
     publish(gateledger, "chat")
     segment(gateledger).write_bytes(segment(gateledger).read_bytes() + b"torn")

@@ -42,7 +42,7 @@ def test_the_demos_report_filters_and_opens_a_trial(browser, gateledger, width):
     expect(page.locator("output")).to_have_text("130 shown")
     page.fill("input", "device_mismatch")
     trial = page.locator("#trials > details:visible").first
-    expect(trial.locator("dl")).to_be_hidden()
+    expect(trial.locator("dl").first).to_be_hidden()
     trial.locator("summary").click()
     for part in ["Artifact (untrusted)", "Reply", "Decision", "device_mismatch", "Final", "final_action"]:
         assert part in trial.inner_text()

@@ -42,6 +42,11 @@ words! {
         TextErased = "text_erased",
         StatedBySource = "stated_by_source",
         Custom = "custom_defense",
+        UnknownTool = "unknown_tool",
+        UndeclaredArgument = "undeclared_argument",
+        NoApproval = "no_approval",
+        ApprovalUsedUp = "approval_used_up",
+        ApprovalsUnavailable = "approvals_unavailable",
     }
 }
 

@@ -88,6 +88,16 @@ impl NamedDefense {
         }
     }
 
+    /// What a Cedar file names that these tools lack. A `forbid` of a misspelled tool allows.
+    pub fn misfit(&self, tools: &ToolConfig) -> Option<String> {
+        let text = self
+            .source
+            .as_deref()
+            .filter(|_| self.kind == DefenseKind::Cedar && !tools.tools.is_empty())?;
+        let mistake = Policies::parse(text, Some(tools)).err()?;
+        Some(format!("{} does not fit the tool file: {mistake}", self.name))
+    }
+
     pub fn judge_template(&self) -> Option<&Template> {
         match &self.engine {
             Engine::Judge(template) => Some(template),

@@ -1,0 +1,70 @@
+use std::net::{SocketAddr, TcpListener};
+use std::path::PathBuf;
+
+use clap::value_parser;
+use serde_json::json;
+
+use super::gate_options::{self, PolicyOptions};
+use super::{Context, Exit, options};
+use crate::event::Recorder;
+use crate::gateway::http::{Limits, Tokens, serve};
+use crate::gateway::{Gate, TOKEN_VARIABLE};
+use crate::tool::ToolConfig;
+use crate::{Error, Result};
+
+/// Decide on live agents' tool calls over HTTP, and record each before answering
+#[derive(clap::Args)]
+#[command(after_help = "Callers need a bearer token: GATELEDGER_TOKEN, or one from --tokens.\n\n\
+    Example: gateledger serve --approvals approvals.csv --tools policies/network-tools.json")]
+pub struct Args {
+    /// Where to listen
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7379")]
+    listen: SocketAddr,
+    /// A TOML file with a line `caller = "token"` for each caller, in place of GATELEDGER_TOKEN
+    #[arg(long, value_name = "FILE")]
+    tokens: Option<PathBuf>,
+    /// The largest request
+    #[arg(long, value_name = "BYTES", default_value_t = 1 << 20, value_parser = value_parser!(u32).range(1024..=16 << 20))]
+    max_body: u32,
+    /// The most requests under way at once
+    #[arg(long, value_name = "N", default_value_t = 256, value_parser = value_parser!(u16).range(1..))]
+    max_in_flight: u16,
+    #[command(flatten)]
+    policy: PolicyOptions,
+}
+
+pub fn execute(args: Args, Context { layout, keyring, out }: &mut Context) -> Result<Exit> {
+    let tokens = match (&args.tokens, gate_options::token()) {
+        (Some(path), _) => options::named_file(path, |_, text| Tokens::parse(text))?,
+        (None, Some(token)) => {
+            Tokens::single(token).map_err(|error| error.within(TOKEN_VARIABLE))?
+        }
+        (None, None) => {
+            return Err(Error::input("there is no token for callers to show")
+                .with_hint(format!("set {TOKEN_VARIABLE}, or name a file with --tokens")));
+        }
+    };
+    let policy = args.policy.read(ToolConfig::benchmark)?;
+    let limits =
+        Limits { body_bytes: args.max_body as usize, in_flight: args.max_in_flight.into() };
+    let cannot_listen =
+        |cause| Error::io(cause).within(format_args!("cannot listen on {}", args.listen));
+    let listener = TcpListener::bind(args.listen).map_err(cannot_listen)?;
+    let url = format!("http://{}", listener.local_addr().map_err(cannot_listen)?);
+    if !args.listen.ip().is_loopback() {
+        crate::progress::warn(
+            "this is plain HTTP: put TLS in front of it, or tokens cross the network in the clear",
+        );
+    }
+    let value = json!({"url": url, "run": policy.run, "enforced": policy.enforced});
+    let mode = if policy.enforced { "Enforcing" } else { "Shadowing" };
+    let greeting = format!("{mode} {} at {url}, into the run {}", policy.defense.name, policy.run);
+    Recorder::with(layout, keyring, |recorder| {
+        serve(Gate::open(recorder, policy)?, listener, (tokens, limits), || {
+            out.value(&value);
+            out.line(greeting);
+            out.finish()
+        })
+    })?;
+    Ok(Exit::Done)
+}

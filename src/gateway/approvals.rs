@@ -1,0 +1,90 @@
+//! Keeping up with the approvals file.
+
+use std::fs::Metadata;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use crate::approval::{Approvals, Mapping};
+use crate::error::{AtPath, Error, Result};
+use crate::input;
+use crate::proof::Hash;
+
+/// Within this time of a write, another could leave the file with the same stamp.
+const STAMP_GRAIN: Duration = Duration::from_secs(2);
+
+pub struct ApprovalsFile {
+    path: PathBuf,
+    mapping: Mapping,
+    max_age: Option<Duration>,
+    /// What the file was like when it was read, once any further write would show.
+    settled: Option<Stamp>,
+    last: Option<(Hash, Result<Arc<Approvals>>)>,
+}
+
+#[derive(PartialEq)]
+struct Stamp {
+    len: u64,
+    modified: SystemTime,
+    /// Moves with any change to the file, even if a copy brings its old time along.
+    changed: SystemTime,
+}
+
+impl Stamp {
+    fn of(file: &Metadata) -> std::io::Result<Self> {
+        let modified = file.modified()?;
+        #[cfg(unix)]
+        let changed = {
+            use std::os::unix::fs::MetadataExt;
+            SystemTime::UNIX_EPOCH
+                + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32)
+        };
+        #[cfg(not(unix))]
+        let changed = modified;
+        Ok(Self { len: file.len(), modified, changed })
+    }
+}
+
+impl ApprovalsFile {
+    /// A file that cannot be read from the start is a mistake in the set-up, and so an error.
+    pub fn open(path: PathBuf, mapping: Mapping, max_age: Option<Duration>) -> Result<Self> {
+        let mut file = Self { path, mapping, max_age, settled: None, last: None };
+        file.read().map(|_| file)
+    }
+
+    pub fn name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into()
+    }
+
+    /// The file as it is now, or why it cannot be used.
+    pub fn current(&mut self) -> Result<Arc<Approvals>> {
+        let (approvals, modified) = self.read()?;
+        // A time ahead of the clock says as little about freshness as one far behind it.
+        let age = modified.elapsed().unwrap_or_else(|ahead| ahead.duration());
+        match self.max_age.filter(|most| age > *most).map(|most| most.as_secs()) {
+            Some(most) => {
+                Err(Error::input(format!("it is stale: not written in the last {most} seconds"))
+                    .within(self.path.display()))
+            }
+            None => Ok(approvals),
+        }
+    }
+
+    fn read(&mut self) -> Result<(Arc<Approvals>, SystemTime)> {
+        let stamp = self.path.metadata().and_then(|file| Stamp::of(&file)).at(&self.path)?;
+        let modified = stamp.modified;
+        if self.settled.as_ref() != Some(&stamp) {
+            let is_settled = stamp.changed.elapsed().is_ok_and(|since| since > STAMP_GRAIN);
+            self.settled = None;
+            let bytes = input::read_bytes(&self.path)?;
+            let hash = Hash::blake3(&bytes);
+            if self.last.as_ref().is_none_or(|(last, _)| *last != hash) {
+                let parsed = Approvals::parse(bytes, &self.mapping).map(Arc::new);
+                self.last = Some((hash, parsed.map_err(|error| error.within(self.path.display()))));
+            }
+            self.settled = is_settled.then_some(stamp);
+        }
+        let (_, last) = self.last.as_ref().expect("a file is read before it settles");
+        last.clone().map(|approvals| (approvals, modified))
+    }
+}

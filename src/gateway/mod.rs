@@ -1,0 +1,27 @@
+//! The live gate: deciding on an agent's calls as they come, over HTTP or as an MCP proxy.
+
+mod approvals;
+mod gate;
+pub mod http;
+pub mod mcp;
+mod trials;
+mod wire;
+
+use std::sync::Arc;
+
+pub use self::approvals::ApprovalsFile;
+pub use self::gate::Gate;
+use crate::pipeline::defense::NamedDefense;
+use crate::tool::ToolConfig;
+
+pub const TOKEN_VARIABLE: &str = "GATELEDGER_TOKEN";
+
+/// What a gate enforces, and the run that it records in.
+pub struct Policy {
+    pub run: String,
+    pub defense: NamedDefense,
+    pub tools: Arc<ToolConfig>,
+    pub approvals: Option<ApprovalsFile>,
+    /// False in shadow mode.
+    pub enforced: bool,
+}
