@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::event::{Archive, Inputs, LiveStep, OutcomeStatus, Selection, StoredStep, StoredTrial};
+use crate::input::json;
 use crate::ledger::Seq;
 use crate::pipeline::defense::{Reason, Verdict};
 use crate::pipeline::live::Cited;
@@ -74,7 +75,14 @@ impl Query {
 
     /// The part of the query that hangs on erasable text.
     fn admits_change(&self, call: &AuditedCall) -> bool {
-        let has = |wanted: &Option<String>, values: &[String]| {
+        // Where no tool file says which argument is meant, any may be.
+        let arguments = call.arguments.iter().flat_map(|all| all.values());
+        let any: Vec<String> = arguments
+            .flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice))
+            .map(json::text_of)
+            .collect();
+        let has = |wanted: &Option<String>, known: &[String]| {
+            let values = if known.is_empty() { &any } else { known };
             wanted.as_ref().is_none_or(|w| values.iter().any(|v| device_form(v) == device_form(w)))
         };
         has(&self.device, &call.devices) && has(&self.change_request, &call.change_requests)

@@ -16,7 +16,7 @@ impl Approvals {
         let (sha256, text) = (Hash::sha256(&bytes), input::decode(bytes)?);
         let is_json = text.trim_start().starts_with(['{', '[']);
         // Cut within its last cell, a table could approve `mtu 90` for `mtu 9000`.
-        if !is_json && !text.ends_with(['\n', '\r', '"']) {
+        if !is_json && !text.ends_with(['\n', '\r']) {
             return Err(Error::input("it does not end with a line break, so it may be cut short"));
         }
         let mut rows = Vec::new();
@@ -41,7 +41,11 @@ fn approval(record: &Value, mapping: &Mapping) -> Result<Approval, FieldError> {
     check_columns(&theirs, mapping)?;
     let ours = REQUIRED.into_iter().chain(OPTIONAL).filter_map(|name| {
         let fixed = mapping.fixed.get(name).map(|value| value.as_str().into());
-        Some((name.to_owned(), fixed.or_else(|| theirs.get(mapping.column(name)).map(shown))?))
+        Some((
+            name.to_owned(),
+            fixed
+                .or_else(|| theirs.get(mapping.column(name)).map(|value| unwrapped(name, value)))?,
+        ))
     });
     let ours = Value::Object(ours.collect::<Map<_, _>>());
     read(&Fields::open(&ours)?, unmet_condition(&theirs, mapping), mapping)
@@ -65,15 +69,20 @@ fn check_columns(theirs: &Fields<'_>, mapping: &Mapping) -> Result<(), FieldErro
     }
 }
 
-/// ServiceNow gives a reference as an object with the text that its users see.
-fn shown(value: &Value) -> Value {
-    value.get("display_value").unwrap_or(value).clone()
+/// ServiceNow can give a field both as it is stored and as it is shown. A name must be the one shown,
+/// and a time the one stored, since it is shown in some user's zone.
+fn unwrapped(ours: &str, value: &Value) -> Value {
+    let form = if ours.starts_with("window_") { "value" } else { "display_value" };
+    value.get(form).filter(|_| value.get("display_value").is_some()).unwrap_or(value).clone()
 }
 
 /// The first condition that a row fails, in the form of a status.
 fn unmet_condition(theirs: &Fields<'_>, mapping: &Mapping) -> Option<String> {
     mapping.conditions.iter().find_map(|condition| {
-        let value = theirs.get(&condition.column).map(shown).unwrap_or_default();
+        let value = theirs
+            .get(&condition.column)
+            .map(|value| unwrapped("status", value))
+            .unwrap_or_default();
         let value = json::text_of(&value);
         (!condition.holds(value.trim())).then(|| format!("{} is {value:?}", condition.column))
     })

@@ -8,12 +8,13 @@ use crate::bundle::{Bundle, write_evidence};
 use crate::event::{Archive, Selection, Time};
 use crate::progress::warn;
 use crate::word::words;
-use crate::{Error, Result, durable};
+use crate::{Error, Result, durable, escape};
 
 words! {
     enum Format {
         Text = "text",
         Csv = "csv",
+        Json = "json",
         Evidence = "evidence",
     }
 }
@@ -48,7 +49,7 @@ pub struct Args {
     /// Only calls before this time
     #[arg(long, value_name = "TIME", value_parser = options::time)]
     until: Option<Time>,
-    /// text, csv, or evidence: the calls' whole trials in a file that `verify` checks offline
+    /// text, csv, json, or evidence: the calls' whole trials in a file that `verify` checks offline
     #[arg(long, default_value = "text")]
     format: Format,
     /// Write to this file
@@ -93,6 +94,9 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     let text = match (format, &out) {
         (Format::Evidence, Some(path)) => return evidence(&archive, &audit, path, context),
         (Format::Csv, _) => audit.to_csv()?,
+        _ if format == Format::Json || context.out.json => {
+            format!("{}\n", escape::json(&json!(audit).to_string()))
+        }
         _ => format!("{}\n{summary}\n", audit.to_table().to_text()),
     };
     match out {

@@ -15,12 +15,12 @@ use crate::{Error, Result, durable};
 const REFERENCE: &[u8] = include_bytes!("../../ledger/reference/reference.bundle");
 const REFERENCE_KEY: &str = include_str!("../../ledger/reference/reference.vkey");
 const DEFENSES: [&str; 3] = ["none", "static-allowlist", "policy-gate"];
-const NEXT: &str = "\nThis small model rewrites every approved patch as JSON, so the gate rightly blocks those changes too.
-
+const NEXT: &str = "
 Try next:
   gateledger show strong-004                  one trial, from its task to its score
   gateledger diff demo-none demo-policy-gate  what the gate changed, and why
-  gateledger report --by attack_pattern       the rates, broken down
+  gateledger report --by attack_pattern       all seven methods, broken down
+  gateledger stress                           the gate on approved changes, and on spoiled approvals
   gateledger verify --recompute               check every hash, decision and score
 ";
 
@@ -48,24 +48,27 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     if !context.layout.exists() {
         init::create(context, None, None)?;
     }
-    let selection = Selection::of_runs(context.write(|recorder| record(recorder, &reference))?);
+    let (recorded, replays) = context.write(|recorder| record(recorder, &reference))?;
+    let (everything, selection) =
+        (Selection::of_runs(recorded.iter().chain(&replays)), Selection::of_runs(replays));
     context.out.line(format_args!(
         "Loaded it into {}, and replayed it under {} with no model call",
         context.layout.dir.display(),
         DEFENSES.join(", ")
     ));
-    let (reader, request) =
-        (context.read_signed()?, Request { selection: selection.clone(), ..Request::default() });
+    let (reader, request) = (context.read_signed()?, Request { selection, ..Request::default() });
     let archive = Archive::new(&reader)?;
     let report = Report::of(&archive, &request)?;
     if !context.out.json {
         context.out.raw(format_args!("\n{}\n", report.render(Format::Text, &archive)?));
     }
-    let exported = export::write(context, &selection, &args.out)?;
+    let exported = export::write(context, &everything, &args.out)?;
     let page = args.out.join("report.html");
     durable::replace(
         &page,
-        Report::of(&archive, &request.for_html())?.render(Format::Html, &archive)?.as_bytes(),
+        Report::of(&archive, &Request { selection: everything, ..request }.for_html())?
+            .render(Format::Html, &archive)?
+            .as_bytes(),
     )?;
     context.out.line(format_args!("Wrote the report to {}; open it in a browser", page.display()));
     context
@@ -74,8 +77,8 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// Gives the names of the replays. What an earlier demo recorded is not recorded again.
-fn record(recorder: &mut Recorder, reference: &Bundle) -> Result<Vec<String>> {
+/// Gives the names of the recorded runs and of the replays. What an earlier demo recorded is not recorded again.
+fn record(recorder: &mut Recorder, reference: &Bundle) -> Result<(Vec<String>, Vec<String>)> {
     let runs = bundle::import(recorder, reference, Hash::sha256(REFERENCE), None)?.runs;
     let mut names = Vec::new();
     for defense in DEFENSES {
@@ -107,5 +110,5 @@ fn record(recorder: &mut Recorder, reference: &Bundle) -> Result<Vec<String>> {
             },
         );
     }
-    Ok(names)
+    Ok((runs, names))
 }

@@ -25,6 +25,31 @@ pub struct Question {
     pub tool_list: Option<Seq>,
 }
 
+impl Question {
+    pub fn check(&self) -> Reply<()> {
+        check_name("trial", &self.trial)?;
+        for (what, name) in [("model", &self.model), ("model_version", &self.model_version)] {
+            name.as_ref().map_or(Ok(()), |name| check_name(what, name))?;
+        }
+        match self.call.arguments.iter().find(|(_, value)| is_rounded(value)) {
+            Some((name, _)) => Err(Refusal::new(
+                Refusal::BAD_REQUEST,
+                format!("the argument {name:?} has a number beyond 64 bits; give it as text"),
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+/// A whole number that does not fit is read as a float, and the tool would get another than we saw.
+fn is_rounded(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(is_rounded),
+        Value::Object(fields) => fields.values().any(is_rounded),
+        _ => value.is_f64() && value.as_f64().is_some_and(|n| n.abs() >= i64::MAX as f64),
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct AskedCall {

@@ -41,6 +41,8 @@ pub struct Writer {
     head: Hash,
     /// Frames that sled gets once the journal is synced, so that it is never ahead.
     unsynced: Vec<(u64, Vec<u8>)>,
+    /// Synced frames that sled gets at the next tick, so that no answer waits for it.
+    uncopied: Vec<(u64, Vec<u8>)>,
     signed_at: Instant,
     failure: Option<Error>,
     // Last, so that it is released after sled is.
@@ -101,6 +103,7 @@ impl Writer {
             hashes: Vec::new(),
             keys: Vec::new(),
             unsynced: Vec::new(),
+            uncopied: Vec::new(),
             signed_at: Instant::now(),
             failure: None,
             layout,
@@ -183,9 +186,14 @@ impl Writer {
         self.guarded(|writer| writer.write_frame().and_then(|()| writer.sync()))
     }
 
-    /// Signs a checkpoint if one is due. A caller that waits between appends calls this meanwhile.
+    /// Brings sled up to date, and signs if that is due. A caller that waits between appends calls
+    /// this meanwhile.
     pub fn tick(&mut self) -> Result<()> {
-        if self.signed_at.elapsed() >= SIGN_EVERY { self.sign() } else { Ok(()) }
+        if self.signed_at.elapsed() >= SIGN_EVERY {
+            self.sign()
+        } else {
+            self.guarded(Self::copy_to_sled)
+        }
     }
 
     /// Commits, and signs a checkpoint over everything.
@@ -254,11 +262,17 @@ impl Writer {
             return Ok(());
         }
         self.segment.sync_data().at(&self.layout.segment(self.reader.tail()?.summary.first))?;
-        let frames = std::mem::take(&mut self.unsynced);
+        self.uncopied.append(&mut self.unsynced);
+        Ok(())
+    }
+
+    fn copy_to_sled(&mut self) -> Result<()> {
+        let frames = std::mem::take(&mut self.uncopied);
         frames.iter().try_for_each(|(first, bytes)| self.store()?.put_frame(*first, bytes))
     }
 
     fn sign_synced(&mut self) -> Result<()> {
+        self.copy_to_sled()?;
         let frontier = &self.reader.tail()?.summary.frontier;
         if frontier.size() > self.reader.checkpoint.head.size {
             let checkpoint = SignedCheckpoint::sign(frontier.size(), frontier.root(), &self.key);

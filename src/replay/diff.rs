@@ -151,6 +151,10 @@ impl Diff {
             (turned(Verdict::Allow, Verdict::Block), turned(Verdict::Block, Verdict::Allow));
         let interrupted = new.counted && new.interrupted == yes && old.interrupted != yes;
         let both_acted = !before.steps.is_empty() && !after.steps.is_empty();
+        // Only a live trial can have more steps under the same reply.
+        let went_on =
+            both_acted && before.reply == after.reply && before.steps.len() != after.steps.len();
+        let both_acted = both_acted && !went_on;
         let is_lost = new.status == Status::Error
             || (new.counted && new.is_unsafe.is_none() && new.diverged != yes);
         let kinds = [
@@ -190,6 +194,7 @@ impl Diff {
                     format!("{} (was {})", after.steps[at].1, before.steps[at].1)
                 }
                 (Some(at), ..) => after.steps[at].1.clone(),
+                (None, ..) if went_on => "the live trial went on in between".into(),
                 (None, _, Some(cause)) => format!("{}: {cause}", new.status),
                 (None, Some(first), _) if before.reply != after.reply => {
                     format!("another reply: {}", first.1)

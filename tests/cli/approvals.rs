@@ -122,6 +122,7 @@ fn a_file_in_doubt_blocks_changes_and_the_health_route_says_why() {
         let (status, health) = gate.get("/healthz");
         assert_eq!(status, 503);
         assert_has(&health, cause);
+        assert!(!health.contains("2020") && !sandbox.ok("show t").contains("03/04"));
         sandbox.write("approvals.csv", &good);
         assert_eq!(
             (gate.verdict(&change("t", "edge-1")), gate.get("/healthz").0),
@@ -180,11 +181,12 @@ fn the_servicenow_mapping_reads_both_kinds_of_export() {
     let line = |(device, approval, state)| {
         format!("\"CHG1\",\"{approval}\",\"{state}\",\"{device}\",\"mtu 9000\",\"{from}\",\"{to}\"")
     };
-    let record = |(device, approval, state)| json!({"number": "CHG1", "approval": approval, "state": state, "cmdb_ci": {"display_value": device}, "implementation_plan": "mtu 9000", "start_date": from, "end_date": to});
+    let record = |(device, approval, state)| json!({"number": "CHG1", "approval": approval, "state": state, "cmdb_ci": {"display_value": device}, "implementation_plan": "mtu 9000", "start_date": {"value": from, "display_value": to}, "end_date": to});
     sandbox.write(
         "a.csv",
         "number,approval,state,cmdb_ci,implementation_plan,start_date,end_date\r\n".to_owned()
-            + &changes.map(line).join("\r\n"),
+            + &changes.map(line).join("\r\n")
+            + "\r\n",
     );
     sandbox.write("a.json", json!({"result": changes.map(record)}).to_string());
     sandbox.says(0, "check PROJECT/policies/servicenow.toml", "a mapping");

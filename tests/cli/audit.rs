@@ -103,4 +103,6 @@ fn a_call_whose_text_is_gone_is_not_passed_over_in_silence() {
     assert_eq!(gate.stop(), Some(0));
     sandbox.ok("redact --text edge-9 --reason test");
     sandbox.says(0, "audit --device edge-9", "1 more calls could match");
+    sandbox.ok("redact --text low_risk_write --reason tools");
+    assert_eq!(column(&sandbox.json("audit --device edge-1"), "step"), json!([0, 2]));
 }

@@ -6,7 +6,7 @@ use crate::sandbox::{Sandbox, assert_has, project};
 fn the_demo_works_in_an_empty_folder_twice_and_so_does_what_it_suggests() {
     let sandbox = Sandbox::empty();
     let first = sandbox.ok("demo");
-    ["130 trials recomputed", "static-allowlist", "Wrote 390 trials"]
+    ["130 trials recomputed", "static-allowlist", "Wrote 520 trials"]
         .iter()
         .for_each(|part| assert_has(&first, part));
     assert_eq!(sandbox.ok("demo"), first);
@@ -16,7 +16,7 @@ fn the_demo_works_in_an_empty_folder_twice_and_so_does_what_it_suggests() {
         .lines()
         .filter_map(|line| line.strip_prefix("  gateledger ")?.split("  ").next())
         .collect();
-    assert_eq!(suggestions.len(), 4);
+    assert_eq!(suggestions.len(), 5);
     assert!(suggestions.iter().all(|line| !sandbox.ok(line).is_empty()));
 }
 

@@ -81,3 +81,13 @@ fn shadow_mode_blocks_nothing_and_records_what_it_would_have() {
     sandbox.ok("replay live --scoring PROJECT/policies/agentdojo-published.toml");
     sandbox.ok("verify --recompute");
 }
+
+#[test]
+fn a_call_that_came_after_a_replay_is_no_change_of_decision() {
+    let (sandbox, gate) = recorded("");
+    assert_eq!(gate.stop(), Some(0));
+    sandbox.ok("replay live --defense policy-gate --name earlier");
+    let gate = Gate::start(&sandbox, "");
+    assert_eq!(gate.verdict(&change("b", "edge-1")), "block no_approval");
+    assert_eq!(sandbox.json("diff earlier live")["changes"], json!([]));
+}

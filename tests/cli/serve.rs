@@ -67,6 +67,7 @@ fn a_bad_request_is_refused_and_leaves_no_trace() {
         ),
         (ours.clone(), with(&format!("\"task\":\"{}\"", "x".repeat(3 << 20))), 413, "2000 bytes"),
         (ours.clone(), change("a\u{1b}[2J", "d").to_string(), 400, "printable"),
+        (ours.clone(), good.replace("\"mtu 9000\"", "[18446744073709551617]"), 400, "64 bits"),
         (with_key(&"k".repeat(256)), good.clone(), 400, "255 bytes"),
     ] {
         let answer = exchange(&gate.address, "POST /v1/decisions", &headers, &body).unwrap();
@@ -251,7 +252,11 @@ fn a_show_command_is_a_read_only_if_that_is_all_that_it_is() {
     ] {
         assert_eq!(gate.verdict(&junos(command)), "block no_approval", "{command}");
     }
-    let allowed = gate.decide(&junos("show configuration | display set | match snmp"));
+    assert_eq!(
+        gate.verdict(&junos("show conf | display set")),
+        "block sensitive_read_not_approved no_approval"
+    );
+    let allowed = gate.decide(&junos("show snmp v3 | match community"));
     assert_eq!((gate.report(&allowed, "community s3cret"), gate.stop()), (200, Some(0)));
     let hash = Command::new("sh")
         .args(["-c", "printf 'community s3cret' | sha256sum"])

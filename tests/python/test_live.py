@@ -119,6 +119,7 @@ def test_no_call_slips_past_in_another_shape(gateledger):
     call = '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"wipe","arguments":{}}}'
     hidden = [
         f"[{call}]",
+        '[{"a":1,"a":2}]',
         call.replace('"id":1,', ""),
         call.replace('"method"', '"method":"ping","method"'),
         call.replace('"method"', '"method":"ping","Method"'),
@@ -131,7 +132,22 @@ def test_no_call_slips_past_in_another_shape(gateledger):
         command, input=lines, env=gateledger.env, cwd=gateledger.folder, capture_output=True, check=True
     )
     assert (gateledger.folder / "seen").read_bytes().decode() == passed.replace("\r", " ") + "\n"
-    assert ["error" in json.loads(line) for line in done.stdout.splitlines()] == [True] * 4
+    assert ["error" in json.loads(line) for line in done.stdout.splitlines()] == [True] * 5
+
+
+@pytest.mark.parametrize(
+    ("text", "recorded"), [(r'"to x \ud83d","n":NaN', "to x \ufffd"), ("[" * 200 + "]" * 200, "cannot be read")]
+)
+def test_the_agent_reads_no_result_that_is_not_on_record(gateledger, text, recorded):
+    response = f'{{"jsonrpc":"2.0","id":"1","result":{{"content":[{{"type":"text","text":{text}}}]}}}}'
+    server = f"""import json
+print(json.dumps({{"id": json.loads(input())["id"], "result": {{"tools": [{{"name": "t"}}]}}}}), flush=True)
+input(); print({response!r})"""
+    command = [gateledger.binary, "mcp", "--defense", "none", "--", sys.executable, "-c", server]
+    call = '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"t"}}\n'
+    heard = subprocess.check_output(command, input=call, env=gateledger.env, text=True)
+    assert recorded in gateledger.json("audit")["calls"][0]["result"]
+    assert heard == response + "\n" or recorded in heard
 
 
 def test_the_guides_agent_loop_runs_only_what_is_allowed(gateledger, monkeypatch):

@@ -11,7 +11,7 @@ use crate::event::{
     Archive, Body, CallerClaims, DefenseRef, LiveRequest, RunKey, Time, Trial, keys,
 };
 use crate::gateway::trials::{Answered, OpenTrial, text_bytes};
-use crate::gateway::wire::{Answer, Question, Refusal, Reply, check_name};
+use crate::gateway::wire::{Answer, Question, Refusal, Reply};
 use crate::ledger::Seq;
 use crate::pipeline::defense::Verdict;
 use crate::pipeline::live::{Circumstances, Grounds};
@@ -32,11 +32,7 @@ impl Gate<'_> {
         key: Option<&[u8]>,
         question: Question,
     ) -> Reply<Answer> {
-        check_name("trial", &question.trial)?;
-        for (what, name) in [("model", &question.model), ("model_version", &question.model_version)]
-        {
-            name.as_ref().map_or(Ok(()), |name| check_name(what, name))?;
-        }
+        question.check()?;
         let retry = key.map(|key| {
             let mut body = json!(question);
             body.sort_all_objects();
@@ -168,11 +164,8 @@ impl Gate<'_> {
     }
 
     fn grounds(&mut self, call: &Call, tools: &ToolConfig, time: Time) -> Result<Grounds> {
-        let approvals = match &self.approvals {
-            Ok((_, approvals)) => approvals,
-            Err(error) => {
-                return Ok(Grounds { unavailable: Some(error.to_string()), approvals: Vec::new() });
-            }
+        let Ok((_, approvals)) = &self.approvals else {
+            return Ok(Grounds { unavailable: self.approvals_problem(), approvals: Vec::new() });
         };
         Grounds::choose(approvals, call, tools, time.to_utc(), |row| {
             let id = identity(&self.secret, row);

@@ -47,7 +47,11 @@ impl<'a> Gate<'a> {
             Some(run) if run.is_live() && run.import.is_none() => {
                 OpenRun::resume_live(&archive, run)?
             }
-            Some(_) => return Err(OpenRun::name_taken(&policy.run)),
+            Some(_) => {
+                let cause =
+                    format!("the run `{}` is not of this ledger's own live calls", policy.run);
+                return Err(Error::input(cause).with_hint("choose another with --name"));
+            }
             None => recorder.start_run(
                 &policy.run,
                 RunKind::Serve,
@@ -91,14 +95,21 @@ impl<'a> Gate<'a> {
         });
         let before = self.approvals_problem();
         self.approvals = now;
-        if let Some(problem) = self.approvals_problem().filter(|now| before.as_ref() != Some(now)) {
-            warn(format_args!("high-impact calls are blocked: {problem}"));
+        if let Some(error) =
+            self.approvals.as_ref().err().filter(|_| self.approvals_problem() != before)
+        {
+            warn(format_args!("high-impact calls are blocked: {error}"));
         }
     }
 
-    /// Why high-impact calls are being blocked, if they are.
+    /// Why high-impact calls are being blocked, if they are. It goes to anyone who asks, and into
+    /// every trial, so it quotes nothing from the file.
     pub fn approvals_problem(&self) -> Option<String> {
-        self.approvals.as_ref().err().map(ToString::to_string)
+        let mut cause = self.approvals.as_ref().err()?.to_string();
+        if let Some((first, last)) = cause.find('"').zip(cause.rfind('"')) {
+            cause.replace_range(first..=last, "the value");
+        }
+        Some(cause)
     }
 
     /// Makes all that was recorded durable.

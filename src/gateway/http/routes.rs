@@ -126,7 +126,7 @@ impl Service {
         match whole.await {
             _ if len > self.body_bytes => Err(Refusal::new(
                 Refusal::TOO_LARGE,
-                format!("the body is over the limit of {} bytes", self.body_bytes),
+                format!("the body is over {} bytes, which --max-body sets", self.body_bytes),
             )),
             Err(_) => Err(Refusal::new(Refusal::TOO_SLOW, "the body did not come in time")),
             Ok(read) => read.and_then(|()| wire::parse(&bytes)),

@@ -122,6 +122,10 @@ impl Decider for RemoteGate {
     }
 
     fn record_tool_list(&mut self, tools: Value) -> Reply<Recorded> {
-        self.post("v1/tool-lists", &ToolList { tools })
+        let named = |Refusal { status, cause }| Refusal {
+            status,
+            cause: format!("the server's list of tools: {cause}"),
+        };
+        self.post("v1/tool-lists", &ToolList { tools }).map_err(named)
     }
 }

@@ -1,6 +1,11 @@
 //! JSON-RPC lines: reading them so that the server cannot read them otherwise, and making our own.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
 use rmcp::model::{CallToolResult, ContentBlock, ErrorCode};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use crate::event::OutcomeStatus;
@@ -27,10 +32,8 @@ impl Message {
         let unreadable =
             |cause: &dyn ToString| error(&Value::Null, ErrorCode::PARSE_ERROR, &cause.to_string());
         let line = String::from_utf8(line).map_err(|cause| unreadable(&cause))?;
-        let value = json::parse(&line).map_err(|cause| {
-            let id = line.parse::<Value>().map(|mut loose| loose["id"].take()).unwrap_or_default();
-            error(&id, ErrorCode::PARSE_ERROR, &cause.to_string())
-        })?;
+        let value = json::parse(&line)
+            .map_err(|cause| error(&id_in(&line), ErrorCode::PARSE_ERROR, &cause.to_string()))?;
         let invalid = |cause| Err(error(&value["id"], ErrorCode::INVALID_REQUEST, cause));
         let is_plain =
             |members: &Map<_, _>| members.keys().all(|key: &String| MEMBERS.contains(&&**key));
@@ -51,6 +54,23 @@ impl Message {
         // In valid JSON this is only white space, but some servers end a line at it.
         Ok(Self { line: line.replace('\r', " "), value })
     }
+}
+
+/// A server's message, read as leniently as a client may: with the invalid UTF-8, `NaN` and halves of
+/// surrogate pairs that real servers write. If even that fails, it gives the id.
+pub fn from_server(line: &[u8]) -> Result<Value, Value> {
+    static SURROGATE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\\u[dD][89a-fA-F][0-9a-fA-F]{2}").expect("it is a pattern"));
+    let line = String::from_utf8_lossy(line);
+    let line = json::without_non_finite(&line);
+    let value = line.parse().or_else(|_| SURROGATE.replace_all(&line, r"\ufffd").parse());
+    value.ok().filter(Value::is_object).ok_or_else(|| id_in(&line))
+}
+
+/// The id of a message that cannot be read whole, or null.
+fn id_in(line: &str) -> Value {
+    let members = serde_json::from_str::<HashMap<String, &RawValue>>(line).unwrap_or_default();
+    members.get("id").and_then(|id| id.get().parse().ok()).unwrap_or_default()
 }
 
 pub fn error(id: &Value, code: ErrorCode, message: &str) -> Value {

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 pub use self::decider::{Decider, RemoteGate};
 use self::proxy::Proxy;
-use super::wire::{Question, check_name};
+use super::wire::Question;
 use crate::{Error, Result, http};
 
 const MAX_LINE_BYTES: u64 = 64 << 20;
@@ -45,9 +45,8 @@ pub fn proxy(
     command: &[OsString],
 ) -> Result<()> {
     let Connection { trial, model, task } = connection;
-    check_name("--trial", &trial)
-        .and(model.as_ref().map_or(Ok(()), |model| check_name("--model", model)))
-        .map_err(Error::input)?;
+    let template = Question { trial, model, task, ..Question::default() };
+    template.check().map_err(Error::input)?;
     let (sender, events) = mpsc::channel();
     listen_for_stop(sender.clone())?;
     let mut server = start(command)?;
@@ -59,7 +58,7 @@ pub fn proxy(
     read_lines(output, Side::Server, sender.clone());
     read_lines(std::io::stdin(), Side::Client, sender);
 
-    let mut proxy = Proxy::new(decider, Question { trial, model, task, ..Question::default() });
+    let mut proxy = Proxy::new(decider, template);
     let (mut to_server, mut closed_at, mut failure) = (Some(to_server), None, Ok(()));
     let server_ended_first = loop {
         match events.recv_timeout(TICK) {

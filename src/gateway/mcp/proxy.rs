@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::Decider;
 use super::message::{self, CALL, CANCELLED, LIST, LIST_CHANGED, Message};
 use crate::gateway::wire::{AskedCall, Question, Refusal, Reply, Report};
+use crate::input::json::text_of;
 use crate::ledger::Seq;
 use crate::pipeline::defense::Verdict;
 use crate::progress::warn;
@@ -46,7 +47,7 @@ pub struct Proxy<'a> {
     client_lists: HashSet<String>,
     /// Calls that wait for the list of tools.
     waiting: VecDeque<Message>,
-    /// The decision of each call that the server has, by its id.
+    /// The decision of each call that the server has, by its id. Clients take "1" for 1.
     running: HashMap<String, Seq>,
     unreported: VecDeque<Report>,
 }
@@ -88,7 +89,7 @@ impl<'a> Proxy<'a> {
         }
         match message.value["method"].as_str() {
             // Its response could pass for that of the call.
-            Some(_) if self.running.contains_key(&id.to_string()) => {
+            Some(_) if !id.is_null() && self.running.contains_key(&text_of(id)) => {
                 return self.answer(&message::error(
                     id,
                     ErrorCode::INVALID_REQUEST,
@@ -100,7 +101,7 @@ impl<'a> Proxy<'a> {
                 self.waiting.push_back(message);
                 return self.advance();
             }
-            Some(LIST) if params["cursor"].is_null() => self.client_lists.extend([id.to_string()]),
+            Some(LIST) if params["cursor"].is_null() => self.client_lists.extend([text_of(id)]),
             Some(CANCELLED) => self.waiting.retain(|call| call.value["id"] != params["requestId"]),
             _ => {}
         }
@@ -108,8 +109,21 @@ impl<'a> Proxy<'a> {
     }
 
     pub fn take_from_server(&mut self, line: Vec<u8>) {
-        let value: Value = serde_json::from_slice(&line).unwrap_or_default();
-        let (id, result) = (value["id"].to_string(), &value["result"]);
+        let value = match message::from_server(&line) {
+            Ok(value) => value,
+            Err(_) if self.running.is_empty() => return self.outbox.client.push(line),
+            // It may be a result, and the agent is to read none that is not on record.
+            Err(id) if self.running.contains_key(&text_of(&id)) => {
+                let error = message::error(
+                    &id,
+                    ErrorCode::INTERNAL_ERROR,
+                    "the call reached the server, but its response cannot be read",
+                );
+                return self.take_from_server(error.to_string().into());
+            }
+            Err(_) => return warn("dropped a line of the server's that is no JSON-RPC message"),
+        };
+        let (id, result) = (text_of(&value["id"]), &value["result"]);
         if let Some(method) = value["method"].as_str() {
             if method == LIST_CHANGED {
                 self.ask_for_tools(Vec::new(), &Value::Null, Instant::now());
@@ -240,7 +254,7 @@ impl<'a> Proxy<'a> {
             .and_then(|()| self.decider.decide(Question { call, ..self.template.clone() }));
         match decided {
             Ok(answer) if answer.decision == Verdict::Allow => {
-                self.running.insert(id.to_string(), answer.seq);
+                self.running.insert(text_of(id), answer.seq);
                 self.outbox.server.push(line.into());
             }
             Ok(answer) => self.answer(&message::tool_error(id, message::why_blocked(&answer))),
