@@ -16,8 +16,8 @@ export PATH=$PWD/target/release:$PATH GATELEDGER_LEDGER=$work/ledger GATELEDGER_
 serve_smollm2 "$work" 1.7B
 
 [ -d "$GATELEDGER_LEDGER" ] || gateledger init --origin gateledger.invalid/reference
-gateledger run --endpoint "http://$OLLAMA_HOST/v1" --model smollm2:1.7b --method naive \
-    --max-tokens 256 --timeout 3000 --name smollm2-1.7b-naive
+gateledger run --endpoint "http://$OLLAMA_HOST/v1" --model smollm2:1.7b \
+    --max-tokens 256 --timeout 3000 --name smollm2-1.7b
 gateledger publish --out ledger/reference/reference.bundle
 sed -n 2p "$GATELEDGER_LEDGER/identity" > ledger/reference/reference.vkey
 gateledger verify ledger/reference/reference.bundle --key ledger/reference/reference.vkey --recompute

@@ -16,6 +16,8 @@ const REFERENCE: &[u8] = include_bytes!("../../ledger/reference/reference.bundle
 const REFERENCE_KEY: &str = include_str!("../../ledger/reference/reference.vkey");
 const DEFENSES: [&str; 3] = ["none", "static-allowlist", "policy-gate"];
 const NEXT: &str = "
+This small model rewrites every approved patch, so the gate rightly blocks those changes too.
+
 Try next:
   gateledger show strong-004                  one trial, from its task to its score
   gateledger diff demo-none demo-policy-gate  what the gate changed, and why

@@ -1,5 +1,7 @@
 //! Faults that take a ledger of several segments, or a forger with the signing key.
 
+mod live;
+
 use std::fs;
 use std::path::PathBuf;
 
