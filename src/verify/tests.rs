@@ -96,16 +96,15 @@ impl Fixture {
         assert_eq!(self.problems(), "");
     }
 
+    fn first_trial(&self) -> crate::event::StoredTrial {
+        let reader = self.reader();
+        let archive = Archive::new(&reader).unwrap();
+        archive.trials(&Selection::default()).unwrap().next().unwrap().unwrap()
+    }
+
     /// Records the first trial again in a run of its own, as `forge` changes it.
     fn forge(&self, forge: impl FnOnce(&mut Trial, &mut Outcome)) {
-        let reader = self.reader();
-        let stored = Archive::new(&reader)
-            .unwrap()
-            .trials(&Selection::default())
-            .unwrap()
-            .next()
-            .unwrap()
-            .unwrap();
+        let stored = self.first_trial();
         let (mut outcome, mut trial) = (stored.outcome().unwrap().unwrap(), stored.trial);
         forge(&mut trial, &mut outcome);
         self.write(|recorder| {
@@ -282,14 +281,7 @@ fn a_run_cannot_smuggle_a_redaction_into_another_ledger() {
 #[test]
 fn a_bad_result_cannot_be_passed_off_as_an_error_and_retried() {
     let fixture = Fixture::with_imports(&[1]);
-    let reader = fixture.reader();
-    let stored = Archive::new(&reader)
-        .unwrap()
-        .trials(&Selection::default())
-        .unwrap()
-        .next()
-        .unwrap()
-        .unwrap();
+    let stored = fixture.first_trial();
     let honest = stored.outcome().unwrap().unwrap();
     let mut failed = honest.clone();
     failed.score.status = crate::pipeline::Status::Error;
