@@ -86,8 +86,16 @@ pub fn printable(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
 }
 
+/// Chooses the cryptography for TLS, unless a program that embeds this library has done so.
+pub fn prepare_tls() {
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 pub fn client(base: &Url, timeout: Duration) -> Result<reqwest::Client> {
+    prepare_tls();
     let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+    // Plain HTTP must also work on a machine that has no certificates installed.
+    let builder = if base.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
     let builder = builder.timeout(timeout).connect_timeout(timeout.min(Duration::from_secs(15)));
     // A proxy from the environment could not reach this machine's loopback, and need not see it.
     let is_local = base
