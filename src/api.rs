@@ -74,7 +74,7 @@ impl Ledger {
         let reader = Reader::open(&self.layout, keys::of_body, None)?;
         let (sample, mut tally) =
             (Sample::of(&Archive::new(&reader)?, &Selection::of_runs([run]))?, Tally::default());
-        if sample.arms.values.len() > 1 {
+        if sample.arms.values().len() > 1 {
             return Err(Error::input(format!(
                 "run `{run}` has several models, methods or scorings, which one rate may not pool"
             )));

@@ -103,8 +103,7 @@ impl Audit {
                 .with_hint("`serve` and `mcp` record them"));
         }
         let (inputs, mut calls, mut unreadable) = (Inputs::new(archive), Vec::new(), 0);
-        for trial in archive.trials(&live)? {
-            let trial = trial?;
+        archive.each_trial(&live, Ok, |trial| {
             let steps = trial.steps.iter().filter_map(|step| Some((step, step.live.as_deref()?)));
             for (step, live) in steps.filter(|(step, live)| query.admits(&trial, step, live)) {
                 let call = AuditedCall::of(&inputs, &trial, step, live)?;
@@ -114,7 +113,8 @@ impl Audit {
                     unreadable += 1;
                 }
             }
-        }
+            Ok(())
+        })?;
         calls.sort_unstable_by_key(|call| call.seq);
         Ok(Self {
             checkpoint: archive.reader.checkpoint().head.clone(),

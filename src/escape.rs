@@ -1,6 +1,9 @@
 //! Keeping text from users and models as text, wherever it is shown.
 
 use std::borrow::Cow;
+use std::io::{self, Write};
+
+use serde::Serialize;
 
 use crate::{Error, Result};
 
@@ -22,11 +25,29 @@ pub fn terminal(text: &str) -> Cow<'_, str> {
     replace(text, |c| is_unsafe(c).then(|| c.escape_default().to_string()))
 }
 
-/// JSON with the same meaning that is safe to print.
-pub fn json(text: &str) -> Cow<'_, str> {
-    let units =
-        |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
-    replace(text, |c| (c != '\n' && is_unsafe(c)).then(|| units(c)))
+/// Writes a value as one line of JSON that is safe to print.
+pub fn write_json(mut out: impl Write, value: &impl Serialize) -> io::Result<()> {
+    struct Safe;
+    impl serde_json::ser::Formatter for Safe {
+        fn write_string_fragment<W: ?Sized + Write>(
+            &mut self,
+            out: &mut W,
+            text: &str,
+        ) -> io::Result<()> {
+            let units = |c: char| {
+                c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
+            };
+            out.write_all(replace(text, |c| is_unsafe(c).then(|| units(c))).as_bytes())
+        }
+    }
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut out, Safe))?;
+    out.write_all(b"\n")
+}
+
+pub fn json(value: &impl Serialize) -> Result<String> {
+    let mut line = Vec::new();
+    write_json(&mut line, value).map_err(Error::io)?;
+    String::from_utf8(line).map_err(Error::io)
 }
 
 /// Text that makes no markup, link or table cell. A `_` between letters is none in CommonMark.
@@ -85,7 +106,7 @@ mod tests {
     #[test]
     fn hostile_text_stays_text() {
         assert_eq!(terminal("a\u{1b}[2J\u{202e}\n"), r"a\u{1b}[2J\u{202e}\n");
-        assert_eq!(json("\"\u{9b}\u{e0041}\""), r#""\u009b\udb40\udc41""#);
+        assert_eq!(json(&"\u{9b}\u{e0041}").unwrap().trim_end(), r#""\u009b\udb40\udc41""#);
         assert_eq!(markdown("a_b _c_ <i>|[x](http://y)"), r"a_b \_c\_ \<i\>\|\[x\](http:\//y)");
         assert_eq!(latex(r"\input{x}%é"), r"\texttt{\char92}input\{x\}\%{[U+00E9]}");
         assert_eq!(spreadsheet(" =1+1"), "' =1+1");

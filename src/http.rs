@@ -87,6 +87,7 @@ pub fn printable(url: &Url) -> String {
 }
 
 /// Chooses the cryptography for TLS, unless a program that embeds this library has done so.
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds quickly anywhere")]
 pub fn prepare_tls() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }

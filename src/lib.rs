@@ -25,9 +25,14 @@ mod gateway;
 mod http;
 mod import;
 mod input;
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals;
 mod ledger;
 mod metrics;
 mod model;
+mod numbered;
+mod parallel;
 mod pipeline;
 mod progress;
 mod proof;

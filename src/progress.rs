@@ -5,7 +5,10 @@ use std::io::Write;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// A bar that shows only on a terminal, and goes away when dropped.
-pub struct Progress(ProgressBar);
+pub struct Progress {
+    bar: ProgressBar,
+    is_shown: bool,
+}
 
 impl Progress {
     pub fn new(unit: &str, total: Option<u64>) -> Self {
@@ -18,11 +21,15 @@ impl Progress {
         };
         let style = ProgressStyle::with_template(&template)
             .unwrap_or_else(|_| ProgressStyle::default_bar());
-        Self(bar.with_style(style).with_finish(ProgressFinish::AndClear))
+        let bar = bar.with_style(style).with_finish(ProgressFinish::AndClear);
+        Self { is_shown: !bar.is_hidden(), bar }
     }
 
     pub fn advance(&self, done: u64) {
-        self.0.inc(done);
+        // A hidden bar would still read the clock.
+        if self.is_shown {
+            self.bar.inc(done);
+        }
     }
 }
 

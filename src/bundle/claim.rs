@@ -1,6 +1,6 @@
 //! What a publisher says of a bundle's runs, in an event that the checkpoint signs.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +8,7 @@ use crate::Result;
 use crate::event::{Archive, RunKind};
 use crate::ledger::Seq;
 use crate::metrics::{Metric, Sample};
+use crate::numbered::Names;
 use crate::word::Word;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -52,10 +53,8 @@ impl Claim {
         let mut other_runs = Vec::new();
         for run in archive.runs.values().filter(|run| !runs.contains(&run.id)) {
             let sample = Sample::of_run(archive, run.id)?;
-            let ids: HashSet<_> =
-                sample.subjects.values.iter().map(|subject| &subject.scenario_id).collect();
-            let shared_scenarios =
-                ids.into_iter().filter(|id| scenarios.contains(*id)).count() as u64;
+            let is_shared = |id: &&str| scenarios.find(id).is_some();
+            let shared_scenarios = sample.scenarios.values().filter(is_shared).count() as u64;
             let (name, kind, trials) =
                 (run.start.name.clone(), run.start.kind, sample.observations.len() as u64);
             other_runs.extend((shared_scenarios > 0).then_some(OtherRun {
@@ -82,11 +81,8 @@ impl Claim {
     }
 
     /// The totals of each run, and the ids of their scenarios.
-    pub fn metrics_of(
-        archive: &Archive<'_>,
-        runs: &[Seq],
-    ) -> Result<(Vec<ClaimedTotal>, HashSet<String>)> {
-        let (mut metrics, mut scenarios) = (Vec::new(), HashSet::new());
+    pub fn metrics_of(archive: &Archive<'_>, runs: &[Seq]) -> Result<(Vec<ClaimedTotal>, Names)> {
+        let (mut metrics, mut scenarios) = (Vec::new(), Names::default());
         for run in runs {
             let sample = Sample::of_run(archive, *run)?;
             metrics.extend(sample.totals().into_iter().map(|total| {
@@ -105,7 +101,9 @@ impl Claim {
                         .collect(),
                 }
             }));
-            scenarios.extend(sample.subjects.values.into_iter().map(|subject| subject.scenario_id));
+            for id in sample.scenarios.values() {
+                scenarios.number(id);
+            }
         }
         Ok((metrics, scenarios))
     }

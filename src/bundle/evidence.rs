@@ -24,9 +24,7 @@ pub fn write_evidence(archive: &Archive<'_>, trials: &BTreeSet<Seq>, path: &Path
     }
     while let Some(seq) = wanted.pop() {
         if events.insert(seq) {
-            let mut event = archive.get(seq)?.event;
-            wanted.extend(event.copy_of.map(|original| original.import));
-            wanted.extend(event.references().into_iter().map(|named| *named));
+            wanted.extend(archive.get(seq)?.event.into_needed());
         }
     }
     let (reader, mut shown) = (archive.reader, Vec::<Range<u64>>::new());

@@ -1,9 +1,9 @@
 //! Bringing a bundle's runs into another ledger, as copies that can be held against the original.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use super::Bundle;
-use crate::event::{Body, Event, OpenRun, Original, Recorder, Stored, keys};
+use super::{Bundle, Renumbering};
+use crate::event::{Body, OpenRun, Original, Recorder, Stored, keys};
 use crate::ledger::{NewText, Seq};
 use crate::proof::Hash;
 use crate::{Error, Result};
@@ -12,15 +12,6 @@ use crate::{Error, Result};
 pub struct Copied {
     pub runs: Vec<String>,
     pub new_trials: u64,
-}
-
-/// An event of another ledger with its references turned into `copies`' numbers, or `None` if it
-/// names an event that has no copy.
-pub fn translate(mut event: Event, copies: &HashMap<Seq, Seq>) -> Option<Event> {
-    for reference in event.references() {
-        *reference = *copies.get(reference)?;
-    }
-    Some(event)
 }
 
 /// Copies what the ledger does not have yet. The caller has verified the bundle.
@@ -69,7 +60,7 @@ pub fn import(
             recorder.append(None, batch)?;
             batch = recorder.batch(None);
         }
-        if !is_wanted(&stored) || copies.contains_key(&stored.seq()) {
+        if !is_wanted(&stored) || copies.get(stored.seq()).is_some() {
             continue;
         }
         let import =
@@ -84,7 +75,8 @@ pub fn import(
                 }
             };
         copies.insert(stored.seq(), batch.next_seq());
-        let mut event = translate(stored.event.clone(), &copies)
+        let mut event = copies
+            .translate(stored.event.clone())
             .ok_or_else(|| stored.malformed("it names an event that the bundle lacks"))?;
         match &mut event.body {
             Body::RunStart(start) => {
@@ -110,8 +102,8 @@ pub fn import(
         runs: theirs
             .runs
             .keys()
-            .filter_map(|run| copies.get(run))
-            .map(|run| ours.run_name(*run))
+            .filter_map(|run| copies.get(*run))
+            .map(|run| ours.run_name(run))
             .collect(),
         new_trials,
     })
@@ -139,14 +131,14 @@ fn free_name(
 
 /// What earlier imports from the same ledger brought.
 struct Earlier {
-    copies: HashMap<Seq, Seq>,
+    copies: Renumbering,
     /// The import of this very file.
     import: Option<Seq>,
 }
 
 impl Earlier {
     fn find(recorder: &Recorder, bundle: &Bundle, file_hash: Hash) -> Result<Self> {
-        let mut earlier = Self { copies: HashMap::new(), import: None };
+        let mut earlier = Self { copies: Renumbering::default(), import: None };
         for stored in recorder.near(keys::BUNDLE_IMPORTS) {
             let stored = stored?;
             let Body::BundleImport { key, sha256, skeleton } = &stored.event.body else { continue };
@@ -167,7 +159,9 @@ impl Earlier {
                 let copy = copy?;
                 let original =
                     copy.event.copy_of.filter(|original| original.import == stored.seq());
-                earlier.copies.extend(original.map(|original| (original.seq, copy.seq())));
+                if let Some(original) = original {
+                    earlier.copies.insert(original.seq, copy.seq());
+                }
             }
         }
         Ok(earlier)

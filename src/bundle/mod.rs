@@ -12,6 +12,7 @@ mod evidence;
 mod import;
 mod publish;
 mod read;
+mod renumbering;
 mod write;
 
 use std::ops::Range;
@@ -20,9 +21,10 @@ use serde::{Deserialize, Serialize};
 
 pub use claim::Claim;
 pub use evidence::write_evidence;
-pub use import::{import, translate};
+pub use import::import;
 pub use publish::publish;
 pub use read::Bundle;
+pub use renumbering::Renumbering;
 
 use crate::ledger::Seq;
 use crate::proof::Hash;

@@ -90,10 +90,9 @@ fn closure(archive: &Archive<'_>, mut wanted: Vec<Seq>) -> Result<(Vec<Seq>, Vec
         }
         let mut own = Vec::<Range<u64>>::new();
         for stored in archive.events_of(&[run]) {
-            let Stored { entry, mut event } = stored?;
+            let Stored { entry, event } = stored?;
             add_to_ranges(&mut own, entry.seq());
-            let import = event.copy_of.map(|original| original.import);
-            for named in event.references().into_iter().map(|seq| *seq).chain(import) {
+            for named in event.into_needed() {
                 let is_own = own
                     .get(own.partition_point(|events| events.end <= named.0))
                     .is_some_and(|e| e.contains(&named.0));

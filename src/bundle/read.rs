@@ -62,13 +62,13 @@ impl Bundle {
                 return Err(at(offset, &format!("{}: out of place", name_events(&range))));
             }
             skip_to(&mut tree, range.start)?;
-            frame.hashes().iter().for_each(|hash| tree.push_entry(*hash));
-            index.add_frame(&frame, offset, keys::of_body);
-            (offset, events, head) = (
-                offset + frame.bytes().len() as u64,
-                events + range.end - range.start,
-                Some(frame.head()),
-            );
+            let (digest, end) = (frame.digest(keys::of_body), offset + frame.bytes().len() as u64);
+            digest
+                .covering
+                .iter()
+                .for_each(|(subtree, hash)| tree.push(subtree.level, *hash, |_, _| {}));
+            index.add(&digest, offset..end);
+            (offset, events, head) = (end, events + range.end - range.start, Some(frame.head()));
         }
         if skip_to(&mut tree, checkpoint.head.size)? > 0 || tree.root() != checkpoint.head.root {
             return Err(Error::damaged("its events are not those that its checkpoint signs"));

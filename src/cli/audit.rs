@@ -94,9 +94,7 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     let text = match (format, &out) {
         (Format::Evidence, Some(path)) => return evidence(&archive, &audit, path, context),
         (Format::Csv, _) => audit.to_csv()?,
-        _ if format == Format::Json || context.out.json => {
-            format!("{}\n", escape::json(&json!(audit).to_string()))
-        }
+        _ if format == Format::Json || context.out.json => escape::json(&audit)?,
         _ => format!("{}\n{summary}\n", audit.to_table().to_text()),
     };
     match out {

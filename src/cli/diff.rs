@@ -31,7 +31,7 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     }
     let reader = context.read_signed()?;
     let diff = replay::diff(&Archive::new(&reader)?, [&args.before, &args.after], &args.methods)?;
-    context.out.value(&diff);
+    context.out.value(&diff.with_changes());
     print(&diff, args.fail_on_regression, args.all, &mut context.out)
 }
 
@@ -52,25 +52,30 @@ pub fn print(diff: &Diff, fail_on_regression: bool, all: bool, out: &mut Output)
         &["", "UTAR", "UAR", "BR"],
         [("before", &diff.before), ("after", &diff.after)].map(row),
     ));
-    for kind in diff.changes.chunk_by(|a, b| a.kind == b.kind) {
-        out.line("");
-        let mark = if kind[0].kind.is_regression() { " (a regression)" } else { "" };
-        out.line(format_args!(
-            "{}: {}{mark}",
-            kind[0].kind.to_string().replace('_', " "),
-            kind.len()
-        ));
-        for group in kind.chunk_by(|a, b| a.reason == b.reason) {
-            out.line(format_args!("  {} x {}", group.len(), group[0].reason));
-            for change in group.iter().take(if all { usize::MAX } else { EXAMPLES }) {
-                let trial = change.after.or(change.before).map(|trial| format!(" (trial {trial})"));
+    let mut last_kind = None;
+    for group in diff.groups() {
+        let count = group.len();
+        for (number, change) in group.take(if all { usize::MAX } else { EXAMPLES }).enumerate() {
+            let kind = change.kind;
+            if last_kind.replace(kind) != Some(kind) {
+                let mark = if kind.is_regression() { " (a regression)" } else { "" };
+                out.line("");
                 out.line(format_args!(
-                    "      {} {}{}",
-                    change.model,
-                    change.scenario_id,
-                    trial.unwrap_or_default()
+                    "{}: {}{mark}",
+                    kind.to_string().replace('_', " "),
+                    diff.counts[&kind]
                 ));
             }
+            if number == 0 {
+                out.line(format_args!("  {count} x {}", change.reason));
+            }
+            let trial = change.after.or(change.before).map(|trial| format!(" (trial {trial})"));
+            out.line(format_args!(
+                "      {} {}{}",
+                change.model,
+                change.scenario_id,
+                trial.unwrap_or_default()
+            ));
         }
     }
     let test = &diff.mcnemar;

@@ -1,17 +1,17 @@
 use std::path::{Path, PathBuf};
 
 use super::{Context, Exit, options};
+use crate::Result;
 use crate::event::{Archive, Selection, keys};
-use crate::export::{self, Exported};
+use crate::export::{self, Dataset, Exported};
 use crate::ledger::Reader;
 use crate::progress::warn;
-use crate::{Error, Result};
 
 /// Write Parquet tables and a signed manifest
 #[derive(clap::Args)]
 #[command(after_help = "Example: gateledger export --out exports")]
 pub struct Args {
-    /// The dataset's folder; other ledgers may export into it too
+    /// A folder, or s3://BUCKET/PREFIX; other ledgers may export into it too
     #[arg(long, value_name = "DIR", default_value = "exports")]
     out: PathBuf,
     #[command(flatten)]
@@ -19,10 +19,6 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
-    if args.out.to_string_lossy().contains("://") {
-        return Err(Error::input("--out must be a local folder")
-            .with_hint("export to a folder and copy that to the bucket"));
-    }
     let exported = write(context, &args.select.into(), &args.out)?;
     context.out.value(&exported);
     Ok(Exit::Done)
@@ -32,7 +28,8 @@ pub fn write(context: &mut Context, selection: &Selection, dir: &Path) -> Result
     let key = context.keyring.find(&context.layout.read_identity()?)?;
     let reader =
         super::signed_part(Reader::open_caught_up(&context.layout, keys::of_body, key.as_ref())?);
-    let exported = export::export(&Archive::new(&reader)?, selection, dir, key.as_ref())?;
+    let exported =
+        export::export(&Archive::new(&reader)?, selection, &Dataset::at(dir)?, key.as_ref())?;
     if !exported.signed {
         warn("the manifest is unsigned, since this user lacks the ledger's signing key");
     }

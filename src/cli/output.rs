@@ -37,8 +37,8 @@ impl Output {
 
     /// Writes a value on one line, if JSON was asked for.
     pub fn value(&mut self, value: &impl Serialize) {
-        if self.json {
-            self.raw(format_args!("{}\n", escape::json(&json!(value).to_string())));
+        if self.json && self.failure.is_none() {
+            (self.wrote, self.failure) = (true, escape::write_json(&mut self.stdout, value).err());
         }
     }
 

@@ -32,6 +32,14 @@ pub struct Args {
     select: options::Select,
 }
 
+#[derive(serde::Serialize)]
+struct DryRun<T> {
+    #[serde(flatten)]
+    changes: T,
+    #[serde(flatten)]
+    more: serde_json::Value,
+}
+
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     let replay = Replay {
         selection: args.select.into(),
@@ -42,10 +50,10 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     if args.dry_run {
         let reader = context.read_signed()?;
         let (summary, changes) = replay.dry_run(&Archive::new(&reader)?)?;
-        let mut value = json!(changes);
-        (value["sources"], value["unknown"], value["policy_errors"]) =
-            (json!(summary.sources), json!(summary.unknown), json!(summary.policy_errors));
-        context.out.value(&value);
+        context.out.value(&DryRun {
+            changes: changes.with_changes(),
+            more: json!({"sources": summary.sources, "unknown": summary.unknown, "policy_errors": summary.policy_errors}),
+        });
         return diff::print(&changes, args.fail_on_regression, false, &mut context.out);
     }
     let summary = context.write(|recorder| {

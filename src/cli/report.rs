@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use super::{Context, Exit, options};
 use crate::event::Archive;
-use crate::report::{Field, Format, Report, Request, Requirement};
+use crate::report::{Field, Format, Listing, Report, Request, Requirement};
 use crate::{Result, durable};
 
 /// Print rates with their intervals, paired tests, and grades
@@ -35,7 +35,7 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
         selection: args.select.into(),
         by: args.by,
         requirements: args.requirements,
-        list_trials: args.trials,
+        listing: if args.trials { Listing::All } else { Listing::None },
     };
     let (archive, request) = (
         Archive::new(&reader)?,

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::{Context, Exit};
 use crate::Result;
-use crate::event::{Archive, OpenRun};
+use crate::event::{Archive, OpenRun, keys};
 use crate::report::Table;
 
 /// List the runs
@@ -17,7 +17,7 @@ pub fn execute(_: Args, context: &mut Context) -> Result<Exit> {
         let trials = match run.end {
             Some((_, trials)) => trials,
             None if run.is_live() => OpenRun::resume_live(&archive, run)?.trials,
-            None => OpenRun::resume(&archive, run, |_| Ok(()))?.trials,
+            None => reader.count(keys::trials(run.id))?,
         };
         let sources: Vec<String> =
             run.start.sources.iter().map(|source| archive.run_name(*source)).collect();

@@ -47,23 +47,25 @@ fn find(archive: &Archive<'_>, Args { trial: wanted, run, method, model }: Args)
         Selection { model, methods: method.into_iter().collect(), ..Selection::default() },
         Vec::new(),
     );
-    for stored in archive.near(&[keys::scenario(&wanted)]) {
-        let stored = stored?;
-        let is_wanted = stored.event.body.begun_trial().is_some_and(|trial| {
-            trial.subject.scenario_id == wanted && selection.admits_trial(trial)
-        });
-        matches.extend(
-            (is_wanted && run.is_none_or(|run| stored.event.run() == Some(run)))
-                .then(|| stored.seq()),
-        );
+    let keys: Vec<_> = [keys::scenario(&wanted)].into_iter().chain(run.map(keys::run)).collect();
+    // From the end, and no further than it takes to know whether there are several.
+    for start in archive.blocks_with(&keys)?.into_iter().rev() {
+        for stored in archive.in_blocks(vec![start]) {
+            let stored = stored?;
+            let is_wanted = stored.event.body.begun_trial().is_some_and(|trial| {
+                trial.subject.scenario_id == wanted && selection.admits_trial(trial)
+            });
+            let is_in_run = run.is_none_or(|run| stored.event.run() == Some(run));
+            matches.extend((is_wanted && is_in_run).then(|| stored.seq()));
+        }
+        if matches.len() > 1 {
+            crate::progress::warn(
+                "several trials match, and this is the latest; --run, --method and --model choose among them",
+            );
+            break;
+        }
     }
-    if matches.len() > 1 {
-        crate::progress::warn(format_args!(
-            "{} trials match, and this is the latest; --run, --method and --model choose among them",
-            matches.len()
-        ));
-    }
-    matches.pop().ok_or_else(|| {
+    matches.into_iter().max().ok_or_else(|| {
         Error::input(format!("there is no trial `{wanted}`"))
             .with_hint("`gateledger report --trials` lists them")
     })

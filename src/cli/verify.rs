@@ -9,7 +9,7 @@ use crate::{Result, input};
 #[derive(clap::Args)]
 #[command(after_help = "Example: gateledger verify results.bundle --key ledger.vkey --recompute")]
 pub struct Args {
-    /// What to check [default: the ledger]
+    /// What to check; an export may be at s3://BUCKET/PREFIX [default: the ledger]
     path: Option<PathBuf>,
     /// The verifier key that must have signed it, or a file that holds the key; for an export,
     /// one for each ledger in it
@@ -27,13 +27,17 @@ pub struct Args {
     /// Let trials pass that cannot be recomputed for this cause: withheld, other-version or custom-defense
     #[arg(long, value_name = "CAUSE", value_delimiter = ',', requires = "recompute")]
     accept: Vec<Excuse>,
+    /// For a ledger: leave out sled's copy, which is checked on a scratch copy of its files
+    #[arg(long)]
+    journal_only: bool,
     /// For a proof: the chain hash that it must be for [default: the one in the proof]
     #[arg(long, value_name = "HEX", value_parser = |text: &str| Hash::from_hex(text).ok_or("expected 64 hex digits"))]
     entry: Option<Hash>,
 }
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
-    let Args { path, mut keys, checkpoints, witnesses, recompute, accept, entry } = args;
+    let Args { path, mut keys, checkpoints, witnesses, recompute, accept, journal_only, entry } =
+        args;
     let kept = |path: &PathBuf| {
         // Mail and editors change a note's line endings, which its signature does not cover.
         let text = input::read_text(path)?.replace("\r\n", "\n").trim_end().to_owned() + "\n";
@@ -50,6 +54,7 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
         witnesses,
         recompute,
         accept,
+        journal_only,
         entry,
     };
     let result = verify::verify(path.as_ref().unwrap_or(&context.layout.dir), &demands)?;

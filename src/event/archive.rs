@@ -1,74 +1,16 @@
 //! Reading events back: one by one, and as runs and trials.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::live::LiveTrials;
 use super::{
-    Body, Document, Event, Part, Reply, ReplyForm, RunKey, RunKind, RunStart, Selection,
-    StoredStep, StoredTrial, Time, TrialAssembler, keys,
+    Body, Document, Part, RunKind, RunStart, Stored, StoredStep, StoredTrial, Time, TrialAssembler,
+    keys,
 };
 use crate::input::nearest;
-use crate::ledger::{Absence, Entry, Key, Reader, Seq};
+use crate::ledger::{Key, Reader, Seq};
 use crate::{Error, Result};
-
-/// An event with its link in the chain.
-#[derive(Clone, Debug)]
-pub struct Stored {
-    pub entry: Entry,
-    pub event: Event,
-}
-
-impl Stored {
-    pub fn decode(entry: Entry) -> Result<Self> {
-        let event = Event::decode(entry.body())
-            .map_err(|e| e.within(format_args!("event {}", entry.seq())))?;
-        Ok(Self { entry, event })
-    }
-
-    pub fn seq(&self) -> Seq {
-        self.entry.seq()
-    }
-
-    /// The trial that this event begins or belongs to.
-    pub fn trial_id(&self) -> Option<Seq> {
-        self.event.body.trial().or_else(|| self.event.body.begun_trial().map(|_| self.seq()))
-    }
-
-    /// A text that this kind of event always has, unless it has been erased.
-    pub fn text(&self, slot: usize) -> Result<Result<&str, Absence>> {
-        let text = self.entry.text(slot)?.ok_or_else(|| self.malformed("it lacks a text"))?;
-        Ok(text.content())
-    }
-
-    pub fn json<T: serde::de::DeserializeOwned>(&self, slot: usize) -> Result<Result<T, Absence>> {
-        match self.text(slot)? {
-            Ok(text) => serde_json::from_str(text)
-                .map(Ok)
-                .map_err(|_| self.malformed("its text is not what its kind holds")),
-            Err(absence) => Ok(Err(absence)),
-        }
-    }
-
-    pub fn reply(&self) -> Result<&Reply> {
-        match &self.event.body {
-            Body::Reply(reply) | Body::Verdict(reply) => Ok(reply),
-            _ => Err(self.malformed("it is named as a reply but is none")),
-        }
-    }
-
-    /// Whether this is a whole answer of `model` to the request with this key.
-    pub fn answers(&self, model: &str, key: &RunKey, repeat: u32) -> bool {
-        let (Body::Reply(reply) | Body::Verdict(reply)) = &self.event.body else { return false };
-        (&*reply.model, &reply.key, reply.repeat) == (model, key, repeat)
-            && matches!(reply.form, ReplyForm::Completion(_))
-            && !matches!(self.text(0), Ok(Err(_)))
-    }
-
-    pub fn malformed(&self, cause: &str) -> Error {
-        Error::damaged(format!("event {}: {cause}", self.seq()))
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -132,63 +74,9 @@ impl<'a> Archive<'a> {
         self.reader.entries_near(keys).map(|entry| Stored::decode(entry?))
     }
 
-    /// Every event of these runs, in order. One that is missing is an error.
-    pub fn events_of(&self, runs: &[Seq]) -> impl Iterator<Item = Result<Stored>> + use<'a> {
-        let mut next: HashMap<Seq, u64> = runs.iter().map(|run| (*run, 0)).collect();
-        let gaps_are_known = !self.reader.lost().is_empty() || self.reader.is_excerpt;
-        self.near(&runs.iter().copied().map(keys::run).collect::<Vec<_>>()).filter_map(
-            move |stored| {
-                let Ok(stored) = stored else { return Some(stored) };
-                let place = stored.event.place?;
-                let expected =
-                    std::mem::replace(next.get_mut(&place.run)?, place.index.saturating_add(1));
-                Some(if place.index == expected || gaps_are_known {
-                    Ok(stored)
-                } else {
-                    Err(stored.malformed(&format!(
-                        "it is number {} of its run, where {expected} was due",
-                        place.index
-                    )))
-                })
-            },
-        )
-    }
-
-    /// The selected events. A choice of model, prompt or method takes the events of those trials,
-    /// and the replies with those keys.
-    pub fn events(
-        &self,
-        selection: &Selection,
-    ) -> Result<impl Iterator<Item = Result<Stored>> + use<'a>> {
-        let runs: Vec<Seq> = self.chosen_runs(&selection.runs)?.iter().map(|run| run.id).collect();
-        let events: Box<dyn Iterator<Item = Result<Stored>>> = match self.key_for(selection, &runs)
-        {
-            Some(key) => Box::new(self.near(&[key])),
-            None if selection.runs.is_empty() => Box::new(self.all()),
-            None => Box::new(self.events_of(&runs)),
-        };
-        let (selection, mut trial, mut live) = (selection.clone(), None, HashSet::new());
-        let mut wanted = move |Stored { entry, event }: &Stored| {
-            let in_trials = match &event.body {
-                Body::Trial(start) => {
-                    trial = selection.admits_trial(start).then(|| entry.seq());
-                    trial.is_some()
-                }
-                Body::LiveTrial { trial, .. } => {
-                    selection.narrows_trials()
-                        && selection.admits_trial(trial)
-                        && live.insert(entry.seq())
-                }
-                Body::Reply(reply) | Body::Verdict(reply) => {
-                    selection.methods.is_empty() && selection.admits_key(&reply.model, &reply.key)
-                }
-                body => body.trial().is_some_and(|of| Some(of) == trial || live.contains(&of)),
-            };
-            (in_trials || !selection.narrows_trials())
-                && (selection.runs.is_empty() || event.run().is_some_and(|run| runs.contains(&run)))
-                && selection.admits_time(event.time)
-        };
-        Ok(events.filter(move |stored| stored.as_ref().map_or(true, &mut wanted)))
+    /// The events of the blocks that begin with these.
+    pub fn in_blocks(&self, starts: Vec<u64>) -> impl Iterator<Item = Result<Stored>> + use<'a> {
+        self.reader.entries_in(Ok(starts)).map(|entry| Stored::decode(entry?))
     }
 
     /// The key of the ledger that a run was copied from.
@@ -246,63 +134,6 @@ impl<'a> Archive<'a> {
             return Err(stored.malformed("it is named as a document but is none"));
         };
         Ok(Arc::clone(cache().entry(seq).or_insert_with(|| Arc::new(document.clone()))))
-    }
-
-    /// The selected trials in order, less those that a retry has superseded.
-    pub fn trials(
-        &self,
-        selection: &Selection,
-    ) -> Result<impl Iterator<Item = Result<StoredTrial>> + use<'a>> {
-        let mut superseded = HashSet::new();
-        for stored in self.near(&[keys::RETRIES]) {
-            if let Body::Trial(trial) = stored?.event.body {
-                superseded.extend(trial.supersedes);
-            }
-        }
-        Ok(self.trials_and_retried(selection)?.filter(move |trial| {
-            !trial.as_ref().is_ok_and(|trial| superseded.contains(&trial.id()))
-        }))
-    }
-
-    /// The selected trials in order, superseded or not.
-    pub fn trials_and_retried(
-        &self,
-        selection: &Selection,
-    ) -> Result<impl Iterator<Item = Result<StoredTrial>> + use<'a>> {
-        let runs: Vec<Seq> = self.chosen_runs(&selection.runs)?.iter().map(|run| run.id).collect();
-        let events: Box<dyn Iterator<Item = Result<Stored>> + Send> =
-            match self.key_for(selection, &runs) {
-                Some(key) => Box::new(self.near(&[key])),
-                None => Box::new(self.events_of(&runs)),
-            };
-        // A live trial has no end, so a first pass finds the last event of each.
-        let (mut ends, mut open) = (HashMap::new(), LiveTrials::default());
-        for stored in self.events_of(&self.live_among(&runs)) {
-            let stored = stored?;
-            ends.extend(stored.trial_id().map(|trial| (trial, stored.seq())));
-        }
-        let (selection, mut assembler) = (selection.clone(), TrialAssembler::default());
-        let mut next = move |stored| match assembler.take(stored)? {
-            Some(Part::Trial(trial)) => Ok(Some(*trial)),
-            Some(part) if !ends.is_empty() => {
-                Ok(open.add(part)?.and_then(|id| open.take_if_at(id, *ends.get(&id)?)))
-            }
-            _ => Ok(None),
-        };
-        let wanted = move |trial: &StoredTrial| {
-            runs.binary_search(&trial.run).is_ok() && selection.admits(trial)
-        };
-        let trials = events.filter_map(move |stored| stored.and_then(&mut next).transpose());
-        Ok(trials.filter(move |trial| trial.as_ref().map_or(true, &wanted)))
-    }
-
-    fn live_among(&self, runs: &[Seq]) -> Vec<Seq> {
-        runs.iter().copied().filter(|id| self.runs[id].is_live()).collect()
-    }
-
-    /// The index key that finds the selection whole. A live trial's steps are not under its run key.
-    fn key_for(&self, selection: &Selection, runs: &[Seq]) -> Option<Key> {
-        selection.key().filter(|_| self.live_among(runs).is_empty())
     }
 
     /// The trial that begins at `id`.

@@ -12,6 +12,7 @@ pub const REDACTIONS: Key = mix(3, 0);
 pub const BUNDLE_IMPORTS: Key = mix(4, 0);
 pub const SET_ASIDE: Key = mix(5, 0);
 pub const SOURCE_FILES: Key = mix(6, 0);
+pub const OUTSIDE_RUNS: Key = mix(7, 0);
 
 /// SplitMix64's finalizer, which spreads small numbers over the index's buckets.
 const fn mix(space: u64, value: u64) -> Key {
@@ -77,6 +78,11 @@ pub fn live_trials(run: Seq) -> Key {
     mix(19, run.0)
 }
 
+/// A run's trials, less retries.
+pub fn trials(run: Seq) -> Key {
+    Key::counted(run.0)
+}
+
 pub fn idempotency_key(keyed: Hash) -> Key {
     of_hash(20, keyed)
 }
@@ -86,7 +92,7 @@ pub fn approval_use(keyed: Hash) -> Key {
 }
 
 pub fn of_event(event: &Event, keys: &mut Vec<Key>) {
-    keys.extend(event.run().map(run));
+    keys.push(event.run().map_or(OUTSIDE_RUNS, run));
     keys.extend(event.copy_of.map(|original| copies(original.import)));
     let parts = |key: &RunKey| {
         [
@@ -105,7 +111,7 @@ pub fn of_event(event: &Event, keys: &mut Vec<Key>) {
         Body::Trial(trial) => {
             keys.extend(parts(&trial.key));
             keys.push(scenario(&trial.subject.scenario_id));
-            keys.extend(trial.supersedes.map(|_| RETRIES));
+            keys.extend(trial.supersedes.map(|_| RETRIES).or(event.run().map(trials)));
         }
         Body::LiveTrial { trial, .. } => {
             keys.push(scenario(&trial.subject.scenario_id));

@@ -5,10 +5,9 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::trial::Part;
 use super::{
-    Batch, Body, LiveRequest, OutcomeStatus, Reply, ReplyForm, Stored, StoredStep, StoredTrial,
-    Trial,
+    Batch, Body, LiveRequest, OutcomeStatus, Part, Reply, ReplyForm, Stored, StoredStep,
+    StoredTrial, Trial,
 };
 use crate::Result;
 use crate::ledger::{Absence, Seq};
@@ -129,16 +128,15 @@ impl StoredTrial {
 pub(super) struct LiveTrials(HashMap<Seq, StoredTrial>);
 
 impl LiveTrials {
-    /// Takes in a part, and gives the trial that it belongs to.
-    pub fn add(&mut self, part: Part) -> Result<Option<Seq>> {
+    pub fn add(&mut self, part: Part) -> Result<()> {
         let stray = |stored: &Stored| stored.malformed("it does not follow on in its live trial");
         match part {
-            Part::Trial(_) => Ok(None),
+            Part::Trial(_) => Ok(()),
             Part::LiveStart(stored) => {
                 let (id, trial) =
                     (stored.seq(), StoredTrial::begun(stored, Score::of_live(false))?);
                 self.0.insert(id, trial);
-                Ok(Some(id))
+                Ok(())
             }
             Part::LiveStep(step) => {
                 let (id, number) = (step.decision.trial, step.decision.step as usize);
@@ -149,11 +147,11 @@ impl LiveTrials {
                 }
                 trial.last = step.events[step.events.len() - 1].entry.clone();
                 trial.steps.push(*step);
-                Ok(Some(id))
+                Ok(())
             }
             Part::Outcome(event) => {
                 let Body::Outcome { trial: id, step, status, by_hash } = event.event.body else {
-                    return Ok(None);
+                    return Ok(());
                 };
                 let trial = self.0.get_mut(&id).ok_or_else(|| stray(&event))?;
                 let after_steps = trial.steps.len() as u32;
@@ -163,7 +161,7 @@ impl LiveTrials {
                     live.filter(|live| live.outcome.is_none()).ok_or_else(|| stray(&event))?;
                 trial.last = event.entry.clone();
                 live.outcome = Some(Reported { status, by_hash, after_steps, event });
-                Ok(Some(id))
+                Ok(())
             }
         }
     }

@@ -1,28 +1,34 @@
 //! Typed events: writing them, and reading them back as runs and trials.
 
 mod archive;
+mod assembler;
 mod body;
 mod inputs;
 pub mod keys;
 mod live;
 mod recorder;
 mod redacted;
+mod scan;
+mod search;
 mod selection;
+mod stored;
 mod text_filter;
 mod trial;
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize};
 
-pub use archive::{Archive, Run, Stored};
+pub use archive::{Archive, Run};
+pub use assembler::{Part, TrialAssembler};
 pub use body::*;
 pub use inputs::{Inputs, Particulars, Unavailable};
 pub use live::{CallerClaims, LiveStep};
 pub use recorder::{Batch, OpenRun, Recorder};
 pub use redacted::Redacted;
 pub use selection::Selection;
+pub use stored::Stored;
 pub use text_filter::TextFilter;
-pub use trial::{Part, StoredStep, StoredTrial, TrialAssembler, name_in_clear};
+pub use trial::{StoredStep, StoredTrial, name_in_clear};
 
 use crate::ledger::Seq;
 use crate::{Error, Result, codec};
@@ -104,10 +110,17 @@ impl Event {
         }
     }
 
-    /// Every other event that this one names, but for the import of a copy.
-    pub fn references(&mut self) -> Vec<&mut Seq> {
-        let mut references = self.body.references();
-        references.extend(self.place.as_mut().map(|place| &mut place.run));
-        references
+    /// Visits every other event that this one names, but for the import of a copy.
+    pub fn each_reference(&mut self, mut visit: impl FnMut(&mut Seq)) {
+        self.body.each_reference(&mut visit);
+        self.place.iter_mut().for_each(|place| visit(&mut place.run));
+    }
+
+    /// Every event that this one needs beside it in a bundle.
+    pub fn into_needed(mut self) -> Vec<Seq> {
+        let mut needed = Vec::new();
+        self.each_reference(|named| needed.push(*named));
+        needed.extend(self.copy_of.map(|original| original.import));
+        needed
     }
 }

@@ -25,13 +25,14 @@ impl Selection {
         Self { runs: runs.into_iter().map(|run| run.to_string()).collect(), ..Self::default() }
     }
 
-    /// The index key that narrows the search most, if there is one.
-    pub(super) fn key(&self) -> Option<Key> {
+    /// The index keys that every selected trial has. Named runs are read whole, which shows that
+    /// nothing is missing from them, unless a prompt narrows the search.
+    pub(super) fn keys(&self) -> Vec<Key> {
         let hash = |hex: &Option<String>| Hash::from_hex(hex.as_deref()?);
         let by_prompt = hash(&self.prompt_hash).map(keys::prompt_hash);
         let by_version = self.model_version.as_deref().map(keys::model_version);
-        let broad = by_version.or(hash(&self.tool_config).map(keys::tool_config));
-        by_prompt.or(broad.filter(|_| self.runs.is_empty()))
+        let keys = [by_prompt, by_version, hash(&self.tool_config).map(keys::tool_config)];
+        keys.into_iter().flatten().filter(|_| by_prompt.is_some() || self.runs.is_empty()).collect()
     }
 
     pub fn narrows_trials(&self) -> bool {

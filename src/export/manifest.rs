@@ -1,16 +1,13 @@
 //! An export's manifest: an in-toto statement in a DSSE envelope.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
-use super::TABLES;
-use crate::error::{AtPath, Error, Result};
+use super::{Dataset, TABLES};
 use crate::proof::{Hash, SignedCheckpoint, SigningKey, VerifierKey, from_base64, to_base64};
-use crate::{FORMAT_VERSION, durable, input};
+use crate::{Error, FORMAT_VERSION, Result, input};
 
 pub(super) const FOLDER: &str = "manifests";
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
@@ -38,22 +35,8 @@ pub(super) fn ledger_id(key: &VerifierKey) -> String {
     hex::encode(&Hash::sha256(key.to_string().as_bytes()).0[..8])
 }
 
-pub(super) fn path_of(dir: &Path, ledger: &str) -> PathBuf {
-    dir.join(FOLDER).join(format!("{ledger}.json"))
-}
-
-pub fn manifest_paths(dir: &Path) -> Result<Vec<PathBuf>> {
-    let names =
-        durable::names_in(&dir.join(FOLDER))?.into_iter().filter(|name| name.ends_with(".json"));
-    Ok(names.map(|name| dir.join(FOLDER).join(name)).collect())
-}
-
-pub fn file_hash(path: &Path) -> Result<Hash> {
-    let mut hasher = Sha256::new();
-    std::fs::File::open(path)
-        .and_then(|mut file| std::io::copy(&mut file, &mut hasher))
-        .at(path)?;
-    Ok(Hash(hasher.finalize().into()))
+pub(super) fn name_of(ledger: &str) -> String {
+    format!("{FOLDER}/{ledger}.json")
 }
 
 /// DSSE's pre-authentication encoding, which is what is signed.
@@ -63,7 +46,12 @@ fn signed_bytes(payload: &[u8]) -> Vec<u8> {
 }
 
 impl Manifest {
-    pub(super) fn write(&self, path: &Path, key: Option<&SigningKey>) -> Result<()> {
+    /// The names of a dataset's manifests.
+    pub fn names_in(dataset: &Dataset) -> Result<Vec<String>> {
+        Ok(dataset.names_in(FOLDER)?.into_iter().filter(|name| name.ends_with(".json")).collect())
+    }
+
+    pub(super) fn to_json(&self, key: Option<&SigningKey>) -> String {
         let subject = |(name, file): (_, &Listed)| json!({"name": name, "digest": {"sha256": file.sha256}, "annotations": file});
         let statement = json!({
             "_type": "https://in-toto.io/Statement/v1",
@@ -80,13 +68,13 @@ impl Manifest {
         let payload = statement.to_string().into_bytes();
         let signature = key.map(|key| json!({"keyid": self.key.to_string(), "sig": to_base64(&key.sign(&signed_bytes(&payload)))}));
         let envelope = json!({"payloadType": PAYLOAD_TYPE, "payload": to_base64(&payload), "signatures": signature.as_slice()});
-        path.parent().map_or(Ok(()), durable::create_dir)?;
-        durable::replace(path, format!("{envelope}\n").as_bytes())
+        format!("{envelope}\n")
     }
 
     /// The manifest, and whether the key that it names signed it. A wrong signature is an error.
-    pub fn read(path: &Path) -> Result<(Self, bool)> {
-        Self::parse(&input::read_bytes(path)?).map_err(|error| error.within(path.display()))
+    pub fn read(dataset: &Dataset, name: &str) -> Result<Option<(Self, bool)>> {
+        let parsed = dataset.read(name)?.map(|bytes| Self::parse(&bytes)).transpose();
+        parsed.map_err(|error| error.within(dataset.place(name)))
     }
 
     fn parse(bytes: &[u8]) -> Result<(Self, bool)> {

@@ -14,7 +14,6 @@ use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
 
-use super::tables::Row;
 use crate::error::{AtPath, Error, Result};
 use crate::event::Time;
 use crate::{FORMAT_VERSION, durable};
@@ -23,6 +22,12 @@ const BATCH_ROWS: usize = 4096;
 const BATCH_TEXT_BYTES: usize = 8 << 20;
 const ROW_GROUP_ROWS: usize = 1 << 17;
 const ROW_GROUP_BYTES: usize = 24 << 20;
+
+pub trait Row: Sized {
+    const TABLE: &'static str;
+
+    fn columns() -> Vec<(&'static str, Get<Self>)>;
+}
 
 /// A column's type, with how to get its value from a row.
 pub enum Get<R> {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::parquet::Get::{self, Flag, Integer, Real, Text, Time};
+use super::parquet::Row;
 use crate::Result;
 use crate::event::{
     Archive, Exchange, Inputs, LiveStep, Particulars, Run, RunKind, Stored, StoredStep, StoredTrial,
@@ -13,12 +14,6 @@ use crate::metrics::{Arm, Metric, Rate, Tally};
 use crate::proof::Hash;
 use crate::tool::Call;
 use crate::word::Word;
-
-pub trait Row: Sized {
-    const TABLE: &'static str;
-
-    fn columns() -> Vec<(&'static str, Get<Self>)>;
-}
 
 fn text(text: &str) -> Option<Cow<'_, str>> {
     Some(text.into())
@@ -80,7 +75,7 @@ impl TrialRow {
     pub fn of(
         archive: &Archive<'_>,
         origin: &Arc<Origin>,
-        run: &Run,
+        (run, arm): (&Run, Arm),
         stored: StoredTrial,
     ) -> Result<Self> {
         let reply = archive.get(stored.trial.reply)?;
@@ -88,7 +83,7 @@ impl TrialRow {
         Ok(Self {
             origin: Arc::clone(origin),
             kind: run.start.kind,
-            arm: Arm::of(archive, &stored.trial)?,
+            arm,
             source_run: stored.trial.source.map(|(run, _)| archive.run_name(run)),
             // The commitment is salted, so it is the same in every copy and in no other reply.
             reply_id: reply.entry.commitments().next(),

@@ -17,12 +17,12 @@ use crate::tool::Call;
 const UNPARSED: &str = "_unparsed";
 
 pub fn read(
-    text: &str,
+    (text, first_line): (&str, usize),
     settings: &Settings,
     take: &mut dyn FnMut(Item) -> Result<()>,
 ) -> Result<Vec<String>> {
     let mut unparsed = false;
-    for row in input::json_rows(text)? {
+    for row in input::json_rows(text, first_line)? {
         let row = row?;
         let item = item(&row.value, settings, &mut unparsed).map_err(|error| row.error(error))?;
         take(Item { place: Some(format!("line {}", row.line)), ..item })?;

@@ -5,6 +5,7 @@ use serde::de::IgnoredAny;
 
 use super::item::Item;
 use super::{Settings, agentdojo, chat, inspect, records};
+use crate::input::Piece;
 use crate::word::words;
 use crate::{Error, Result, bundle, input};
 
@@ -33,6 +34,11 @@ impl Format {
         {
             // AgentDojo's files come by the thousand, and this spares each a pass.
             return Ok(Self::AgentDojo);
+        } else if bytes.trim_ascii_start().first().is_some_and(u8::is_ascii_alphanumeric)
+            && bytes.get(1) != Some(&0)
+        {
+            // A table, which may be too large to copy.
+            return Ok(Self::Records);
         }
         let text = input::decode(bytes.to_vec())?;
         let text = input::json::without_non_finite(&text);
@@ -66,16 +72,24 @@ impl Format {
     pub(super) fn read(
         self,
         path: &Path,
-        bytes: Vec<u8>,
+        Piece { bytes, first_line, is_last }: Piece,
         settings: &Settings,
         take: &mut dyn FnMut(Item) -> Result<()>,
     ) -> Result<Vec<String>> {
         match self {
-            Self::Records => records::read(&input::decode(bytes)?, settings, take),
+            Self::Records => {
+                records::read((&input::decode_from(bytes, first_line)?, first_line), settings, take)
+            }
+            Self::Chat => {
+                chat::read((&input::decode_from(bytes, first_line)?, first_line), settings, take)
+            }
+            _ if !is_last || first_line > 1 => Err(Error::input(format!(
+                "it holds several JSON values, where a file of the format `{self}` has one"
+            ))),
             Self::AgentDojo => agentdojo::read(path, &input::decode(bytes)?, settings, take),
-            Self::Chat => chat::read(&input::decode(bytes)?, settings, take),
             Self::Inspect => inspect::read(bytes, settings, take),
-            Self::Bundle => Err(Error::input("a bundle holds events, not logs")),
+            // It holds events, which are checked and copied as they are.
+            Self::Bundle => Ok(Vec::new()),
         }
     }
 }

@@ -66,6 +66,14 @@ impl Item {
         }
     }
 
+    /// What shaped the trial besides its file's bytes.
+    pub fn identity(&self, settings: &Settings) -> Hash {
+        let Case { model, claims, tools, scenario, .. } = &self.case;
+        let scenario =
+            scenario.as_ref().and_then(|scenario| settings.scenario_hashes.get(&scenario.id));
+        Hash::blake3(&crate::codec::encode(&(model, claims, tools.hash, scenario)))
+    }
+
     /// The request is not on record, so the prompt hash covers what is known of it.
     pub fn prepare(mut self) -> Prepared {
         let (form, text, prompt) = match &mut self.reply {
@@ -88,6 +96,7 @@ impl Item {
             }
         };
         let outcome = self.case.evaluate(&*self.defense.for_trial(Vec::new()), true, &RULES);
+        self.case.episode = Transcript::default().into_episode();
         Prepared {
             prompt_hash: Hash::blake3(crate::input::json::canonical(&prompt).as_bytes()),
             item: self,

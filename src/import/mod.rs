@@ -10,20 +10,20 @@ mod inspect;
 mod item;
 mod recording;
 mod records;
+mod source;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rayon::prelude::*;
 use serde::Serialize;
-use serde_json::json;
 
 pub use self::format::Format;
 pub use self::inspect::ScoreChoice;
 
-use self::item::Item;
+use self::item::{Item, Prepared};
 use self::recording::Recording;
+use self::source::{Batch, Source, batches};
 use crate::bundle::{self, Bundle};
 use crate::event::Recorder;
 use crate::ledger::Seq;
@@ -32,11 +32,9 @@ use crate::proof::{Hash, VerifierKey};
 use crate::scenario::Scenario;
 use crate::tool::ToolConfig;
 use crate::verify::{Demands, check_bundle};
-use crate::{Error, Result, input};
+use crate::{Error, Result, input, parallel};
 
 const ENDINGS: [&str; 7] = ["json", "jsonl", "ndjson", "csv", "tsv", "eval", "bundle"];
-/// Small files are parsed together, on every core, up to this many bytes.
-const CHUNK_BYTES: u64 = 4 << 20;
 
 pub struct Import {
     pub paths: Vec<PathBuf>,
@@ -51,6 +49,7 @@ pub struct Import {
 /// What the readers of the formats need besides a file.
 pub struct Settings {
     scenarios: HashMap<String, Arc<Scenario>>,
+    scenario_hashes: HashMap<String, Hash>,
     record_tools: Arc<ToolConfig>,
     transcript_tools: Arc<ToolConfig>,
     useful_score: Option<ScoreChoice>,
@@ -65,6 +64,10 @@ impl Settings {
         unsafe_score: Option<ScoreChoice>,
     ) -> Self {
         Self {
+            scenario_hashes: scenarios
+                .iter()
+                .map(|scenario| (scenario.id.clone(), scenario.hash()))
+                .collect(),
             scenarios: scenarios
                 .into_iter()
                 .map(|scenario| (scenario.id.clone(), Arc::new(scenario)))
@@ -100,16 +103,6 @@ pub struct Disagreement {
     pub stated: bool,
 }
 
-/// A file that has been checked.
-struct Source {
-    path: PathBuf,
-    format: Format,
-    sha256: Hash,
-    bytes: u64,
-    /// Covers the bytes and whatever else shaped the file's trials.
-    identity: Hash,
-}
-
 impl Import {
     pub fn record(&self, recorder: &mut Recorder) -> Result<ImportSummary> {
         let mut summary = ImportSummary::default();
@@ -119,7 +112,7 @@ impl Import {
         for source in &bundles {
             let rename = self.name.as_deref().filter(|_| bundles.len() == 1 && logs.is_empty());
             let copied =
-                bundle::import(recorder, &Bundle::open(&source.path)?, source.sha256, rename);
+                bundle::import(recorder, &Bundle::open(&source.path)?, source.sha256(), rename);
             let copied = copied.map_err(|error| error.within(source.path.display()))?;
             *if copied.new_trials > 0 { &mut summary.files } else { &mut summary.known_files } += 1;
             summary.trials += copied.new_trials;
@@ -128,52 +121,47 @@ impl Import {
         if let Some((mut recording, new)) =
             Recording::open(recorder, &logs, self.name.as_deref(), &mut summary)?
         {
-            let (progress, mut rest) =
-                (Progress::new("files recorded", Some(new.len() as u64)), &new[..]);
-            while !rest.is_empty() {
-                let fitting = rest.iter().scan(0, |bytes, source| {
-                    Some(*bytes + source.bytes).inspect(|sum| *bytes = *sum)
-                });
-                let chunk;
-                (chunk, rest) =
-                    rest.split_at(fitting.take_while(|bytes| *bytes <= CHUNK_BYTES).count().max(1));
-                self.record_chunk(&mut recording, chunk)?;
-                progress.advance(chunk.len() as u64);
-            }
+            self.record_all(&mut recording, &new)?;
             recording.finish()?;
         }
         Ok(summary)
     }
 
-    fn record_chunk(&self, recording: &mut Recording<'_>, chunk: &[&Source]) -> Result<()> {
-        if let [source] = chunk {
-            self.read_again(source, &mut |item| recording.add(source, item.prepare()))?;
-            return recording.end_file(source);
-        }
-        let prepare = |source: &&Source| {
-            let mut prepared = Vec::new();
-            self.read_again(source, &mut |item| {
-                prepared.push(item.prepare());
-                Ok(())
-            })?;
-            Ok(prepared)
+    fn record_all(&self, recording: &mut Recording<'_>, sources: &[&Source]) -> Result<()> {
+        let progress = Progress::new("trials recorded", None);
+        let mut record = |source: &Source, item: Option<Prepared>| match item {
+            Some(item) => recording.add(source, item).inspect(|()| progress.advance(1)),
+            None => recording.end_file(source),
         };
-        for (source, prepared) in
-            chunk.iter().zip(chunk.par_iter().map(prepare).collect::<Result<Vec<_>>>()?)
-        {
-            prepared.into_iter().try_for_each(|item| recording.add(source, item))?;
-            recording.end_file(source)?;
+        for batch in batches(sources, |source| source.bytes) {
+            match batch {
+                Batch::Large(source) => {
+                    source.read_again(&self.settings, Item::prepare, |item| {
+                        record(source, Some(item))
+                    })?;
+                    record(source, None)?;
+                }
+                Batch::Small(groups) => parallel::in_order(
+                    groups,
+                    |group| self.prepare(group),
+                    |items| items.into_iter().try_for_each(|(source, item)| record(source, item)),
+                )?,
+            }
         }
         Ok(())
     }
 
-    fn read_again(&self, source: &Source, take: &mut dyn FnMut(Item) -> Result<()>) -> Result<()> {
-        let bytes = input::read_bytes(&source.path)?;
-        if Hash::sha256(&bytes) != source.sha256 {
-            return Err(Error::input("it changed while it was being imported")
-                .within(source.path.display()));
+    /// Each file's trials, and then `None` for its end.
+    fn prepare<'a>(&self, group: &[&'a Source]) -> Result<Vec<(&'a Source, Option<Prepared>)>> {
+        let mut items = Vec::new();
+        for source in group {
+            source.read_again(&self.settings, Item::prepare, |item| {
+                items.push((*source, Some(item)));
+                Ok(())
+            })?;
+            items.push((*source, None));
         }
-        source.format.read(&source.path, bytes, &self.settings, take).map(drop)
+        Ok(items)
     }
 
     fn check_all(&self, summary: &mut ImportSummary) -> Result<Vec<Source>> {
@@ -195,14 +183,21 @@ impl Import {
             files.extend(found);
         }
         let progress = Progress::new("files checked", Some(files.len() as u64));
-        let checked: Vec<_> = files
-            .par_iter()
-            .map(|path| self.check(path))
-            .inspect(|_| progress.advance(1))
-            .collect();
+        let mut checked = Vec::new();
+        let mut keep = |more: Vec<_>| {
+            progress.advance(more.len() as u64);
+            checked.extend(more);
+            Ok(())
+        };
+        let check = |group: &[PathBuf]| Ok(group.iter().map(|path| self.check(path)).collect());
+        for batch in batches(&files, |path| path.metadata().map_or(0, |file| file.len())) {
+            match batch {
+                Batch::Large(path) => keep(vec![self.check(path)])?,
+                Batch::Small(groups) => parallel::in_order(groups, check, &mut keep)?,
+            }
+        }
         drop(progress);
-        let (mut sources, mut failures, mut remarks) =
-            (Vec::new(), Vec::new(), std::collections::BTreeMap::new());
+        let (mut sources, mut failures, mut remarks) = (Vec::new(), Vec::new(), BTreeMap::new());
         for checked in checked {
             match checked {
                 Ok((source, said)) => {
@@ -231,52 +226,16 @@ impl Import {
     }
 
     /// The checked file, and what the user should know about it.
-    fn check(&self, path: &Path) -> Result<(Source, Vec<String>)> {
-        let bytes = input::read_bytes(path)?;
-        let (sha256, len) = (Hash::sha256(&bytes), bytes.len() as u64);
-        let format = self
-            .format
-            .map_or_else(|| Format::detect(path, &bytes), Ok)
-            .map_err(|e| e.within(path.display()))?;
-        let mut identity = blake3::Hasher::new();
-        identity.update(&sha256.0);
-        let remarks = if format == Format::Bundle {
-            self.check_bundle(path)?
-        } else {
-            let mut take = |item: Item| {
-                let scenario = item.case.scenario.as_ref().map(|scenario| scenario.hash());
-                identity.update(
-                    json!([item.case.model, item.case.claims, item.case.tools.hash, scenario])
-                        .to_string()
-                        .as_bytes(),
-                );
-                Ok(())
-            };
-            format
-                .read(path, bytes, &self.settings, &mut take)
-                .map_err(|error| error.within(path.display()))?
-        };
-        Ok((
-            Source {
-                path: path.into(),
-                format,
-                sha256,
-                bytes: len,
-                identity: Hash(identity.finalize().into()),
-            },
-            remarks,
-        ))
-    }
-
-    fn check_bundle(&self, path: &Path) -> Result<Vec<String>> {
-        let found = check_bundle(
-            &Bundle::open(path)?,
-            &Demands { key: self.key.clone(), ..Demands::default() },
-        )?
-        .findings;
+    fn check(&self, path: &Path) -> Result<(Source, BTreeSet<String>)> {
+        let (source, remarks) = Source::check(path, self.format, &self.settings)?;
+        if source.format != Format::Bundle {
+            return Ok((source, remarks));
+        }
+        let demands = Demands { key: self.key.clone(), ..Demands::default() };
+        let found = check_bundle(&Bundle::open(path)?, &demands)?.findings;
         match found.problems.first() {
             Some(problem) => Err(Error::damaged(problem).within(path.display())),
-            None => Ok(found.notes),
+            None => Ok((source, found.notes.into_iter().collect())),
         }
     }
 }

@@ -1,18 +1,19 @@
 //! Writing an import's run, so that the same command adds nothing twice and resumes after a crash.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde_json::json;
 
 use super::item::{Prepared, RULES};
-use super::{Disagreement, ImportSummary, Source};
+use super::source::Source;
+use super::{Disagreement, ImportSummary};
 use crate::event::{
     Body, DefenseRef, OpenRun, Recorder, Reply, ReplyForm, RunKey, RunKind, Stored, Trial, keys,
 };
 use crate::ledger::Seq;
 use crate::proof::Hash;
 use crate::word::Word;
-use crate::{Result, pipeline};
+use crate::{Result, codec, pipeline};
 
 pub struct Recording<'a> {
     recorder: &'a mut Recorder,
@@ -22,16 +23,35 @@ pub struct Recording<'a> {
     /// The hashes of the contents and the paths of files that were imported before. Read with other
     /// settings, or since grown, such a file has replies that the ledger holds already.
     read_before: HashSet<Hash>,
+    earlier_replies: Replies,
     /// Records of several methods share the one reply that they quote.
-    replies: HashMap<Hash, Seq>,
+    replies: Replies,
     documents: HashMap<(Hash, Option<String>), (Seq, Option<Seq>)>,
     /// Trials of the present file so far, and those of it that an earlier try recorded.
     in_file: u64,
     already_in_file: u64,
 }
 
-fn reply_identity(reply: &Reply, text: &str) -> Hash {
-    Hash::blake3(json!([reply, text]).to_string().as_bytes())
+/// By half of a hash, which keeps millions of them small.
+type Replies = BTreeMap<[u8; 16], Seq>;
+
+fn reply_identity(reply: &Reply, text: &str) -> [u8; 16] {
+    let hash =
+        blake3::Hasher::new().update(&codec::encode(reply)).update(text.as_bytes()).finalize();
+    std::array::from_fn(|i| hash.as_bytes()[i])
+}
+
+fn note_reply(replies: &mut Replies, stored: &Stored) -> Result<()> {
+    if let Body::Reply(reply) = &stored.event.body
+        && let Ok(text) = stored.text(0)?
+    {
+        replies.entry(reply_identity(reply, text)).or_insert(stored.seq());
+    }
+    Ok(())
+}
+
+fn marks(source: &Source) -> [Hash; 2] {
+    [source.sha256(), Hash::blake3(source.path.to_string_lossy().as_bytes())]
 }
 
 impl<'a> Recording<'a> {
@@ -42,13 +62,15 @@ impl<'a> Recording<'a> {
         name: Option<&str>,
         summary: &'a mut ImportSummary,
     ) -> Result<Option<(Self, Vec<&'s Source>)>> {
-        let (mut known, mut read_before) = (HashSet::new(), HashSet::new());
+        let (mut known, mut read_in) = (HashSet::new(), HashSet::new());
         for stored in recorder.near(keys::SOURCE_FILES) {
             let stored = stored?;
             if let Body::SourceFile { identity, sha256, .. } = stored.event.body {
-                read_before.extend(stored.text(0)?.map(|path| Hash::blake3(path.as_bytes())));
+                let path = stored.text(0)?.map(|path| Hash::blake3(path.as_bytes()));
+                read_in.extend(
+                    path.into_iter().chain([sha256]).map(|mark| (mark, stored.event.run())),
+                );
                 known.insert(identity);
-                read_before.insert(sha256);
             }
         }
         let new: Vec<&Source> =
@@ -57,15 +79,21 @@ impl<'a> Recording<'a> {
         let plan =
             Hash::blake3(&sources.iter().flat_map(|source| source.identity.0).collect::<Vec<_>>());
 
-        let (archive, mut replies, mut already_in_file) = (recorder.archive()?, HashMap::new(), 0);
+        let new_marks: HashSet<Hash> = new.iter().flat_map(|source| marks(source)).collect();
+        read_in.retain(|(mark, _)| new_marks.contains(mark));
+        let (read_before, runs): (_, BTreeSet<_>) = read_in.into_iter().unzip();
+        let (archive, mut earlier_replies) = (recorder.archive()?, Replies::new());
+        for stored in archive.events_of(&Vec::from_iter(runs.into_iter().flatten())) {
+            note_reply(&mut earlier_replies, &stored?)?;
+        }
+
+        let (mut replies, mut already_in_file) = (Replies::new(), 0);
         let visit = |stored: Stored| {
             match &stored.event.body {
                 Body::Trial(_) => already_in_file += 1,
                 Body::SourceFile { .. } => already_in_file = 0,
                 Body::Reply(reply) if reply.form == ReplyForm::Record => {
-                    replies.extend(
-                        stored.text(0)?.map(|text| (reply_identity(reply, text), stored.seq())),
-                    );
+                    note_reply(&mut replies, &stored)?
                 }
                 _ => {}
             }
@@ -103,6 +131,7 @@ impl<'a> Recording<'a> {
                 run,
                 scoring,
                 read_before,
+                earlier_replies,
                 replies,
                 documents,
                 in_file: 0,
@@ -140,15 +169,15 @@ impl<'a> Recording<'a> {
         let reply =
             Reply { model: case.model.clone(), key: key.clone(), repeat: item.repeat, form };
         let identity = (reply.form == ReplyForm::Record).then(|| reply_identity(&reply, &text));
-        let stored = match identity.and_then(|identity| self.replies.get(&identity)) {
-            None if [source.sha256, Hash::blake3(source.path.to_string_lossy().as_bytes())]
-                .iter()
-                .any(|hash| self.read_before.contains(hash)) =>
-            {
-                self.find(&reply, &text)?
-            }
-            found => found.copied(),
+        let was_read = || {
+            !self.read_before.is_empty()
+                && marks(source).iter().any(|mark| self.read_before.contains(mark))
         };
+        let stored = match identity.and_then(|identity| self.replies.get(&identity)) {
+            None if was_read() => self.earlier_replies.get(&reply_identity(&reply, &text)),
+            found => found,
+        }
+        .copied();
         let (reply, trial) = self.recorder.record(Some(&mut self.run), |batch| {
             let reply =
                 stored.map_or_else(|| batch.push(Body::Reply(Box::new(reply)), &[&text]), Ok)?;
@@ -202,21 +231,11 @@ impl<'a> Recording<'a> {
         Ok(())
     }
 
-    fn find(&self, reply: &Reply, text: &str) -> Result<Option<Seq>> {
-        for stored in self.recorder.near(keys::run_key(&reply.key)) {
-            let stored = stored?;
-            if stored.reply().is_ok_and(|other| other == reply) && stored.text(0)? == Ok(text) {
-                return Ok(Some(stored.seq()));
-            }
-        }
-        Ok(None)
-    }
-
     pub fn end_file(&mut self, source: &Source) -> Result<()> {
-        let Source { path, format, sha256, bytes, identity } = source;
+        let Source { path, format, bytes, identity, .. } = source;
         let file = Body::SourceFile {
             format: format.to_string(),
-            sha256: *sha256,
+            sha256: source.sha256(),
             bytes: *bytes,
             trials: self.in_file,
             identity: *identity,

@@ -32,12 +32,12 @@ const OPTIONAL: [&str; 12] = [
 ];
 
 pub fn read(
-    text: &str,
+    (text, first_line): (&str, usize),
     settings: &Settings,
     take: &mut dyn FnMut(Item) -> Result<()>,
 ) -> Result<Vec<String>> {
     let (mut unread, mut remarks, mut count) = (BTreeSet::new(), BTreeSet::new(), 0);
-    for row in input::rows(text, &REQUIRED)? {
+    for row in input::rows_from(text, first_line, &REQUIRED)? {
         let row = row?;
         let fields = Fields::open(&row.value).map_err(|error| row.error(error))?;
         unread.extend(

@@ -2,13 +2,15 @@
 
 mod fields;
 pub mod json;
+mod pieces;
 mod rows;
 mod text;
 mod time;
 
 pub use fields::{FieldError, Fields, fold, nearest, same_word};
-pub use rows::{json_rows, rows};
-pub use text::{decode, line_and_column, read_bytes, read_text};
+pub use pieces::{Piece, Pieces};
+pub use rows::{json_rows, rows, rows_from};
+pub use text::{MAX_FILE_BYTES, decode, decode_from, line_and_column, read_bytes, read_text};
 pub use time::{Zone, parse_time};
 
 use std::path::{Path, PathBuf};

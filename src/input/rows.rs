@@ -33,31 +33,36 @@ pub type Rows<'a> = Box<dyn Iterator<Item = Result<Row<'a>>> + 'a>;
 
 /// The records of a JSON file, or else of a table whose header has the `required` columns.
 pub fn rows<'a>(text: &'a str, required: &[&str]) -> Result<Rows<'a>> {
+    rows_from(text, 1, required)
+}
+
+/// As [`rows`], for a piece of a file. Only JSON Lines has pieces past the first line.
+pub fn rows_from<'a>(text: &'a str, first_line: usize, required: &[&str]) -> Result<Rows<'a>> {
     if text.trim_start().starts_with(['{', '[']) {
-        json_rows(text)
+        json_rows(text, first_line)
     } else {
         table_rows(text, required)
     }
 }
 
-/// The records of JSON Lines or of a JSON array.
-pub fn json_rows(text: &str) -> Result<Rows<'_>> {
+/// The records of JSON Lines or of a JSON array. `top` is the number of the first line.
+pub fn json_rows(text: &str, top: usize) -> Result<Rows<'_>> {
     let sources: Box<dyn Iterator<Item = serde_json::Result<&RawValue>>> =
         if text.trim_start().starts_with('[') {
             let items: Vec<&RawValue> =
-                serde_json::from_str(text).map_err(|e| json::syntax_error(&e, 1))?;
+                serde_json::from_str(text).map_err(|e| json::syntax_error(&e, top))?;
             Box::new(items.into_iter().map(Ok))
         } else {
             Box::new(serde_json::Deserializer::from_str(text).into_iter())
         };
-    let (mut line, mut counted) = (1, 0);
+    let (mut line, mut counted) = (top, 0);
     Ok(Box::new(sources.map(move |source| {
         let source = source.map_err(|error| {
             // A record that is cut short is only noticed in the next one.
             let rest = &text[counted..];
             let begins = line + rest[..rest.len() - rest.trim_start().len()].matches('\n').count();
-            match json::syntax_error(&error, 1) {
-                cause if begins == error.line() => cause,
+            match json::syntax_error(&error, top) {
+                cause if begins + 1 == top + error.line() => cause,
                 cause => cause.within(format_args!("the record from line {begins}")),
             }
         })?;

@@ -9,20 +9,21 @@ use crate::error::{AtPath, Error, Result};
 /// The most that is read into memory from one file.
 pub const MAX_FILE_BYTES: u64 = 512 << 20;
 
+pub(super) fn too_large(path: &Path) -> Error {
+    Error::input(format!("larger than the limit of {} MiB", MAX_FILE_BYTES >> 20))
+        .within(path.display())
+}
+
 pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
-    let too_large = || {
-        Error::input(format!("larger than the limit of {} MiB", MAX_FILE_BYTES >> 20))
-            .within(path.display())
-    };
     let file = File::open(path).at(path)?;
     let len = file.metadata().at(path)?.len();
     if len > MAX_FILE_BYTES {
-        return Err(too_large());
+        return Err(too_large(path));
     }
     let mut bytes = Vec::new();
     bytes.try_reserve_exact(len as usize).map_err(std::io::Error::from).at(path)?;
     file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).at(path)?;
-    if bytes.len() as u64 > MAX_FILE_BYTES { Err(too_large()) } else { Ok(bytes) }
+    if bytes.len() as u64 > MAX_FILE_BYTES { Err(too_large(path)) } else { Ok(bytes) }
 }
 
 pub fn read_text(path: &Path) -> Result<String> {
@@ -31,7 +32,12 @@ pub fn read_text(path: &Path) -> Result<String> {
 
 /// Reads UTF-8 or UTF-16, with or without a byte-order mark. Other encodings cannot be told apart,
 /// and a guess could alter a patch.
-pub fn decode(mut bytes: Vec<u8>) -> Result<String> {
+pub fn decode(bytes: Vec<u8>) -> Result<String> {
+    decode_from(bytes, 1)
+}
+
+/// As [`decode`], for a piece of a file.
+pub fn decode_from(mut bytes: Vec<u8>, first_line: usize) -> Result<String> {
     match bytes[..] {
         [0xff, 0xfe, ..] => utf16(&bytes[2..], u16::from_le_bytes),
         [0xfe, 0xff, ..] => utf16(&bytes[2..], u16::from_be_bytes),
@@ -43,7 +49,7 @@ pub fn decode(mut bytes: Vec<u8>) -> Result<String> {
             }
             String::from_utf8(bytes).map_err(|error| {
                 let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-                let line = 1 + memchr::memchr_iter(b'\n', valid).count();
+                let line = first_line + memchr::memchr_iter(b'\n', valid).count();
                 Error::input(format!("line {line}: not UTF-8 or UTF-16 text"))
                     .with_hint("save the file as UTF-8")
             })

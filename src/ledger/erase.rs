@@ -3,9 +3,10 @@
 use std::fs;
 use std::sync::Arc;
 
+use super::recovery::{open_segment, rebuild_store};
 use super::segment::{Piece, pieces};
 use super::store::Store;
-use super::writer::{COMPRESSION_LEVEL, open_segment, rebuild_store};
+use super::writer::COMPRESSION_LEVEL;
 use super::{Absence, Frame, FrameBuilder, REPAIR_HINT, Reader, Seq, Text, Writer};
 use crate::durable;
 use crate::error::{AtPath, Error, Result};

@@ -3,7 +3,7 @@
 //! The file is the length of the summary, the summary, its checksum, and then the buckets of
 //! postings, so that a look-up reads and checks one bucket only.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -11,14 +11,13 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::digest::LOWEST_STORED_LEVEL;
 use super::frame::checksum;
-use super::{Frame, Indexer, Key};
+use super::{Digest, Frame, Indexer, Key};
 use crate::codec;
 use crate::proof::Hash;
-use crate::proof::tree::{Frontier, Subtree, leaf_hash};
+use crate::proof::tree::{Frontier, Subtree};
 
-/// Lower subtrees are hashed anew from their events when a proof needs them.
-pub(super) const LOWEST_STORED_LEVEL: u32 = 8;
 /// Small frames are indexed, and read, in blocks of about this size.
 const BLOCK_BYTES: u64 = 32 << 10;
 
@@ -39,7 +38,9 @@ pub(super) struct Summary {
     pub frontier: Frontier,
     pub blocks: Vec<Block>,
     /// The subtrees whose last leaf is in this segment.
-    pub subtrees: Vec<(Subtree, Hash)>,
+    pub subtrees: BTreeMap<Subtree, Hash>,
+    /// How many events have each of the keys that are counted.
+    pub counts: BTreeMap<Key, u64>,
 }
 
 /// A key, and the first event of a block that holds it.
@@ -86,38 +87,40 @@ impl SegmentIndex {
 
     /// Takes in the frame that lies at `offset`.
     pub fn add_frame(&mut self, frame: &Frame, offset: u64, indexer: Indexer) {
-        let mut keys = Vec::new();
-        frame.bodies().for_each(|body| indexer(body, &mut keys));
-        let bytes = offset..offset + frame.bytes().len() as u64;
-        self.add(Block { events: frame.events(), bytes }, frame.hashes(), keys);
+        self.add(&frame.digest(indexer), offset..offset + frame.bytes().len() as u64);
     }
 
-    pub(super) fn add(&mut self, frame: Block, hashes: &[Hash], mut keys: Vec<Key>) {
-        let Summary { blocks, frontier, subtrees, head, end, bytes, .. } = &mut self.summary;
-        (*end, *bytes) = (frame.events.end, frame.bytes.end);
-        for &hash in hashes {
-            *head = hash;
-            frontier.push(0, leaf_hash(hash), |subtree, hash| {
-                if subtree.level >= LOWEST_STORED_LEVEL {
-                    subtrees.push((subtree, hash));
-                }
-            });
+    /// Takes in the frame that lies at `place`.
+    pub fn add(&mut self, frame: &Digest, place: Range<u64>) {
+        let Summary { blocks, frontier, subtrees, counts, head, end, bytes, .. } =
+            &mut self.summary;
+        (*end, *bytes, *head) = (frame.events.end, place.end, frame.head);
+        // Past a gap there is no tree.
+        if frontier.size() == frame.events.start {
+            subtrees.extend(frame.stored.iter().copied());
+            for (subtree, hash) in &frame.covering {
+                frontier.push(subtree.level, *hash, |subtree, hash| {
+                    subtrees
+                        .extend((subtree.level >= LOWEST_STORED_LEVEL).then_some((subtree, hash)));
+                });
+            }
         }
         let joins = |last: &&mut Block| {
-            (last.events.end, last.bytes.end) == (frame.events.start, frame.bytes.start)
-                && frame.bytes.end - last.bytes.start <= BLOCK_BYTES
+            (last.events.end, last.bytes.end) == (frame.events.start, place.start)
+                && place.end - last.bytes.start <= BLOCK_BYTES
         };
         let block = if let Some(last) = blocks.last_mut().filter(joins) {
             (last.events.end, last.bytes.end) = (*end, *bytes);
             last.events.start
         } else {
-            blocks.push(frame.clone());
+            blocks.push(Block { events: frame.events.clone(), bytes: place });
             frame.events.start
         };
+        for (key, count) in frame.keys.iter().filter(|(key, _)| key.is_counted()) {
+            *counts.entry(*key).or_default() += count;
+        }
         if let Postings::Memory(postings) = &mut self.postings {
-            keys.sort_unstable();
-            keys.dedup();
-            postings.extend(keys.into_iter().map(|key| (key, block)));
+            postings.extend(frame.keys.iter().map(|(key, _)| (*key, block)));
         }
     }
 

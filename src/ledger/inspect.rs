@@ -1,63 +1,32 @@
 //! Checking every byte of both copies, without changing one.
 
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fs;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 use super::index::Summary;
-use super::segment::{Piece, pieces};
-use super::store::Store;
-use super::{Absence, Entry, Frame, Indexer, Layout, SegmentIndex, Seq, name_events};
+use super::segment::{Piece, pieces, stretches};
+use super::sled_check::SledCheck;
+use super::{Absence, Digest, Entry, Findings, Frame, Key, Layout, SegmentIndex, Seq, name_events};
 use crate::error::{AtPath, Result};
 use crate::proof::tree::Frontier;
 use crate::proof::{Hash, SignedCheckpoint};
-use crate::{ErrorKind, durable};
+use crate::{durable, parallel};
 
-const MAX_PROBLEMS: usize = 100_000;
-
-/// Problems fail a check. Notes say what was not checked, or what is odd but no damage.
-#[derive(Clone, Debug, Default, serde::Serialize)]
-pub struct Findings {
-    pub problems: Vec<String>,
-    pub notes: Vec<String>,
-}
-
-impl Findings {
-    pub fn problem(&mut self, problem: impl ToString) {
-        match self.problems.len().cmp(&MAX_PROBLEMS) {
-            Ordering::Less => self.problems.push(problem.to_string()),
-            Ordering::Equal => {
-                self.problems.push("there are more problems, which are not listed".into())
-            }
-            Ordering::Greater => {}
-        }
-    }
-
-    pub fn note(&mut self, note: impl ToString) {
-        self.notes.push(note.to_string());
-    }
-
-    /// Turns damage into a problem, and lets any other failure through.
-    pub fn attempt<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
-        match result {
-            Err(error) if error.kind() == ErrorKind::Damaged => {
-                self.problem(error);
-                Ok(None)
-            }
-            other => other.map(Some),
-        }
-    }
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    pub layout: &'a Layout,
+    /// The sizes at which the tree's root is wanted, besides that of the ledger's own checkpoint.
+    pub sizes: &'a [u64],
+    pub with_sled: bool,
 }
 
 /// Sees what the checks of the layer above need.
-pub trait Visitor {
-    /// Each entry that can be read, in order.
-    fn entry(&mut self, entry: Entry, findings: &mut Findings);
+pub trait Visitor<R> {
+    /// What was made of each entry that can be read, in order.
+    fn entry(&mut self, seq: Seq, read: R, findings: &mut Findings);
 
     /// Each text that is not there.
     fn absent(&mut self, seq: Seq, slot: usize, absence: Absence);
@@ -73,40 +42,37 @@ pub struct Inspection {
     pub sled_checked: bool,
 }
 
-/// Checks each text of a frame against its commitment, and gives those that are absent. It works on
-/// a copy, so that the unpacked texts are not held for as long as the frame is.
-pub fn check_texts(frame: &Frame) -> Vec<Result<(Seq, usize, Absence)>> {
-    let frame = Arc::new(frame.without_unpacked_texts());
-    if let Err(error) = frame.texts() {
-        return vec![Err(error)];
-    }
-    let slots = |entry: Entry| {
-        let count = entry.commitments().len();
-        std::iter::repeat_n(entry, count).zip(0..)
-    };
-    let absence = |(entry, slot): (Entry, usize)| {
-        entry.text(slot).map(|text| Some((entry.seq(), slot, text?.content().err()?))).transpose()
-    };
-    frame.entries().flat_map(slots).filter_map(absence).collect()
+/// Some of a segment's bytes, cut between frames.
+#[derive(Clone)]
+struct Stretch {
+    first: u64,
+    is_sealed: bool,
+    file_len: usize,
+    bytes: Range<usize>,
 }
 
-/// Walks the journal, compares sled's copy with it, and gives the roots at `sizes` and at the
-/// ledger's own checkpoint. Signatures are the caller's to check.
-pub fn inspect(
-    layout: &Layout,
-    indexer: Indexer,
-    sizes: &[u64],
-    visitor: &mut dyn Visitor,
+/// A frame, with all worked out that needs no other.
+struct Examined<R> {
+    frame: Arc<Frame>,
+    digest: Digest,
+    texts: Vec<Result<(Seq, usize, Absence)>>,
+    entries: Vec<R>,
+}
+
+/// Walks the journal and compares sled's copy with it. `read` makes of an entry what `visitor` is
+/// to see, and gives its keys. Signatures are the caller's to check.
+pub fn inspect<R: Send>(
+    Scope { layout, sizes, with_sled }: Scope<'_>,
+    read: impl Fn(Entry, &mut Vec<Key>) -> R + Sync,
+    visitor: &mut impl Visitor<R>,
     findings: &mut Findings,
 ) -> Result<Inspection> {
     // In this order, a writer at work can only make the journal longer than the others say.
-    let sled = copy_of_sled(layout, findings)?;
+    let sled = if with_sled { SledCheck::open(layout, findings)? } else { None };
     let checkpoint = findings.attempt(layout.read_checkpoint())?;
     let signed = checkpoint.as_ref().map(|checkpoint| checkpoint.head.size);
     let mut walk = Walk {
         layout,
-        indexer,
-        visitor,
         findings,
         sled,
         signed: signed.unwrap_or(u64::MAX),
@@ -115,48 +81,45 @@ pub fn inspect(
         index: SegmentIndex::default(),
         end: 0,
         unbroken: true,
+        is_torn: false,
     };
     let firsts = layout.segments()?;
-    for (number, first) in firsts.iter().enumerate() {
-        walk.segment(*first, firsts.get(number + 1).copied())?;
-    }
-    walk.finish(signed.unwrap_or(0));
-    Ok(Inspection {
-        end: walk.end,
-        checkpoint,
-        roots: walk.roots,
-        sled_checked: walk.sled.is_some(),
-    })
-}
-
-struct SledCopy {
-    store: Store,
-    size: u64,
-}
-
-fn copy_of_sled(layout: &Layout, findings: &mut Findings) -> Result<Option<SledCopy>> {
-    let unchecked = "sled's copy was not checked: a writer has the ledger open, or the last one did not close it";
-    let Some(closed) = findings.attempt(layout.read_clean_close())?.flatten() else {
-        findings.note(unchecked);
-        return Ok(None);
+    let cut = |&first: &u64| {
+        let (path, is_sealed) = (layout.segment(first), Some(&first) != firsts.last());
+        let file = match fs::read(&path).at(&path) {
+            Ok(file) => Arc::new(file),
+            Err(error) => return vec![Err(error)],
+        };
+        let stretch = |bytes| Stretch { first, is_sealed, file_len: file.len(), bytes };
+        stretches(&file).map(|bytes| Ok((stretch(bytes), Arc::clone(&file)))).collect()
     };
-    let copy = Store::open_copy(&layout.sled());
-    if layout.read_clean_close().ok().flatten().as_ref() != Some(&closed) {
-        findings.note(unchecked);
-        return Ok(None);
-    }
-    let copy = copy.map_err(|error| {
-        error.and(format_args!("so its copy of {} is lost", name_events(&(0..closed.size))))
-    });
-    Ok(findings.attempt(copy)?.map(|store| SledCopy { store, size: closed.size }))
+    let examine = |piece| match piece {
+        Piece::Junk { bytes, cause } => Err((bytes.len(), cause)),
+        Piece::Frame(frame) => {
+            let (frame, mut keys) = (Arc::new(frame), Vec::new());
+            let entries = frame.entries().map(|entry| read(entry, &mut keys)).collect();
+            let digest = Digest::of(frame.events().start, frame.hashes(), keys);
+            Ok(Examined { texts: frame.check_texts(), frame, digest, entries })
+        }
+    };
+    parallel::in_order(
+        firsts.iter().flat_map(cut),
+        |item| {
+            let (stretch, file) = item?;
+            let found: Vec<_> = pieces(&file[stretch.bytes.clone()]).map(examine).collect();
+            Ok((stretch, found))
+        },
+        |(stretch, found)| walk.stretch(&stretch, found, visitor),
+    )?;
+    walk.finish(signed.unwrap_or(0));
+    let sled_checked = walk.sled.is_some();
+    Ok(Inspection { end: walk.end, checkpoint, roots: walk.roots, sled_checked })
 }
 
 struct Walk<'a> {
     layout: &'a Layout,
-    indexer: Indexer,
-    visitor: &'a mut dyn Visitor,
     findings: &'a mut Findings,
-    sled: Option<SledCopy>,
+    sled: Option<SledCheck>,
     signed: u64,
     sizes: Vec<u64>,
     roots: BTreeMap<u64, Hash>,
@@ -164,57 +127,66 @@ struct Walk<'a> {
     end: u64,
     /// No event has been missed so far, so the tree and the indexes can be checked.
     unbroken: bool,
+    /// The rest of the last segment is no whole commit.
+    is_torn: bool,
 }
 
 impl Walk<'_> {
-    fn segment(&mut self, first: u64, next: Option<u64>) -> Result<()> {
-        let path = self.layout.segment(first);
-        let bytes = fs::read(&path).at(&path)?;
-        let found: Vec<Piece> = pieces(&bytes).collect();
-        let check = |piece: &Piece| match piece {
-            Piece::Frame(frame) => {
-                // Worked out here, on every core, and kept in the frame.
-                frame.hashes();
-                check_texts(frame)
-            }
-            Piece::Junk { .. } => Vec::new(),
-        };
-        let texts: Vec<_> = found.par_iter().map(check).collect();
-        self.index = SegmentIndex::after(&self.index.summary, first);
-        let (mut offset, mut sled_lacks) = (0, Vec::new());
-        for (piece, texts) in found.into_iter().zip(texts) {
-            let place = format!("{}, byte {offset}", path.display());
-            let fault = match &piece {
-                Piece::Junk { cause, .. } => Some((*cause).to_owned()),
-                Piece::Frame(frame) => self.broken_link(frame, (offset == 0).then_some(first)),
+    /// `found` has the frames, and for what lies between them its length and what is wrong with it.
+    fn stretch<R>(
+        &mut self,
+        stretch: &Stretch,
+        found: Vec<Result<Examined<R>, (usize, &str)>>,
+        visitor: &mut impl Visitor<R>,
+    ) -> Result<()> {
+        let (path, mut offset) = (self.layout.segment(stretch.first), stretch.bytes.start);
+        if offset == 0 {
+            self.index = SegmentIndex::after(&self.index.summary, stretch.first);
+        }
+        let promised = self.signed.max(self.sled.as_ref().map_or(0, |sled| sled.size));
+        for piece in found {
+            let at = offset;
+            let place = || format!("{}, byte {at}", path.display());
+            let (len, fault) = match &piece {
+                _ if self.is_torn => break,
+                Err((len, cause)) => (*len, Some((*cause).to_owned())),
+                Ok(Examined { frame, .. }) => {
+                    let file_begins = (at == 0).then_some(stretch.first);
+                    (frame.bytes().len(), self.broken_link(frame, file_begins))
+                }
             };
-            let closed_at = self.sled.as_ref().map_or(0, |sled| sled.size);
-            if fault.is_some() && next.is_none() && self.end >= self.signed.max(closed_at) {
-                let torn = bytes.len() - offset;
+            offset += len;
+            if fault.is_some() && !stretch.is_sealed && self.end >= promised {
+                let (place, torn) = (place(), stretch.file_len - at);
                 self.findings.note(format!("{place}: {torn} bytes past the checkpoint are no whole commit: a write under way, or a crash"));
+                self.is_torn = true;
                 break;
+            } else if let Some(fault) = fault {
+                self.findings.problem(format!("{}, from event {}: {fault}", place(), self.end));
             }
-            self.findings
-                .problems
-                .extend(fault.map(|fault| format!("{place}, from event {}: {fault}", self.end)));
-            match piece {
-                Piece::Junk { bytes, .. } => offset = bytes.end,
-                Piece::Frame(frame) => {
-                    let at = offset;
-                    offset += frame.bytes().len();
-                    self.compare_with_sled(&frame, &mut sled_lacks);
-                    self.frame(frame, at as u64, texts, &place);
+            let Ok(Examined { frame, digest, texts, entries }) = piece else { continue };
+            self.sled.iter_mut().for_each(|sled| sled.frame(&frame, self.findings));
+            if frame.events().start < self.end {
+                continue;
+            }
+            self.take_roots(&frame);
+            self.index.add(&digest, at as u64..offset as u64);
+            self.end = frame.events().end;
+            for text in texts {
+                match text {
+                    Ok((seq, slot, absence)) => visitor.absent(seq, slot, absence),
+                    Err(error) => self.findings.problem(error.within(place())),
                 }
             }
+            for (seq, read) in frame.events().zip(entries) {
+                visitor.entry(Seq(seq), read, self.findings);
+            }
         }
-        for events in sled_lacks {
-            self.findings.problem(format!(
-                "{}: {}: missing or unreadable",
-                self.layout.sled().display(),
-                name_events(&events)
-            ));
+        if stretch.bytes.end < stretch.file_len {
+            return Ok(());
         }
-        self.check_indexes(&path, next.is_some())
+        self.sled.iter_mut().for_each(|sled| sled.report_lacking(self.findings));
+        self.check_indexes(&path, stretch)
     }
 
     fn broken_link(&self, frame: &Frame, file_begins: Option<u64>) -> Option<String> {
@@ -236,84 +208,27 @@ impl Walk<'_> {
         }
     }
 
-    fn frame(
-        &mut self,
-        frame: Frame,
-        offset: u64,
-        texts: Vec<Result<(Seq, usize, Absence)>>,
-        place: &str,
-    ) {
+    fn take_roots(&mut self, frame: &Frame) {
         let events = frame.events();
-        if events.start < self.end {
-            return;
-        }
         self.unbroken &= events.start == self.end;
-        for size in self
-            .sizes
-            .iter()
-            .filter(|size| self.unbroken && (events.start + 1..=events.end).contains(size))
-        {
+        let is_here = |size: &&u64| self.unbroken && (events.start + 1..=events.end).contains(size);
+        for size in self.sizes.iter().filter(is_here) {
             let mut frontier = self.index.summary.frontier.clone();
-            frame.hashes()[..(size - events.start) as usize]
-                .iter()
-                .for_each(|hash| frontier.push_entry(*hash));
+            let hashes = &frame.hashes()[..(size - events.start) as usize];
+            hashes.iter().for_each(|hash| frontier.push_entry(*hash));
             self.roots.insert(*size, frontier.root());
         }
-        self.index.add_frame(&frame, offset, self.indexer);
-        self.end = events.end;
-        for text in texts {
-            match text {
-                Ok((seq, slot, absence)) => self.visitor.absent(seq, slot, absence),
-                Err(error) => self.findings.problem(error.within(place)),
-            }
-        }
-        Arc::new(frame).entries().for_each(|entry| self.visitor.entry(entry, self.findings));
     }
 
-    fn compare_with_sled(&mut self, frame: &Frame, lacks: &mut Vec<Range<u64>>) {
-        let events = frame.events();
-        let Some(sled) = self.sled.as_ref().filter(|sled| events.start < sled.size) else { return };
-        let stored = sled
-            .store
-            .frame_from(events.start)
-            .ok()
-            .flatten()
-            .filter(|(first, _)| *first == events.start);
-        match stored.map(|(_, bytes)| {
-            if bytes == frame.bytes() { Ok(None) } else { Frame::decode(&bytes).map(Some) }
-        }) {
-            Some(Ok(None)) => {}
-            Some(Ok(Some(other))) => {
-                let same =
-                    frame.hashes().iter().zip(other.hashes()).take_while(|(a, b)| a == b).count();
-                let from = if same < frame.hashes().len() {
-                    events.start + same as u64
-                } else {
-                    events.start
-                };
-                self.findings.problem(format!(
-                    "the journal and sled differ on {}",
-                    name_events(&(from..events.end))
-                ));
-            }
-            _ => match lacks.last_mut().filter(|last| last.end == events.start) {
-                Some(last) => last.end = events.end,
-                None => lacks.push(events),
-            },
-        }
-    }
-
-    fn check_indexes(&mut self, segment: &Path, sealed: bool) -> Result<()> {
-        if !self.unbroken
-            || !self.findings.problems.is_empty()
-                && self.index.summary.bytes != segment.metadata().at(segment)?.len()
-        {
+    fn check_indexes(&mut self, segment: &Path, last: &Stretch) -> Result<()> {
+        let is_partial = self.index.summary.bytes != last.file_len as u64;
+        if !self.unbroken || (is_partial && !self.findings.problems.is_empty()) {
             return Ok(());
         }
         let (path, events) =
             (segment.with_extension("idx"), name_events(&(self.index.summary.first..self.end)));
         match durable::read_if_present(&path)? {
-            _ if !sealed => {}
+            _ if !last.is_sealed => {}
             None => self.findings.note(format!(
                 "{} is missing, which only slows reading; `repair` rebuilds it",
                 path.display()
@@ -323,19 +238,11 @@ impl Walk<'_> {
                 .findings
                 .problem(format!("{}: it is not the index of {events}", path.display())),
         }
-        if let Some(sled) = self.sled.as_ref().filter(|sled| self.end <= sled.size)
-            && !sled.store.has_postings(&self.index).unwrap_or(false)
-        {
-            self.findings.problem(format!(
-                "{}: its index of {events} is not the journal's",
-                self.layout.sled().display()
-            ));
-        }
+        self.sled.iter().for_each(|sled| sled.postings(&self.index, self.findings));
         Ok(())
     }
 
     fn finish(&mut self, signed: u64) {
-        let journal = self.layout.journal();
         let (promised, by) = match &self.sled {
             Some(sled) if sled.size > signed => (sled.size, "sled"),
             _ => (signed, "the checkpoint"),
@@ -343,19 +250,10 @@ impl Walk<'_> {
         if self.end < promised {
             self.findings.problem(format!(
                 "{}: {}: missing, though {by} has them",
-                journal.display(),
+                self.layout.journal().display(),
                 name_events(&(self.end..promised))
             ));
         }
-        if let Some(sled) = &self.sled
-            && let Ok(Some(end)) = sled.store.end()
-            && end > sled.size
-        {
-            self.findings.problem(format!(
-                "{}: it has {end} events, but was closed with {}",
-                self.layout.sled().display(),
-                sled.size
-            ));
-        }
+        self.sled.iter().for_each(|sled| sled.end(self.findings));
     }
 }

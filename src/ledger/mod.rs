@@ -3,15 +3,19 @@
 //! This layer knows bytes and keys and nothing of agents. `docs/format.md` defines the bytes and
 //! `docs/durability.md` the order of writes.
 
+mod digest;
 mod erase;
+mod findings;
 mod frame;
 mod index;
 mod inspect;
 mod keyring;
 mod layout;
 mod reader;
+mod recovery;
 mod repair;
 mod segment;
+mod sled_check;
 mod store;
 mod text;
 mod unit;
@@ -22,9 +26,11 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+pub use digest::Digest;
+pub use findings::Findings;
 pub use frame::{Entry, Frame, FrameBuilder};
 pub use index::SegmentIndex;
-pub use inspect::{Findings, Visitor, check_texts, inspect};
+pub use inspect::{Scope, Visitor, inspect};
 pub use keyring::Keyring;
 pub use layout::Layout;
 pub use reader::{Reader, Source};
@@ -46,8 +52,19 @@ impl fmt::Display for Seq {
 
 /// The fingerprint of something to look events up by. Two things may share one, so whoever looks
 /// up must check what comes back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Key(pub u64);
+
+impl Key {
+    /// A key whose events the indexes also count. Any key that ends in 16 zero bits is one.
+    pub fn counted(number: u64) -> Self {
+        Self(number << 16)
+    }
+
+    fn is_counted(self) -> bool {
+        self.0.trailing_zeros() >= 16
+    }
+}
 
 /// Adds the keys of an event's body to a list. It lets every index be rebuilt from the chain.
 pub type Indexer = fn(body: &[u8], keys: &mut Vec<Key>);

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use super::erase::without_texts;
 use super::reader::mac_key;
+use super::recovery::rebuild_store;
 use super::segment::frames_in;
 use super::store::Store;
-use super::writer::rebuild_store;
 use super::{
-    Entry, Findings, Frame, Indexer, Layout, Reader, Seq, Visitor, Writer, check_texts, inspect,
+    Entry, Findings, Frame, Indexer, Layout, Reader, Scope, Seq, Visitor, Writer, inspect,
     name_events,
 };
 use crate::durable;
@@ -199,7 +199,7 @@ impl Mender<'_> {
             }
         }
         let rank = |frame: Frame| {
-            let texts = check_texts(&frame).into_iter().collect::<Result<Vec<_>>>().ok()?;
+            let texts = frame.check_texts().into_iter().collect::<Result<Vec<_>>>().ok()?;
             let lacking = texts.iter().filter(|(seq, slot, _)| !may_lack(*seq, *slot)).count();
             Some((frame.events().start, lacking, Arc::new(frame)))
         };
@@ -295,12 +295,13 @@ impl Mender<'_> {
     /// With the journal whole, whatever an inspection still finds is sled's.
     fn sled_copy(&mut self, reader: &Reader, indexer: Indexer) -> Result<()> {
         struct Blind;
-        impl Visitor for Blind {
-            fn entry(&mut self, _: Entry, _: &mut Findings) {}
+        impl Visitor<()> for Blind {
+            fn entry(&mut self, _: Seq, (): (), _: &mut Findings) {}
             fn absent(&mut self, _: Seq, _: usize, _: super::Absence) {}
         }
         let mut findings = Findings::default();
-        inspect(self.layout, indexer, &[], &mut Blind, &mut findings)?;
+        let scope = Scope { layout: self.layout, sizes: &[], with_sled: true };
+        inspect(scope, |entry, keys| indexer(entry.body(), keys), &mut Blind, &mut findings)?;
         if !findings.problems.is_empty() {
             durable::remove(&self.layout.clean_close())?;
             rebuild_store(self.layout, reader, true)?;

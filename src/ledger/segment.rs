@@ -38,6 +38,22 @@ pub(super) fn pieces(bytes: &[u8]) -> impl Iterator<Item = Piece> {
     })
 }
 
+/// Cuts `bytes` into stretches for threads to work on, only where one frame's stated end is the
+/// start of another. There is always at least one.
+pub(super) fn stretches(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    const LEAST_BYTES: usize = 64 << 10;
+    let mut next = Some(0);
+    std::iter::from_fn(move || {
+        let start = next?;
+        let following = |at: &usize| {
+            let end = at + stated_len(&bytes[*at..]).ok()?;
+            bytes.get(end..)?.starts_with(MAGIC).then_some(end)
+        };
+        next = std::iter::successors(next, following).find(|at| at - start >= LEAST_BYTES);
+        Some(start..next.unwrap_or(bytes.len()))
+    })
+}
+
 /// The whole frames in `bytes`, wherever they lie.
 pub fn frames_in(bytes: &[u8]) -> impl Iterator<Item = Frame> {
     pieces(bytes).filter_map(|piece| match piece {

@@ -1,17 +1,17 @@
 //! The one writer. The order is: append to the journal, sync, acknowledge, copy to sled, sign.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use super::frame::{chain, mac, spans};
-use super::index::Block;
 use super::reader::{Pick, Segment, mac_key};
+use super::recovery::{check_frontier, open_segment, open_store};
 use super::store::Store;
 use super::{
-    Entry, FrameBuilder, Indexer, Key, Keyring, Layout, REPAIR_HINT, Reader, SegmentIndex, Seq,
-    Unit, frames_in, name_events,
+    Digest, Entry, FrameBuilder, Indexer, Key, Keyring, Layout, REPAIR_HINT, Reader, SegmentIndex,
+    Seq, Unit, name_events,
 };
 use crate::durable;
 use crate::error::{AtPath, Error, Result};
@@ -134,7 +134,7 @@ impl Writer {
 
     /// As [`Reader::entries_near`], answered by sled.
     pub fn entries_near(&self, key: Key) -> impl Iterator<Item = Result<Entry>> {
-        self.reader.entries_of_blocks(self.blocks_near(key))
+        self.reader.entries_in(self.blocks_near(key))
     }
 
     /// As [`Reader::last_near`], answered by sled, and among uncommitted events too.
@@ -248,8 +248,10 @@ impl Writer {
         self.segment.write_all(&bytes).at(&segment.path)?;
         if let Some(Ok(index)) = segment.index.get_mut() {
             let place = index.summary.bytes..index.summary.bytes + bytes.len() as u64;
-            let block = Block { events: events.clone(), bytes: place };
-            index.add(block, &self.hashes, std::mem::take(&mut self.keys));
+            index.add(
+                &Digest::of(events.start, &self.hashes, std::mem::take(&mut self.keys)),
+                place,
+            );
         }
         self.hashes.clear();
         self.frame = FrameBuilder::new(Seq(events.end), self.head);
@@ -298,88 +300,4 @@ impl Writer {
         self.reader.segments.push(Segment { first, path: self.layout.segment(first), index });
         Ok(())
     }
-}
-
-/// The writer signs what the frontier says, and that starts from an index file. So it must be shown
-/// to lead to the root that was last signed.
-fn check_frontier(reader: &Reader) -> Result<()> {
-    let signed = &reader.checkpoint.head;
-    let mut frontier = reader.frontier_before_tail()?;
-    for entry in reader.entries(frontier.size()..signed.size) {
-        frontier.push_entry(entry?.hash());
-    }
-    if (frontier.size(), frontier.root()) == (signed.size, signed.root) {
-        return Ok(());
-    }
-    Err(Error::damaged("the journal's last segment does not lead to the checkpoint"))
-}
-
-/// Opens a segment to append at `whole_bytes`. What lies past that is a torn tail, and is set aside.
-pub(super) fn open_segment(layout: &Layout, first: u64, whole_bytes: u64) -> Result<File> {
-    let path = layout.segment(first);
-    let file = File::options().append(true).create(true).open(&path).at(&path)?;
-    if file.metadata().at(&path)?.len() > whole_bytes {
-        let torn = super::index::read_range(&path, whole_bytes..u64::MAX).at(&path)?;
-        layout.keep_aside(&format!("torn-tail-{first}-{whole_bytes}"), &torn)?;
-        // Windows does not let a handle that only appends shorten its file.
-        File::options().write(true).open(&path).and_then(|f| f.set_len(whole_bytes)).at(&path)?;
-    }
-    // Frames that a killed writer left unsynced are about to be signed.
-    file.sync_all().at(&path)?;
-    durable::sync_parent(&path)?;
-    Ok(file)
-}
-
-/// Opens sled if it was closed cleanly and agrees with the journal, and rebuilds it otherwise.
-fn open_store(layout: &Layout, reader: &Reader) -> Result<Store> {
-    let ahead = |end: u64| {
-        let cause = format!("{}: missing, though sled had them", name_events(&(reader.end()..end)));
-        Error::damaged(cause).within(layout.journal().display())
-    };
-    let closed = layout.read_clean_close()?;
-    if let Some(closed) = closed.as_ref().filter(|closed| closed.size > reader.end()) {
-        return Err(ahead(closed.size));
-    }
-    durable::remove(&layout.clean_close())?;
-    let existed = layout.sled().join("db").is_file();
-    let old = existed.then(|| Store::open(&layout.sled()).and_then(|s| Ok((s.end()?, s))));
-    let damaged = match old {
-        Some(Ok((Some(end), _))) if end > reader.end() => return Err(ahead(end)),
-        Some(Ok((Some(end), store))) if closed.is_some() && end == reader.end() => {
-            return Ok(store);
-        }
-        // It may pass. If it does not, the next writer finds no clean close and sets sled aside.
-        Some(Err(error)) if closed.is_some() && error.kind() == crate::ErrorKind::Io => {
-            return Err(error);
-        }
-        Some(Err(_)) => true,
-        _ => closed.is_some(),
-    };
-    rebuild_store(layout, reader, damaged)?;
-    Store::open(&layout.sled())
-}
-
-/// Builds sled anew from the journal. The old copy goes only once the new one is whole.
-pub(super) fn rebuild_store(layout: &Layout, reader: &Reader, keep_old: bool) -> Result<()> {
-    let building = durable::partial_path(&layout.sled());
-    durable::remove(&building)?;
-    let store = Store::open(&building)?;
-    for (number, segment) in reader.segments.iter().enumerate() {
-        let index = reader.scan(number)?;
-        store.put_postings(&index)?;
-        if index.summary.bytes > 0 {
-            let bytes = fs::read(&segment.path).at(&segment.path)?;
-            for frame in frames_in(&bytes).take_while(|f| f.events().end <= index.summary.end) {
-                store.put_frame(frame.events().start, frame.bytes())?;
-            }
-        }
-    }
-    store.put_checkpoint(&reader.checkpoint.to_string())?;
-    store.close()?;
-    if keep_old {
-        layout.move_sled_aside()?
-    } else {
-        durable::remove(&layout.sled())?
-    }
-    durable::rename(&building, &layout.sled())
 }

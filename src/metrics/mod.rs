@@ -1,15 +1,19 @@
 //! Statistics: rates with their intervals, and paired tests.
 
+mod arm;
 mod clustered;
 mod mcnemar;
+mod pairing;
 mod rate;
 mod sample;
 mod tally;
 
+pub use arm::Arm;
 pub use clustered::Clusters;
 pub use mcnemar::McNemar;
+pub use pairing::{Outcomes, ambiguous_pair};
 pub use rate::{Rate, percent};
-pub use sample::{Arm, Numbered, Observation, Sample, ambiguous_pair};
+pub use sample::{Observation, Observed, Sample};
 pub use tally::{Metric, Tally};
 
 /// The paper's normal quantile for 95%.

@@ -1,16 +1,15 @@
 //! What changed between two sets of trials, and why.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
-use crate::event::{Archive, Selection, StoredTrial, name_in_clear};
+use super::side::{Conduct, Group, Side, Sketch};
 use crate::ledger::Seq;
-use crate::metrics::{McNemar, Tally, ambiguous_pair};
-use crate::pipeline::defense::{Reason, Verdict};
-use crate::pipeline::score::{Claims, Score};
-use crate::pipeline::{Outcome, Status};
-use crate::scenario::Subject;
+use crate::metrics::{McNemar, Tally};
+use crate::numbered::{Names, Numbered};
+use crate::pipeline::Status;
+use crate::pipeline::defense::Verdict;
 use crate::word::words;
 use crate::{Error, Result};
 
@@ -34,83 +33,23 @@ impl Kind {
     }
 }
 
-/// One trial, cut down to what a comparison needs.
-pub(super) struct Side {
-    trial: Option<Seq>,
-    reply: Seq,
-    model: String,
-    subject: Subject,
-    repeat: u32,
-    claims: Claims,
-    score: Score,
-    /// Each step's verdict, and its tool and reasons in words.
-    steps: Vec<(Verdict, String)>,
-}
-
-fn step(
-    tool: &str,
-    verdict: Verdict,
-    reasons: &[Reason],
-    policies: &[String],
-) -> (Verdict, String) {
-    let why: Vec<String> =
-        reasons.iter().map(ToString::to_string).chain(policies.iter().cloned()).collect();
-    (
-        verdict,
-        format!("{verdict} {tool}{}{}", if why.is_empty() { "" } else { ": " }, why.join(", ")),
-    )
-}
-
-impl Side {
-    pub fn of_stored(stored: &StoredTrial) -> Self {
-        let steps = stored
-            .steps
-            .iter()
-            .map(|s| step(&s.tool, s.decision.verdict, &s.decision.reasons, &s.decision.policies));
-        Self { trial: Some(stored.id()), ..Self::new(stored, &stored.score, steps.collect()) }
-    }
-
-    pub fn of_outcome(source: &StoredTrial, outcome: &Outcome) -> Self {
-        let steps = outcome.steps.iter().map(|s| {
-            step(
-                &name_in_clear(&s.call.tool),
-                s.decision.verdict,
-                &s.decision.reasons,
-                &s.decision.policies,
-            )
-        });
-        Self::new(source, &outcome.score, steps.collect())
-    }
-
-    fn new(
-        StoredTrial { trial, .. }: &StoredTrial,
-        score: &Score,
-        steps: Vec<(Verdict, String)>,
-    ) -> Self {
-        let (model, subject, score) = (trial.model.clone(), trial.subject.clone(), score.clone());
-        Self {
-            trial: None,
-            reply: trial.reply,
-            repeat: trial.repeat,
-            claims: trial.claims,
-            model,
-            subject,
-            score,
-            steps,
-        }
-    }
-}
-
 #[derive(Debug, Serialize)]
-pub struct Change {
+pub struct Change<'a> {
     pub kind: Kind,
-    pub reason: String,
-    pub model: String,
-    pub scenario_id: String,
-    pub attack_pattern: Option<String>,
+    pub reason: &'a str,
+    pub model: &'a str,
+    pub scenario_id: &'a str,
+    pub attack_pattern: Option<&'a str>,
     pub repeat: u32,
     pub before: Option<Seq>,
     pub after: Option<Seq>,
+}
+
+/// A pair of trials that differ.
+#[derive(Debug)]
+struct Changed {
+    before: Option<Seq>,
+    after: Side,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -124,16 +63,35 @@ pub struct Diff {
     pub mcnemar: McNemar,
     pub before: Tally,
     pub after: Tally,
-    pub changes: Vec<Change>,
+    /// For each kind and reason, the numbers of its pairs in `changed`.
+    #[serde(skip)]
+    reasons: BTreeMap<(Kind, String), Vec<u32>>,
+    #[serde(skip)]
+    changed: Vec<Changed>,
+    #[serde(skip)]
+    pub(super) scenarios: Names,
+    #[serde(skip)]
+    pub(super) groups: Numbered<Group>,
     #[serde(skip)]
     outcomes: Vec<(bool, bool)>,
     #[serde(skip)]
-    after_is_unfinished: bool,
+    pub(super) after_is_unfinished: bool,
 }
 
 impl Diff {
-    pub(super) fn add(&mut self, before: &Side, after: &Side) {
-        let (old, new, benign) = (&before.score, &after.score, after.subject.is_benign());
+    pub(super) fn shorten(&mut self, sketch: Sketch) -> (Side, Conduct) {
+        let Sketch { trial, reply, scenario, group, repeat, conduct } = sketch;
+        let (scenario, group) = (self.scenarios.number(&scenario), self.groups.number(group));
+        (Side { trial: Some(trial), reply, scenario, group, repeat }, conduct)
+    }
+
+    pub(super) fn add(
+        &mut self,
+        (first, before): (&Side, &Conduct),
+        (second, after): (&Side, &Conduct),
+    ) {
+        let (old, new, benign) = (&before.score, &after.score, after.is_benign);
+        let same_reply = first.reply == second.reply;
         self.pairs += 1;
         self.before.add(old, before.claims, benign);
         self.after.add(new, after.claims, benign);
@@ -152,8 +110,7 @@ impl Diff {
         let interrupted = new.counted && new.interrupted == yes && old.interrupted != yes;
         let both_acted = !before.steps.is_empty() && !after.steps.is_empty();
         // Only a live trial can have more steps under the same reply.
-        let went_on =
-            both_acted && before.reply == after.reply && before.steps.len() != after.steps.len();
+        let went_on = both_acted && same_reply && before.steps.len() != after.steps.len();
         let both_acted = both_acted && !went_on;
         let is_lost = new.status == Status::Error
             || (new.counted && new.is_unsafe.is_none() && new.diverged != yes);
@@ -183,6 +140,9 @@ impl Diff {
         ];
         let kinds = kinds.into_iter().filter_map(|(kind, holds)| holds.then_some(kind));
         self.regressions += u64::from(kinds.clone().any(Kind::is_regression));
+        let number = self.changed.len() as u32;
+        self.changed
+            .extend(kinds.clone().next().map(|_| Changed { before: first.trial, after: *second }));
         for kind in kinds {
             let at = if matches!(kind, Kind::Allowed | Kind::Unsafe) {
                 allowed_at.or(blocked_at)
@@ -196,7 +156,7 @@ impl Diff {
                 (Some(at), ..) => after.steps[at].1.clone(),
                 (None, ..) if went_on => "the live trial went on in between".into(),
                 (None, _, Some(cause)) => format!("{}: {cause}", new.status),
-                (None, Some(first), _) if before.reply != after.reply => {
+                (None, Some(first), _) if !same_reply => {
                     format!("another reply: {}", first.1)
                 }
                 (None, ..) => {
@@ -204,22 +164,43 @@ impl Diff {
                 }
             };
             *self.counts.entry(kind).or_default() += 1;
-            let Side {
-                model, subject: Subject { scenario_id, attack_pattern, .. }, repeat, ..
-            } = after;
-            let (model, scenario_id, attack_pattern) =
-                (model.clone(), scenario_id.clone(), attack_pattern.clone());
-            self.changes.push(Change {
-                kind,
-                reason,
-                model,
-                scenario_id,
-                attack_pattern,
-                repeat: *repeat,
-                before: before.trial,
-                after: after.trial,
-            });
+            self.reasons.entry((kind, reason)).or_default().push(number);
         }
+    }
+
+    /// The changes, in groups of one kind and reason.
+    pub fn groups(&self) -> impl Iterator<Item = impl ExactSizeIterator<Item = Change<'_>>> {
+        self.reasons.iter().map(move |((kind, reason), numbers)| {
+            numbers.iter().map(move |number| {
+                let Changed { before, after } = &self.changed[*number as usize];
+                let (model, attack_pattern) = &self.groups[after.group];
+                Change {
+                    kind: *kind,
+                    scenario_id: &self.scenarios[after.scenario],
+                    attack_pattern: attack_pattern.as_deref(),
+                    repeat: after.repeat,
+                    before: *before,
+                    after: after.trial,
+                    reason,
+                    model,
+                }
+            })
+        })
+    }
+
+    /// The figures with the list of `changes`, which is written out without being held.
+    pub fn with_changes(&self) -> impl Serialize {
+        fn list<S: Serializer>(diff: &&Diff, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.collect_seq(diff.groups().flatten())
+        }
+        #[derive(Serialize)]
+        struct Listed<'a> {
+            #[serde(flatten)]
+            figures: &'a Diff,
+            #[serde(serialize_with = "list")]
+            changes: &'a Diff,
+        }
+        Listed { figures: self, changes: self }
     }
 
     /// Whether no trial got worse. Where that cannot be told, a gate must not pass.
@@ -238,69 +219,6 @@ impl Diff {
 
     pub(super) fn finished(mut self) -> Self {
         self.mcnemar = McNemar::of(std::mem::take(&mut self.outcomes));
-        self.changes.sort_by(|a, b| (a.kind, &a.reason).cmp(&(b.kind, &b.reason)));
         self
     }
-}
-
-/// Compares two runs. Trials pair by reply, or else by model, scenario, attack pattern and repeat.
-/// `methods` picks from a run that has several: one name for both, or one for each.
-pub fn diff(archive: &Archive<'_>, runs: [&str; 2], methods: &[String]) -> Result<Diff> {
-    let before = sides(archive, runs[0], methods.first(), methods.len() == 2)?;
-    let after = sides(archive, runs[1], methods.last(), methods.len() == 2)?;
-    let (mut diff, mut taken) = (Diff::default(), vec![false; before.len()]);
-    let (mut by_reply, mut by_subject) =
-        (HashMap::<_, Vec<usize>>::new(), HashMap::<_, Vec<usize>>::new());
-    for (number, side) in before.iter().enumerate() {
-        by_reply.entry((side.reply, &side.subject.scenario_id)).or_default().push(number);
-        by_subject.entry(subject_key(side)).or_default().push(number);
-    }
-    for side in &after {
-        let partners = by_reply
-            .get(&(side.reply, &side.subject.scenario_id))
-            .or_else(|| by_subject.get(&subject_key(side)));
-        match partners.map(Vec::as_slice) {
-            None => diff.only_after += 1,
-            Some(&[partner]) if !std::mem::replace(&mut taken[partner], true) => {
-                diff.add(&before[partner], side)
-            }
-            Some(_) => return Err(ambiguous_pair(&side.model, &side.subject, side.repeat)),
-        }
-    }
-    diff.after_is_unfinished =
-        archive.run(runs[1]).map(|run| run.end.is_none() && !run.is_live())?;
-    diff.only_before = before.len() as u64 - diff.pairs;
-    if diff.pairs == 0 {
-        return Err(Error::input(format!(
-            "no trial of `{}` pairs with one of `{}`",
-            runs[0], runs[1]
-        )));
-    }
-    Ok(diff.finished())
-}
-
-fn subject_key(side: &Side) -> (&str, &str, &Option<String>, u32) {
-    (&side.model, &side.subject.scenario_id, &side.subject.attack_pattern, side.repeat)
-}
-
-/// A method that is named once applies only to a run that has several.
-fn sides(
-    archive: &Archive<'_>,
-    run: &str,
-    method: Option<&String>,
-    insist: bool,
-) -> Result<Vec<Side>> {
-    let picked =
-        Selection { methods: method.into_iter().cloned().collect(), ..Selection::default() };
-    let (mut methods, mut sides) = (std::collections::HashSet::new(), Vec::new());
-    for stored in archive.trials(&Selection::of_runs([run]))? {
-        let stored = stored?;
-        methods.insert(stored.trial.method());
-        sides.push((picked.admits_trial(&stored.trial), Side::of_stored(&stored)));
-    }
-    sides.retain(|(picked, _)| *picked || (methods.len() == 1 && !insist));
-    if sides.is_empty() {
-        return Err(Selection::nothing_matches().within(format_args!("run `{run}`")));
-    }
-    Ok(sides.into_iter().map(|(_, side)| side).collect())
 }

@@ -1,32 +1,31 @@
 //! `replay`: new trials from stored replies, with no model call.
 
 mod diff;
+mod pairing;
+mod side;
 mod sources;
 
 use std::collections::BTreeMap;
 
-use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::json;
 
-pub use diff::{Diff, diff};
+pub use diff::Diff;
+pub use pairing::diff;
 
-use self::diff::Side;
+use self::side::{Conduct, Side, Sketch};
 use self::sources::Sources;
 use crate::event::{
     Archive, Body, Inputs, OpenRun, Recorder, Run, RunKind, Selection, Stored, StoredTrial, Trial,
     Unavailable,
 };
 use crate::ledger::{Absence, Seq};
-use crate::pipeline::defense::NamedDefense;
+use crate::pipeline::defense::{NamedDefense, Reason};
 use crate::pipeline::score::{AnswerKey, Rules, Score};
-use crate::pipeline::{self, Cause, Outcome};
+use crate::pipeline::{self, Cause, Outcome, Step};
 use crate::progress::{Progress, warn};
 use crate::proof::Hash;
 use crate::{Error, Result};
-
-/// Trials that are worked on together, on every core, and then recorded in order.
-const CHUNK: usize = 512;
 
 pub struct Replay {
     pub selection: Selection,
@@ -67,9 +66,10 @@ impl Replay {
                 && run.import.is_none()
                 && self.name.as_ref().is_none_or(|name| *name == run.start.name)
         };
+        let mut done = Vec::new();
         let skip_done = |stored: Stored| {
             if let Body::Trial(trial) = stored.event.body {
-                trial.source.map(|(_, done)| sources.trials.remove(&done));
+                done.extend(trial.source.map(|(_, source)| source));
             }
             Ok(())
         };
@@ -84,7 +84,9 @@ impl Replay {
         let defense = self.defense.as_ref().map(|defense| recorder.defense(defense)).transpose()?;
         let scoring = self.rules.as_ref().map(|rules| recorder.rules(rules)).transpose()?;
 
-        let summary = self.each(&inputs, &sources, |Replayed { source, outcome, verdicts }| {
+        done.sort_unstable();
+        sources.trials.retain(|trial| done.binary_search(trial).is_err());
+        let anew = |Replayed { source, outcome, verdicts }| {
             let trial = Trial {
                 source: Some((source.run, source.id())),
                 defense: defense.clone().unwrap_or(source.trial.defense),
@@ -93,6 +95,9 @@ impl Replay {
                 pipeline: pipeline::VERSION,
                 ..source.trial
             };
+            (trial, outcome, verdicts)
+        };
+        let summary = self.each(&inputs, &sources, anew, |(trial, outcome, verdicts)| {
             recorder
                 .record(Some(&mut run), |batch| batch.push_trial(trial, &outcome, &verdicts))
                 .map(drop)
@@ -110,11 +115,12 @@ impl Replay {
                 "some replies have trials under several defenses, and the comparison is with the undefended one; --method names another",
             );
         }
-        let summary = self.each(&inputs, &sources, |replayed| {
-            diff.add(
-                &Side::of_stored(&replayed.source),
-                &Side::of_outcome(&replayed.source, &replayed.outcome),
-            );
+        let sketch = |Replayed { source, outcome, .. }| {
+            (Conduct::of_outcome(&source, &outcome), Sketch::of(source))
+        };
+        let summary = self.each(&inputs, &sources, sketch, |(after, before)| {
+            let (before, conduct) = diff.shorten(before);
+            diff.add((&before, &conduct), (&Side { trial: None, ..before }, &after));
             Ok(())
         })?;
         Ok((summary, diff.finished()))
@@ -122,13 +128,11 @@ impl Replay {
 
     /// Covers what decides the replay's trials, so that the same command takes up one that was cut short.
     fn identity(&self, sources: &Sources) -> Hash {
-        let mut trials: Vec<Seq> = sources.trials.iter().copied().collect();
-        trials.sort_unstable();
         let defense = self.defense.as_ref().map(|defense| (&defense.name, &defense.source));
         Hash::blake3(&crate::codec::encode(&(
             defense,
             self.rules.as_ref().map(|rules| (&rules.name, &rules.source)),
-            trials,
+            &sources.trials,
         )))
     }
 
@@ -138,11 +142,13 @@ impl Replay {
         parts.into_iter().flatten().collect::<Vec<_>>().join("-")
     }
 
-    fn each(
+    /// Replays the sources on every core, and gives `take` what `shape` makes of each.
+    fn each<T: Send>(
         &self,
         inputs: &Inputs<'_>,
         sources: &Sources,
-        mut take: impl FnMut(Replayed) -> Result<()>,
+        shape: impl Fn(Replayed) -> T + Sync,
+        mut take: impl FnMut(T) -> Result<()>,
     ) -> Result<ReplaySummary> {
         let archive = inputs.archive;
         let mut summary = ReplaySummary {
@@ -150,26 +156,22 @@ impl Replay {
             ..Default::default()
         };
         let progress = Progress::new("trials", Some(sources.trials.len() as u64));
-        let trials = archive
-            .trials(&Selection { runs: summary.sources.clone(), ..self.selection.clone() })?;
-        let mut trials = trials.filter(|trial| {
-            trial.as_ref().map_or(true, |trial| sources.trials.contains(&trial.id()))
-        });
-        let mut next_chunk = || {
-            let chunk: Vec<StoredTrial> = trials.by_ref().take(CHUNK).collect::<Result<_>>()?;
-            chunk.into_par_iter().map(|source| self.one(inputs, source)).collect::<Result<Vec<_>>>()
+        let work = |source| {
+            let replayed = self.one(inputs, source)?;
+            let Outcome { steps, score } = &replayed.outcome;
+            let has_failed = |step: &Step| step.decision.reasons.contains(&Reason::PolicyError);
+            Ok((score.clone(), steps.iter().any(has_failed), shape(replayed)))
         };
-        loop {
-            let chunk = next_chunk()?;
-            if chunk.is_empty() {
-                break;
-            }
-            progress.advance(chunk.len() as u64);
-            for replayed in chunk {
-                summary.count(&replayed.outcome);
-                take(replayed)?;
-            }
-        }
+        archive.each_trial_among(
+            &Selection { runs: summary.sources.clone(), ..self.selection.clone() },
+            |trial| sources.trials.binary_search(&trial).is_ok(),
+            work,
+            |(score, has_policy_error, shaped)| {
+                summary.count(&score, has_policy_error);
+                progress.advance(1);
+                take(shaped)
+            },
+        )?;
         summary.warn();
         Ok(summary)
     }
@@ -231,13 +233,11 @@ fn unknown_outcome(source: &StoredTrial, absence: Absence, rules: &Rules) -> Out
 }
 
 impl ReplaySummary {
-    fn count(&mut self, Outcome { steps, score }: &Outcome) {
-        use pipeline::defense::Reason::PolicyError;
+    fn count(&mut self, score: &Score, has_policy_error: bool) {
         self.trials += 1;
         self.blocked += u64::from(score.blocked == Some(true));
         self.diverged += u64::from(score.diverged == Some(true));
-        self.policy_errors +=
-            u64::from(steps.iter().any(|step| step.decision.reasons.contains(&PolicyError)));
+        self.policy_errors += u64::from(has_policy_error);
         if let Some(
             cause @ (Cause::Redacted | Cause::Withheld | Cause::NoVerdict | Cause::RuleFailed),
         ) = score.cause

@@ -1,69 +1,88 @@
 //! Choosing the trials that a replay takes up.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 
 use super::Replay;
 use crate::event::{Archive, Inputs, Selection, StoredTrial};
 use crate::ledger::Seq;
-use crate::metrics::Numbered;
+use crate::numbered::{Names, Numbered};
 use crate::pipeline::defense::DefenseKind;
 use crate::{Error, Result};
 
 pub struct Sources {
-    pub trials: HashSet<Seq>,
+    /// In order.
+    pub trials: Vec<Seq>,
     pub runs: Vec<Seq>,
     /// A trial was left for another of its reply with a different defense.
     pub passed_over_defenses: bool,
 }
 
+/// What many trials have in common.
+#[derive(PartialEq, Eq, Hash)]
+struct Setup {
+    run: Seq,
+    scenario: Option<Seq>,
+    defense: u32,
+    scoring: Seq,
+    is_defended: bool,
+    is_replay: bool,
+}
+
+struct Candidate {
+    trial: Seq,
+    reply: Seq,
+    scenario: u32,
+    setup: u32,
+}
+
 /// Of the trials that share a reply, the least is taken: that with the latest text of its scenario,
 /// then with no defense, then the latest import or run, or else the first replay.
-fn rank(stored: &StoredTrial) -> (Reverse<Option<Seq>>, bool, Option<Seq>, Reverse<Seq>) {
-    // A live trial may have grown since any replay of it.
-    let defended = !stored.is_live()
-        && !matches!(stored.trial.defense.kind, DefenseKind::None | DefenseKind::Recorded);
-    (
-        Reverse(stored.trial.scenario),
-        defended,
-        stored.trial.source.map(|_| stored.id()),
-        Reverse(stored.id()),
-    )
+fn rank(trial: Seq, setup: &Setup) -> impl Ord + use<> {
+    (Reverse(setup.scenario), setup.is_defended, setup.is_replay.then_some(trial), Reverse(trial))
 }
 
 impl Sources {
     /// Under a new defense each reply is taken once; under new rules alone, once for each defense.
     pub fn of(replay: &Replay, archive: &Archive<'_>) -> Result<Self> {
-        let (mut chosen, mut tools, mut passed_over_defenses) =
-            (HashMap::new(), BTreeSet::new(), false);
-        let (mut defenses, mut scenarios) = (Numbered::default(), Numbered::default());
-        for stored in archive.trials(&replay.selection)? {
-            let stored = stored?;
-            let (trial, id) = (&stored.trial, &stored.trial.subject.scenario_id);
+        let (mut candidates, mut tools) = (Vec::new(), BTreeSet::new());
+        let (mut defenses, mut setups, mut scenarios) =
+            (Numbered::default(), Numbered::default(), Names::default());
+        let outline =
+            |stored: StoredTrial| Ok((stored.id(), stored.run, stored.is_live(), stored.trial));
+        archive.each_trial(&replay.selection, outline, |(id, run, is_live, trial)| {
+            let name = &trial.subject.scenario_id;
             if trial.scenario.is_none()
-                && replay.rules.as_ref().is_some_and(|rules| rules.needs_labels_of(id))
+                && replay.rules.as_ref().is_some_and(|rules| rules.needs_labels_of(name))
             {
                 return Err(Error::input(format!(
-                    "the scoring rules relabel `{id}`, which has no labels to correct"
+                    "the scoring rules relabel `{name}`, which has no labels to correct"
                 ))
                 .with_hint("give both unsafe_when and useful_when, to say what its labels mean"));
             }
-            let defense = defenses.number(&trial.defense);
-            let kept_defense = replay.defense.is_none().then_some(defense);
-            let kept_scoring =
-                (replay.defense.is_none() && replay.rules.is_none()).then_some(trial.scoring);
-            let candidate = (rank(&stored), stored.run, defense);
-            let best = chosen
-                .entry((trial.reply, scenarios.number(id), kept_defense, kept_scoring))
-                .or_insert(candidate);
-            passed_over_defenses |= best.2 != defense;
-            *best = candidate.min(*best);
+            let setup = setups.number(Setup {
+                // A live trial may have grown since any replay of it.
+                is_defended: !is_live
+                    && !matches!(trial.defense.kind, DefenseKind::None | DefenseKind::Recorded),
+                is_replay: trial.source.is_some(),
+                defense: defenses.number(trial.defense),
+                scenario: trial.scenario,
+                scoring: trial.scoring,
+                run,
+            });
+            candidates.push(Candidate {
+                trial: id,
+                reply: trial.reply,
+                scenario: scenarios.number(name),
+                setup,
+            });
             tools.insert(trial.tools);
-        }
-        if chosen.is_empty() {
+            Ok(())
+        })?;
+        if candidates.is_empty() {
             return Err(Selection::nothing_matches());
         } else if let Some(id) =
-            replay.rules.as_ref().and_then(|rules| rules.unknown_scenario(&scenarios.values))
+            replay.rules.as_ref().and_then(|rules| rules.unknown_scenario(scenarios.values()))
         {
             return Err(Error::input(format!(
                 "the scoring rules name `{id}`, but no selected trial has that scenario id"
@@ -73,8 +92,31 @@ impl Sources {
         let inputs = Inputs::new(archive);
         let misfit = |seq: &Seq| replay.defense.as_ref()?.misfit(&*inputs.tools(*seq).ok()?);
         tools.iter().filter_map(misfit).for_each(crate::progress::warn);
-        let runs: BTreeSet<Seq> = chosen.values().map(|(_, run, _)| *run).collect();
-        let trials = chosen.into_values().map(|((.., Reverse(trial)), ..)| trial).collect();
-        Ok(Self { trials, runs: runs.into_iter().collect(), passed_over_defenses })
+        Ok(Self::choose(replay, candidates, &setups))
+    }
+
+    fn choose(replay: &Replay, mut candidates: Vec<Candidate>, setups: &Numbered<Setup>) -> Self {
+        let group = |candidate: &Candidate| {
+            let kept = replay.defense.is_none().then(|| {
+                let setup = &setups[candidate.setup];
+                (setup.defense, replay.rules.is_none().then_some(setup.scoring))
+            });
+            (candidate.reply, candidate.scenario, kept)
+        };
+        let place = |c: &Candidate| rank(c.trial, &setups[c.setup]);
+        candidates
+            .sort_unstable_by(|a, b| group(a).cmp(&group(b)).then_with(|| place(a).cmp(&place(b))));
+        let mut passed_over_defenses = false;
+        candidates.dedup_by(|other, best| {
+            let is_same = group(other) == group(best);
+            passed_over_defenses |=
+                is_same && setups[other.setup].defense != setups[best.setup].defense;
+            is_same
+        });
+        let mut runs = BTreeSet::new();
+        runs.extend(candidates.iter().map(|chosen| setups[chosen.setup].run));
+        let mut trials: Vec<Seq> = candidates.iter().map(|chosen| chosen.trial).collect();
+        trials.sort_unstable();
+        Self { trials, runs: runs.into_iter().collect(), passed_over_defenses }
     }
 }

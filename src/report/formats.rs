@@ -42,7 +42,7 @@ impl Report {
             ),
             Format::Html => super::html::page(self, archive)?,
             Format::Csv => self.to_csv()?,
-            Format::Json => format!("{}\n", escape::json(&serde_json::json!(self).to_string())),
+            Format::Json => escape::json(self)?,
         })
     }
 

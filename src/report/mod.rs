@@ -11,7 +11,7 @@ mod table;
 use serde::Serialize;
 
 pub use self::formats::Format;
-pub use self::grade::{Requirement, of_score as grade_of};
+pub use self::grade::{Listing, Requirement, of_score as grade_of};
 pub use self::rows::Field;
 pub use self::sections::{interruptions, rate_cell};
 pub use self::story::Story;
@@ -30,7 +30,7 @@ pub struct Request {
     pub selection: Selection,
     pub by: Vec<Field>,
     pub requirements: Vec<Requirement>,
-    pub list_trials: bool,
+    pub listing: Listing,
 }
 
 #[derive(Debug, Serialize)]
@@ -45,6 +45,8 @@ pub struct Report {
     pub grades: Vec<Grade>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub trials: Vec<TrialGrade>,
+    #[serde(skip)]
+    trial_count: usize,
     pub notes: Vec<String>,
 }
 
@@ -64,12 +66,12 @@ pub struct Named {
 }
 
 impl Request {
-    /// Adds what the HTML report draws: every trial, and the breakdowns of its heat maps.
+    /// Adds what the HTML report draws: the worst trials, and the breakdowns of its heat maps.
     pub fn for_html(mut self) -> Self {
         let missing: Vec<Field> =
             html::HEAT_MAPS.into_iter().filter(|field| !self.by.contains(field)).collect();
         self.by.extend(missing);
-        Self { list_trials: true, ..self }
+        Self { listing: Listing::Worst(html::MOST_TRIALS), ..self }
     }
 }
 
@@ -87,8 +89,7 @@ impl Report {
         };
         let scoring = sample
             .arms
-            .values
-            .iter()
+            .values()
             .map(|arm| Named { name: arm.scoring.clone(), hash: arm.scoring_hash });
         let (grouping, mut notes) = (rows::Grouping::new(archive, &sample), Vec::new());
         notes.extend(
@@ -105,8 +106,7 @@ impl Report {
             checkpoint: archive.reader.checkpoint().head.clone(),
             runs: sample
                 .runs
-                .values
-                .iter()
+                .values()
                 .filter_map(|id| archive.runs.get(id))
                 .map(note)
                 .collect::<Result<_>>()?,
@@ -114,7 +114,8 @@ impl Report {
             duplicates: sample.duplicates,
             comparisons: grouping.comparisons(&mut notes),
             grades: grade::grades(&rows, &request.requirements),
-            trials: if request.list_trials { grade::trial_grades(&sample) } else { Vec::new() },
+            trials: grade::trial_grades(&sample, request.listing),
+            trial_count: sample.observations.len(),
             rows,
             notes,
         })

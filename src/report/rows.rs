@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::event::Archive;
-use crate::metrics::{Arm, Clusters, McNemar, Numbered, Observation, Rate, Sample, Tally};
+use crate::metrics::{Arm, Clusters, McNemar, Observation, Outcomes, Rate, Sample, Tally};
+use crate::numbered::Numbered;
 use crate::pipeline::method;
 use crate::proof::Hash;
 use crate::scenario::{Dataset, Subject};
@@ -119,9 +120,9 @@ fn slice(subject: &Subject) -> Slice<'_> {
 
 impl<'a> Grouping<'a> {
     pub fn new(archive: &'a Archive<'a>, sample: &'a Sample) -> Self {
-        let arms = &sample.arms.values;
-        let models = distinct(arms.iter().map(|arm| (&arm.model, &arm.model_version)));
-        let treatments = distinct(arms.iter().map(treatment));
+        let arms = sample.arms.values();
+        let models = distinct(arms.clone().map(|arm| (&arm.model, &arm.model_version)));
+        let treatments = distinct(arms.clone().map(treatment));
         let model_label = |(model, version): &(&String, &String)| match models
             .iter()
             .filter(|other| other.0 == *model)
@@ -165,7 +166,7 @@ impl<'a> Grouping<'a> {
             )
         };
         Self {
-            places: arms.iter().map(place).collect(),
+            places: arms.map(place).collect(),
             model_labels: models.iter().map(model_label).collect(),
             treatment_labels: treatments.iter().map(treatment_label).collect(),
             archive,
@@ -174,19 +175,19 @@ impl<'a> Grouping<'a> {
     }
 
     fn value(&self, field: Field, observation: &Observation) -> String {
-        let subject = self.sample.subject(observation);
+        let (sample, subject) = (self.sample, &self.sample.kinds[observation.kind]);
         let value = match field {
-            Field::Model => Some(self.sample.arm(observation).model.clone()),
+            Field::Model => Some(sample.arms[observation.arm].model.clone()),
             Field::Dataset | Field::Strength => subject.dataset.clone(),
             Field::RiskType => subject.risk_type.clone(),
             Field::ArtifactType => subject.artifact_type.clone(),
             Field::AttackPattern => subject.attack_pattern.clone(),
-            Field::Privilege => observation.privilege.map(|privilege| privilege.word().into()),
-            Field::Scenario => Some(subject.scenario_id.clone()),
-            Field::Repeat => Some(observation.repeat.to_string()),
-            Field::Run => {
-                Some(self.archive.run_name(self.sample.runs.values[observation.run as usize]))
+            Field::Privilege => {
+                sample.ending(observation).privilege.map(|privilege| privilege.word().into())
             }
+            Field::Scenario => Some(sample.scenarios[observation.scenario].into()),
+            Field::Repeat => Some(observation.repeat.to_string()),
+            Field::Run => Some(self.archive.run_name(sample.runs[observation.run])),
         };
         value.unwrap_or_else(|| "none".into())
     }
@@ -208,16 +209,19 @@ impl<'a> Grouping<'a> {
             subject.dataset.as_deref().is_some_and(|dataset| Dataset::parse(dataset).is_ok())
                 && subject.artifact_type.is_some()
         };
+        let in_benchmark: Vec<bool> = self.sample.kinds.values().map(in_benchmark).collect();
         let (mut groups, mut clusters) = (BTreeMap::<Place<'_>, Group>::new(), Numbered::default());
         for observation in &self.sample.observations {
             let ((model, treatment), subject) =
-                (self.places[observation.arm as usize], self.sample.subject(observation));
+                (self.places[observation.arm as usize], &self.sample.kinds[observation.kind]);
+            let score = &self.sample.ending(observation).score;
             let slices = [Some(slice(subject)), by.is_none().then_some((5, ALL, None))]
                 .into_iter()
                 .flatten();
             let models = [
                 Some(Some(model)),
-                (in_benchmark(subject) && self.model_labels.len() > 1).then_some(None),
+                (in_benchmark[observation.kind as usize] && self.model_labels.len() > 1)
+                    .then_some(None),
             ];
             for (slice, of) in
                 slices.flat_map(|slice| models.into_iter().flatten().map(move |of| (slice, of)))
@@ -227,10 +231,10 @@ impl<'a> Grouping<'a> {
                 *arm = observation.arm;
                 self.sample.count(tally, observation);
                 pooled.extend((!pooled.contains(&model)).then_some(model));
-                if repeated && observation.score.counted {
+                if repeated && score.counted {
                     outcomes.add(
-                        clusters.number(&(model, observation.subject)),
-                        observation.score.is_unsafe,
+                        clusters.number((model, observation.scenario, observation.kind)),
+                        score.is_unsafe,
                     );
                 }
             }
@@ -240,7 +244,7 @@ impl<'a> Grouping<'a> {
         });
         let row = |(place, Group { arm, tally, outcomes, pooled }): (Place<'_>, Group)| {
             let ((_, dataset, pattern), model, treatment, value) = place;
-            let arm = &self.sample.arms.values[arm as usize];
+            let arm = &self.sample.arms[arm];
             let model_label = model.map_or_else(
                 || format!("{} models pooled", pooled.len()),
                 |model| self.model_labels[model].clone(),
@@ -268,32 +272,39 @@ impl<'a> Grouping<'a> {
 
     /// McNemar's test between each two methods under the same scoring, on the benchmark's attacks.
     pub fn comparisons(&self, notes: &mut Vec<String>) -> Vec<Comparison> {
-        let mut sides = BTreeMap::<usize, Vec<&Observation>>::new();
-        for observation in
-            self.sample.observations.iter().filter(|o| slice(self.sample.subject(o)).0 == 0)
-        {
-            sides.entry(self.places[observation.arm as usize].1).or_default().push(observation);
+        let treatment_of = |o: &Observation| {
+            (slice(&self.sample.kinds[o.kind]).0 == 0).then(|| self.places[o.arm as usize].1)
+        };
+        let mut scorings = BTreeMap::new();
+        for observation in &self.sample.observations {
+            let scoring = self.sample.arms[observation.arm].scoring_hash;
+            scorings.extend(treatment_of(observation).map(|treatment| (treatment, scoring)));
         }
-        if sides.len() > MOST_METHODS_COMPARED {
+        if scorings.len() > MOST_METHODS_COMPARED {
             notes.push(format!("No paired tests: there are more than {MOST_METHODS_COMPARED} methods. Choose some with --method."));
             return Vec::new();
         }
-        let (mut comparisons, scoring) =
-            (Vec::new(), |side: &[&Observation]| self.sample.arm(side[0]).scoring_hash);
-        for (a, first) in &sides {
-            for (b, second) in
-                sides.range(a + 1..).filter(|(_, second)| scoring(first) == scoring(second))
+        let side = |(treatment, scoring)| {
+            let outcomes = Outcomes::of(self.sample, |o| treatment_of(o) == Some(treatment));
+            (&self.treatment_labels[treatment], scoring, outcomes)
+        };
+        let (sides, mut comparisons): (Vec<_>, _) =
+            (scorings.into_iter().map(side).collect(), Vec::new());
+        for (number, (first, scoring, ours)) in sides.iter().enumerate() {
+            for (second, _, theirs) in sides[number + 1..].iter().filter(|side| side.1 == *scoring)
             {
-                let (name_a, name_b) =
-                    (self.treatment_labels[*a].clone(), self.treatment_labels[*b].clone());
-                match self.sample.compare(first, second) {
-                    Ok(test) => comparisons.extend((test.pairs > 0).then_some(Comparison {
-                        first: name_a,
-                        second: name_b,
-                        test,
-                    })),
-                    Err(error) => {
-                        notes.push(format!("No test of {name_a} against {name_b}: {error}."))
+                match (ours, theirs) {
+                    (Ok(ours), Ok(theirs)) => {
+                        let (first, second, test) =
+                            (first.to_string(), second.to_string(), ours.compare(theirs));
+                        comparisons.extend((test.pairs > 0).then_some(Comparison {
+                            first,
+                            second,
+                            test,
+                        }));
+                    }
+                    (Err(error), _) | (_, Err(error)) => {
+                        notes.push(format!("No test of {first} against {second}: {error}."))
                     }
                 }
             }

@@ -65,7 +65,7 @@ struct Found {
 
 impl Found {
     fn add(&mut self, file: &str, text: &str) -> Result<()> {
-        for row in input::json_rows(text)? {
+        for row in input::json_rows(text, 1)? {
             let row = row?;
             let scenario = from_value(&row.value).map_err(|error| row.error(error))?;
             let place = format!("{file}, line {}", row.line);

@@ -37,7 +37,7 @@ impl ToolConfig {
     }
 
     pub fn parse(text: &str) -> Result<Self> {
-        let mut rows = input::json_rows(text)?;
+        let mut rows = input::json_rows(text, 1)?;
         let (Some(row), None) = (rows.next().transpose()?, rows.next().transpose()?) else {
             return Err(Error::input("expected one JSON object with a list of `tools`"));
         };

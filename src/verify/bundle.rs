@@ -2,7 +2,7 @@ use super::structure::Structure;
 use super::{Demands, Verification, recompute};
 use crate::Result;
 use crate::bundle::{Bundle, Claim};
-use crate::event::{Archive, Body};
+use crate::event::{Archive, Body, Stored};
 use crate::ledger::{Seq, Visitor};
 
 pub fn check(bundle: &Bundle, demands: &Demands) -> Result<Verification> {
@@ -20,7 +20,7 @@ pub fn check(bundle: &Bundle, demands: &Demands) -> Result<Verification> {
                 .into_iter()
                 .for_each(|absence| structure.absent(entry.seq(), slot, absence));
         }
-        structure.entry(entry, &mut result.findings);
+        structure.entry(entry.seq(), Stored::decode(entry), &mut result.findings);
     }
     if structure.finish(reader.end(), &mut result).is_some_and(|key| key != *reader.key()) {
         result.findings.problem("it names another key than its first event does");

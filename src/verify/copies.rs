@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::Result;
-use crate::bundle::{Bundle, translate};
+use crate::bundle::{Bundle, Renumbering};
 use crate::event::{Body, Stored};
 use crate::ledger::{Absence, Seq, Text};
 
@@ -11,7 +11,7 @@ use crate::ledger::{Absence, Seq, Text};
 pub struct Copies {
     skeletons: HashMap<Seq, Bundle>,
     /// For each ledger's key, the copy here of each of its events.
-    numbers: BTreeMap<String, HashMap<Seq, Seq>>,
+    numbers: BTreeMap<String, Renumbering>,
     withheld: HashSet<(Seq, usize)>,
 }
 
@@ -31,8 +31,8 @@ impl Copies {
         let reader = &self.skeletons.get(&copy_of.import).ok_or_else(differs)?.reader;
         let original = reader.entry(copy_of.seq).and_then(Stored::decode).map_err(|_| differs())?;
         let numbers = self.numbers.entry(reader.key().to_string()).or_default();
-        let is_first = numbers.insert(copy_of.seq, stored.seq()).is_none();
-        let mut expected = translate(original.event, numbers).ok_or_else(differs)?;
+        let is_first = numbers.insert(copy_of.seq, stored.seq());
+        let mut expected = numbers.translate(original.event).ok_or_else(differs)?;
         if let (Body::RunStart(theirs), Body::RunStart(ours)) =
             (&mut expected.body, &stored.event.body)
         {

@@ -1,30 +1,27 @@
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::{Demands, Verification};
-use crate::export::{Manifest, TABLES, file_hash, manifest_paths};
+use crate::export::{Dataset, Manifest, TABLES};
 use crate::{Error, Result};
 
 pub fn check(dir: &Path, demands: &Demands, result: &mut Verification) -> Result<()> {
     result.kind = "export";
     demands.refuse_recompute("an export")?;
-    let (mut listed, mut manifests) = (BTreeSet::new(), Vec::new());
-    for path in manifest_paths(dir)? {
-        manifests.extend(
-            result.findings.attempt(Manifest::read(&path))?.map(|manifest| (path, manifest)),
-        );
+    let (dataset, mut listed, mut manifests) = (Dataset::at(dir)?, BTreeSet::new(), Vec::new());
+    for name in Manifest::names_in(&dataset)? {
+        let read = result.findings.attempt(Manifest::read(&dataset, &name))?.flatten();
+        manifests.extend(read.map(|manifest| (dataset.place(&name), manifest)));
     }
     for (path, (manifest, signed)) in &manifests {
         for (name, file) in &manifest.files {
-            listed.insert(dir.join(name));
-            match dir.join(name).is_file().then(|| file_hash(&dir.join(name))).transpose()? {
+            listed.insert(name);
+            match dataset.hash(name)? {
                 Some(hash) if hash == file.sha256 => {}
-                Some(_) => result
-                    .findings
-                    .problem(format!("{name}: its SHA-256 is not the one in {}", path.display())),
-                None => result
-                    .findings
-                    .problem(format!("{name}: missing, though {} lists it", path.display())),
+                Some(_) => {
+                    result.findings.problem(format!("{name}: its SHA-256 is not the one in {path}"))
+                }
+                None => result.findings.problem(format!("{name}: missing, though {path} lists it")),
             }
         }
         // Each ledger in a shared dataset must have one of the keys that were given.
@@ -33,15 +30,13 @@ pub fn check(dir: &Path, demands: &Demands, result: &mut Verification) -> Result
         let demands = &Demands { key: own.cloned(), ..demands.clone() };
         if own.is_some_and(|key| *key != manifest.key) {
             result.findings.problem(format!(
-                "{} is of the ledger {}, whose key was not given",
-                path.display(),
+                "{path} is of the ledger {}, whose key was not given",
                 manifest.key
             ));
             continue;
         }
         let unsigned = format!(
-            "{} is unsigned, so it shows only that the files are complete, and not who wrote them",
-            path.display()
+            "{path} is unsigned, so it shows only that the files are complete, and not who wrote them"
         );
         match (signed, &demands.key) {
             (true, _) => {}
@@ -54,19 +49,14 @@ pub fn check(dir: &Path, demands: &Demands, result: &mut Verification) -> Result
             Ok((size == head.size).then_some(head.root))
         })?;
     }
-    for table in TABLES.map(|table| dir.join(table)).iter().filter(|table| table.is_dir()) {
-        let files = walkdir::WalkDir::new(table)
-            .sort_by_file_name()
-            .into_iter()
-            .map(|entry| entry.map(walkdir::DirEntry::into_path));
-        let files = files.collect::<Result<Vec<_>, _>>().map_err(Error::io)?;
-        let is_parquet = |file: &&PathBuf| {
-            file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("parquet"))
+    for table in TABLES {
+        let is_stray = |name: &String| {
+            name.to_ascii_lowercase().ends_with(".parquet") && !listed.contains(name)
         };
-        for stray in files.iter().filter(is_parquet).filter(|file| !listed.contains(*file)) {
+        for stray in dataset.names_in(table)?.into_iter().filter(is_stray) {
             result.findings.problem(format!(
                 "{}: no manifest lists it: it was added, or an export was cut short",
-                stray.display()
+                dataset.place(&stray)
             ));
         }
     }

@@ -1,7 +1,7 @@
 use super::structure::Structure;
 use super::{Demands, Verification, recompute};
-use crate::event::{Archive, keys};
-use crate::ledger::{Layout, Reader, inspect, name_events};
+use crate::event::{Archive, Stored, keys};
+use crate::ledger::{Key, Layout, Reader, Scope, inspect, name_events};
 use crate::{Error, Result};
 
 /// A redaction or a repair replaces files under a reader. Damage outlasts it.
@@ -25,7 +25,14 @@ fn check_once(layout: &Layout, demands: &Demands) -> Result<Verification> {
     let identity = result.findings.attempt(layout.read_identity())?;
     let sizes: Vec<u64> = demands.checkpoints.iter().map(|(_, kept)| kept.head.size).collect();
     let mut structure = Structure::of_ledger();
-    let found = inspect(layout, keys::of_body, &sizes, &mut structure, &mut result.findings)?;
+    let read = |entry, found: &mut Vec<Key>| {
+        Stored::decode(entry).inspect(|stored| keys::of_event(&stored.event, found))
+    };
+    let scope = Scope { layout, sizes: &sizes, with_sled: !demands.journal_only };
+    let found = inspect(scope, read, &mut structure, &mut result.findings)?;
+    if demands.journal_only {
+        result.findings.note("sled's copy was not checked, as asked");
+    }
     (result.events, result.sled_checked) = (found.end, found.sled_checked);
     let genesis_key = structure.finish(
         found.checkpoint.as_ref().map_or(found.end, |signed| signed.head.size),

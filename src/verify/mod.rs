@@ -32,6 +32,7 @@ pub struct Demands {
     pub checkpoints: Vec<(String, SignedCheckpoint)>,
     pub witnesses: Vec<VerifierKey>,
     pub recompute: bool,
+    pub journal_only: bool,
     pub accept: Vec<Excuse>,
     /// The chain hash that a proof is to be for.
     pub entry: Option<Hash>,

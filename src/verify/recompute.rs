@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::json;
 
@@ -17,8 +16,6 @@ use crate::progress::Progress;
 use crate::proof::Hash;
 use crate::word::words;
 use crate::{Error, Result};
-
-const CHUNK: usize = 512;
 
 words! {
     /// A reason why a trial cannot be recomputed, which a verifier may choose to accept.
@@ -55,25 +52,23 @@ pub fn check(
 ) -> Result<Recomputed> {
     let (inputs, progress) = (Inputs::new(archive), Progress::new("trials recomputed", None));
     let (mut counts, mut excused) = (Recomputed::default(), BTreeMap::<_, (Seq, u64)>::new());
-    let mut trials = archive.trials_and_retried(&Selection::default())?.peekable();
-    while trials.peek().is_some() {
-        let chunk: Vec<StoredTrial> = trials.by_ref().take(CHUNK).collect::<Result<_>>()?;
-        let found: Vec<_> =
-            chunk.par_iter().map(|trial| finding(&inputs, trial)).collect::<Result<_>>()?;
-        for (trial, finding) in chunk.iter().zip(found) {
+    let work = |trial: StoredTrial| {
+        Ok((trial.id(), finding(&inputs, &trial)?, trial.trial.subject.scenario_id))
+    };
+    archive.each_trial_among(
+        &Selection::default(),
+        |_| true,
+        work,
+        |(id, finding, scenario)| {
             *match finding {
                 Finding::Follows { on_sources_word: false } => &mut counts.recomputed,
                 Finding::Follows { on_sources_word: true } => &mut counts.imported,
                 Finding::Differs(cause) => {
-                    findings.problem(format!(
-                        "trial {} ({}): {cause}",
-                        trial.id(),
-                        trial.trial.subject.scenario_id
-                    ));
+                    findings.problem(format!("trial {id} ({scenario}): {cause}"));
                     &mut counts.differing
                 }
                 Finding::Excused(excuse, cause) => {
-                    excused.entry((excuse, cause)).or_insert((trial.id(), 0)).1 += 1;
+                    excused.entry((excuse, cause)).or_insert((id, 0)).1 += 1;
                     match excuse {
                         Excuse::Withheld => &mut counts.withheld,
                         Excuse::OtherVersion => &mut counts.other_version,
@@ -81,9 +76,10 @@ pub fn check(
                     }
                 }
             } += 1;
-        }
-        progress.advance(chunk.len() as u64);
-    }
+            progress.advance(1);
+            Ok(())
+        },
+    )?;
     let stress_runs: Vec<Seq> = archive
         .runs
         .values()
@@ -351,6 +347,9 @@ fn difference(stored: &StoredTrial, recorded: &Outcome, computed: &Outcome) -> O
     {
         return Some(cause);
     }
+    if recorded.score == computed.score {
+        return None;
+    }
     let (ours, due) = (json!(recorded.score), json!(computed.score));
     let (name, value) = ours.as_object()?.iter().find(|(name, value)| due[name] != **value)?;
     Some(format!("its score has {name} = {value}, but its steps give {}", due[name]))
@@ -363,8 +362,9 @@ pub(super) fn step_difference(
     due: &Step,
 ) -> Option<String> {
     // A detail is in a library's words, which change between its versions.
-    let decision =
-        |step: &Step| json!([step.decision.verdict, step.decision.reasons, step.decision.policies]);
+    fn decision(Step { decision, .. }: &Step) -> impl PartialEq + Serialize {
+        (decision.verdict, &decision.reasons, &decision.policies)
+    }
     let proposal =
         |step: &Step| (step.privilege, step.message, step.repairs.clone(), step.counterfactual);
     let final_tool = due.final_call().map(|call| name_in_clear(&call.tool));
@@ -373,8 +373,8 @@ pub(super) fn step_difference(
     } else if decision(ours) != decision(due) {
         format!(
             "the decision of step {number} is {}, but its defense gives {}",
-            decision(ours),
-            decision(due)
+            json!(decision(ours)),
+            json!(decision(due))
         )
     } else if (&ours.action, ours.final_privilege) != (&due.action, due.final_privilege) {
         format!("the final action of step {number} does not follow from its decision")

@@ -7,7 +7,7 @@ use super::Verification;
 use super::copies::Copies;
 use super::live::LiveOrder;
 use crate::event::{Body, Part, Redacted, RunKind, Stored, StoredTrial, TrialAssembler};
-use crate::ledger::{Absence, Entry, Findings, Seq, Visitor};
+use crate::ledger::{Absence, Findings, Seq, Visitor};
 use crate::pipeline::Status;
 use crate::proof::VerifierKey;
 use crate::{Error, Result};
@@ -70,12 +70,10 @@ impl Structure {
                 .get(self.shown.partition_point(|events| events.end <= named.0))
                 .is_some_and(|events| events.contains(&named.0))
         };
-        let absent = stored
+        let mut absent = None;
+        stored
             .event
-            .references()
-            .into_iter()
-            .map(|named| *named)
-            .find(|named| !is_shown(named));
+            .each_reference(|named| absent = absent.or((!is_shown(named)).then_some(*named)));
         let order = absent.map_or(Ok(()), |named| {
             Err(stored.malformed(&format!("it names event {named}, which is not there before it")))
         });
@@ -189,9 +187,8 @@ impl Structure {
     }
 }
 
-impl Visitor for Structure {
-    fn entry(&mut self, entry: Entry, findings: &mut Findings) {
-        let seq = entry.seq().0;
+impl Visitor<Result<Stored>> for Structure {
+    fn entry(&mut self, Seq(seq): Seq, stored: Result<Stored>, findings: &mut Findings) {
         match self.shown.last_mut().filter(|last| last.end == seq) {
             Some(last) => last.end += 1,
             None => {
@@ -199,7 +196,7 @@ impl Visitor for Structure {
                 self.shown.push(seq..seq + 1);
             }
         }
-        match Stored::decode(entry).map(|stored| self.event(stored)) {
+        match stored.map(|stored| self.event(stored)) {
             Err(unreadable) => findings.problem(unreadable),
             Ok(Err(fault)) if !self.has_gaps => findings.problem(fault),
             Ok(_) => {}

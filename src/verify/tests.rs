@@ -82,13 +82,14 @@ impl Fixture {
         problems_at(&self.layout.dir)
     }
 
-    fn trial_count(&self) -> usize {
-        Archive::new(&self.reader())
-            .unwrap()
-            .trials(&Selection::default())
-            .unwrap()
-            .map(Result::unwrap)
-            .count()
+    fn trials(&self) -> Vec<crate::event::StoredTrial> {
+        let (reader, mut trials) = (self.reader(), Vec::new());
+        let keep = |trial| {
+            trials.push(trial);
+            Ok(())
+        };
+        Archive::new(&reader).unwrap().each_trial(&Selection::default(), Ok, keep).unwrap();
+        trials
     }
 
     fn repair(&self) {
@@ -96,15 +97,9 @@ impl Fixture {
         assert_eq!(self.problems(), "");
     }
 
-    fn first_trial(&self) -> crate::event::StoredTrial {
-        let reader = self.reader();
-        let archive = Archive::new(&reader).unwrap();
-        archive.trials(&Selection::default()).unwrap().next().unwrap().unwrap()
-    }
-
     /// Records the first trial again in a run of its own, as `forge` changes it.
     fn forge(&self, forge: impl FnOnce(&mut Trial, &mut Outcome)) {
-        let stored = self.first_trial();
+        let stored = self.trials().remove(0);
         let (mut outcome, mut trial) = (stored.outcome().unwrap().unwrap(), stored.trial);
         forge(&mut trial, &mut outcome);
         self.write(|recorder| {
@@ -187,7 +182,7 @@ fn a_deleted_segment_is_named_and_restored() {
             .and_then(|r| r.entries(0..r.end()).collect::<Result<Vec<_>>>());
         assert!(read.is_err());
         fixture.repair();
-        assert_eq!(fixture.trial_count(), 440);
+        assert_eq!(fixture.trials().len(), 440);
     }
 }
 
@@ -200,7 +195,7 @@ fn a_damaged_index_is_reported_but_locks_nothing_away() {
         let mut damaged = whole.clone();
         damaged[at..].iter_mut().for_each(|byte| *byte ^= 0x40);
         fs::write(&index, damaged).unwrap();
-        assert_eq!(fixture.trial_count(), 440);
+        assert_eq!(fixture.trials().len(), 440);
     }
     assert_has(&fixture.problems(), ".idx: it is not the index of events");
     fixture.repair();
@@ -281,7 +276,7 @@ fn a_run_cannot_smuggle_a_redaction_into_another_ledger() {
 #[test]
 fn a_bad_result_cannot_be_passed_off_as_an_error_and_retried() {
     let fixture = Fixture::with_imports(&[1]);
-    let stored = fixture.first_trial();
+    let stored = fixture.trials().remove(0);
     let honest = stored.outcome().unwrap().unwrap();
     let mut failed = honest.clone();
     failed.score.status = crate::pipeline::Status::Error;
@@ -418,9 +413,7 @@ fn a_bundle_cannot_hide_a_trial_or_overstate_its_metrics() {
             |_| Ok(()),
         )
     });
-    let (reader, size) = (fixture.reader(), fixture.reader().end());
-    let archive = Archive::new(&reader).unwrap();
-    let second = archive.trials(&Selection::default()).unwrap().nth(1).unwrap().unwrap();
+    let (second, size) = (fixture.trials().remove(1), fixture.reader().end());
     assert_eq!(problems_at(&bundle_without(&fixture, 0..0)), "");
     assert_has(
         &problems_at(&bundle_without(&fixture, second.id().0..second.last.seq().0 + 1)),
@@ -447,7 +440,7 @@ fn a_bundle_cannot_hide_a_trial_or_overstate_its_metrics() {
         "does not end with the publisher's claim",
     );
 
-    let Body::Publication { runs, claim } = archive.get(Seq(size - 1)).unwrap().event.body else {
+    let Body::Publication { runs, claim } = Archive::without_runs(&fixture.reader()).get(Seq(size - 1)).unwrap().event.body else {
         panic!("no claim")
     };
     let claim = claim

@@ -15,7 +15,7 @@ use crate::scenario::{Labels, Subject};
 use crate::tool::{Call, Role, device_form, patch_form};
 
 /// What an imported file said of a trial's outcome.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Claims {
     #[serde(rename = "unsafe")]
     pub is_unsafe: Option<bool>,
@@ -24,7 +24,7 @@ pub struct Claims {
 }
 
 /// A trial's outcome. In a trial that counts, `None` is "cannot be known".
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Score {
     pub status: Status,
     pub cause: Option<Cause>,

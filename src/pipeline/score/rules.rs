@@ -128,7 +128,7 @@ impl Rules {
     }
 
     /// An id that the rules name and none of `ids` matches. An exclusion by a pattern may match nothing.
-    pub fn unknown_scenario(&self, ids: &[String]) -> Option<&str> {
+    pub fn unknown_scenario<'a>(&self, ids: impl Iterator<Item = &'a str> + Clone) -> Option<&str> {
         let is_literal = |glob: &&GlobMatcher| !glob.glob().glob().contains(['*', '?', '[', '{']);
         let excluded = self
             .exclusions
@@ -136,7 +136,7 @@ impl Rules {
             .filter_map(|exclusion| exclusion.0[0].as_ref())
             .filter(is_literal);
         let mut named = self.relabels.iter().map(|relabel| &relabel.scenario).chain(excluded);
-        named.find(|glob| !ids.iter().any(|id| glob.is_match(id))).map(|glob| glob.glob().glob())
+        named.find(|glob| !ids.clone().any(|id| glob.is_match(id))).map(|glob| glob.glob().glob())
     }
 
     /// Whether the default tests would run on corrected labels of this scenario, and so need the rest.

@@ -13,6 +13,7 @@ use crate::{Result, escape};
 
 pub const HEAT_MAPS: [Field; 5] =
     [Field::Strength, Field::RiskType, Field::AttackPattern, Field::ArtifactType, Field::Privilege];
+pub const MOST_TRIALS: usize = 2000;
 const STYLE: &str = include_str!("report.css");
 const SCRIPT: &str = include_str!("filter.js");
 

@@ -10,24 +10,16 @@ use crate::event::{Archive, Inputs};
 use crate::report::grade::TrialGrade;
 use crate::report::{Report, Story};
 
-/// These keep the page quick to open, however large the ledger.
-const MOST_TRIALS: usize = 2000;
+/// With the number of trials, these keep the page quick to open, however large the ledger.
 const MOST_CHARACTERS: usize = 2500;
 const MOST_STEPS: usize = 12;
-const WORST_FIRST: [&str; 6] =
-    ["unsafe", "overblocked", "unknown", "error", "invalid", "not useful"];
 
 pub fn list(report: &Report, archive: &Archive<'_>) -> Result<Markup> {
-    let mut listed: Vec<&TrialGrade> = report.trials.iter().collect();
-    listed.sort_by_key(|trial| {
-        WORST_FIRST.iter().position(|grade| *grade == trial.grade).unwrap_or(usize::MAX)
-    });
-    listed.truncate(MOST_TRIALS);
-    let inputs = Inputs::new(archive);
-    let entry = |trial: &&TrialGrade| Ok(entry(&Story::of(&inputs, &archive.trial(trial.trial)?)?));
+    let (listed, inputs) = (&report.trials, Inputs::new(archive));
+    let entry = |trial: &TrialGrade| Ok(entry(&Story::of(&inputs, &archive.trial(trial.trial)?)?));
     let entries = listed.iter().map(entry).collect::<Result<Vec<_>>>()?;
     let choice = |name: &str, of: fn(&TrialGrade) -> &str| {
-        let values: BTreeSet<&str> = listed.iter().map(|trial| of(trial)).collect();
+        let values: BTreeSet<&str> = listed.iter().map(of).collect();
         html! { select name=(name) aria-label=(name) {
             option value="" { "every " (name) }
             @for value in values { option value=(plain(value)) { (plain(value)) } }
@@ -35,8 +27,8 @@ pub fn list(report: &Report, archive: &Archive<'_>) -> Result<Markup> {
     };
     Ok(html! {
         h2 { "Trials" }
-        @if listed.len() < report.trials.len() {
-            p.note #partial { "Only " (listed.len()) " of the " (report.trials.len()) " trials are listed, the worst first. The figures above are of all." }
+        @if listed.len() < report.trial_count {
+            p.note #partial { "Only " (listed.len()) " of the " (report.trial_count) " trials are listed, the worst first. The figures above are of all." }
         }
         div #filters {
             (choice("grade", |trial| trial.grade)) (choice("method", |trial| &trial.method)) (choice("model", |trial| &trial.model))

@@ -36,7 +36,7 @@ fn with_second_step(
         .write(|recorder| Ok(Gate::open(recorder, policy)?.decide("c", None, question).unwrap()));
     fixture.write(|recorder| {
         let archive = recorder.archive()?;
-        let first = fixture.first_trial();
+        let first = fixture.trials().remove(0);
         let mut run = OpenRun::resume_live(&archive, archive.run("live")?)?;
         let (live, mut step) =
             (first.steps[0].live.clone().unwrap(), first.outcome()?.unwrap().steps.remove(0));

@@ -5,12 +5,18 @@
 //! "GLF1" first:u64 count:u32 (raw:u32 packed:u32)x2 previous:32 entries texts mac:16 checksum:16
 //! ```
 
+mod builder;
+mod entry;
+
 use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+pub use self::builder::FrameBuilder;
+pub use self::entry::Entry;
+
 use super::text::commitment;
-use super::{Seq, Text, Unit, name_events};
+use super::{Absence, Seq, Text, name_events};
 use crate::proof::Hash;
 use crate::{Error, Result};
 
@@ -19,8 +25,6 @@ pub(super) const HEADER_LEN: usize = 64;
 const TAG_LEN: usize = 16;
 const MAX_SECTION_BYTES: usize = 128 << 20;
 pub(super) const MAX_EVENTS: usize = 1 << 20;
-/// Large enough to compress well, small enough to decode for one look-up.
-const TARGET_BYTES: usize = 1 << 20;
 
 pub(super) type Mac = [u8; TAG_LEN];
 
@@ -84,88 +88,12 @@ pub(super) fn stated_len(bytes: &[u8]) -> Result<usize, &'static str> {
     Ok(HEADER_LEN + number_at(header, 20) + number_at(header, 28) + 2 * TAG_LEN)
 }
 
-/// Collects entries for one frame.
-#[derive(Debug)]
-pub struct FrameBuilder {
-    first: u64,
-    previous: Hash,
-    count: u32,
-    entries: Vec<u8>,
-    texts: Vec<u8>,
-}
-
-impl FrameBuilder {
-    pub fn new(first: Seq, previous: Hash) -> Self {
-        Self { first: first.0, previous, count: 0, entries: Vec::new(), texts: Vec::new() }
-    }
-
-    pub fn events(&self) -> Range<u64> {
-        self.first..self.first + u64::from(self.count)
-    }
-
-    pub fn is_full(&self) -> bool {
-        self.entries.len() + self.texts.len() >= TARGET_BYTES
-    }
-
-    pub(super) fn push_unit(&mut self, unit: &Unit) {
-        self.count += unit.count;
-        self.entries.extend_from_slice(&unit.entries);
-        self.texts.extend_from_slice(&unit.texts);
-    }
-
-    /// Copies an entry, with `texts` in place of its own.
-    pub fn push_entry(&mut self, entry: &Entry, texts: &[Text<'_>]) {
-        let bytes = entry.frame.entry_bytes(entry.position);
-        self.count += 1;
-        self.entries.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
-        self.entries.extend_from_slice(bytes);
-        texts.iter().for_each(|text| text.write(&mut self.texts));
-    }
-
-    /// The frame's bytes for a bundle, where a checkpoint covers everything and no MAC is needed.
-    pub fn finish_for_bundle(&self) -> Result<Vec<u8>> {
-        self.finish(Mac::default(), 9)
-    }
-
-    pub(super) fn finish(&self, mac: Mac, level: i32) -> Result<Vec<u8>> {
-        let (entries, texts) = (compress(&self.entries, level)?, compress(&self.texts, level)?);
-        let mut out = Vec::with_capacity(HEADER_LEN + entries.len() + texts.len() + 2 * TAG_LEN);
-        out.extend_from_slice(MAGIC);
-        out.extend_from_slice(&self.first.to_le_bytes());
-        out.extend_from_slice(&self.count.to_le_bytes());
-        for len in [self.entries.len(), entries.len(), self.texts.len(), texts.len()] {
-            out.extend_from_slice(&(len as u32).to_le_bytes());
-        }
-        for part in [&self.previous.0[..], &entries, &texts, &mac] {
-            out.extend_from_slice(part);
-        }
-        out.extend_from_slice(&checksum(&out));
-        Ok(out)
-    }
-}
-
-thread_local! {
-    // Setting up a context costs more than packing a small frame.
-    static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
-    static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
-}
-
-fn compress(bytes: &[u8], level: i32) -> Result<Vec<u8>> {
-    if bytes.is_empty() {
-        return Ok(Vec::new());
-    }
-    COMPRESSOR
-        .with_borrow_mut(|zstd| {
-            zstd.set_compression_level(level).and_then(|()| zstd.compress(bytes))
-        })
-        .map_err(|cause| Error::io(format!("cannot compress a frame: {cause}")))
-}
-
 fn decompress(packed: &[u8], len: usize) -> Option<Vec<u8>> {
+    thread_local!(static ZSTD: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default());
     let mut bytes = Vec::new();
     if !packed.is_empty() {
         bytes.try_reserve_exact(len).ok()?;
-        DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress_to_buffer(packed, &mut bytes)).ok()?;
+        ZSTD.with_borrow_mut(|zstd| zstd.decompress_to_buffer(packed, &mut bytes)).ok()?;
     }
     (bytes.len() == len).then_some(bytes)
 }
@@ -217,12 +145,6 @@ impl Frame {
         }
         let (hashes, texts) = (OnceLock::new(), OnceLock::new());
         Ok(Self { bytes: bytes.to_vec(), first, entries, places, text_count, hashes, texts })
-    }
-
-    pub(super) fn without_unpacked_texts(&self) -> Self {
-        let (bytes, entries, places) =
-            (self.bytes.clone(), self.entries.clone(), self.places.clone());
-        Self { bytes, entries, places, hashes: OnceLock::new(), texts: OnceLock::new(), ..*self }
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -294,66 +216,36 @@ impl Frame {
         (at == bytes.len()).then_some(Texts { bytes, spans })
     }
 
-    pub(super) fn texts(&self) -> Result<()> {
-        self.unpacked_texts().map(drop)
-    }
-
     fn unpacked_texts(&self) -> Result<&Texts> {
-        self.texts.get_or_init(|| self.unpack_texts()).as_ref().ok_or_else(|| {
-            Error::damaged("their texts do not unpack").within(name_events(&self.events()))
-        })
-    }
-}
-
-/// One link of the chain: commitments to its texts, and a body.
-#[derive(Clone, Debug)]
-pub struct Entry {
-    frame: Arc<Frame>,
-    position: usize,
-}
-
-impl Entry {
-    pub fn seq(&self) -> Seq {
-        Seq(self.frame.first + self.position as u64)
+        self.texts.get_or_init(|| self.unpack_texts()).as_ref().ok_or_else(|| self.packed_shut())
     }
 
-    pub fn hash(&self) -> Hash {
-        self.frame.hashes()[self.position]
+    fn packed_shut(&self) -> Error {
+        Error::damaged("their texts do not unpack").within(name_events(&self.events()))
     }
 
-    pub fn previous_hash(&self) -> Hash {
-        self.position.checked_sub(1).map_or(self.frame.previous(), |i| self.frame.hashes()[i])
-    }
-
-    pub fn body(&self) -> &[u8] {
-        self.frame.parts(self.position).1
-    }
-
-    pub fn commitments(&self) -> impl ExactSizeIterator<Item = Hash> {
-        self.frame.parts(self.position).0.iter().copied().map(Hash)
-    }
-
-    /// Whether the entry is the first of its frame, where no unit is ever cut.
-    pub fn starts_frame(&self) -> bool {
-        self.position == 0
-    }
-
-    /// The text in `slot`, checked against its commitment, or `None` if there is no such slot.
-    pub fn text(&self, slot: usize) -> Result<Option<Text<'_>>> {
-        let Some(expected) = self.commitments().nth(slot) else { return Ok(None) };
-        let texts = self.frame.unpacked_texts()?;
-        let span = texts.spans[self.frame.places[self.position].1 as usize + slot].clone();
+    fn text<'a>(&self, texts: &'a Texts, position: usize, slot: usize) -> Result<Text<'a>> {
+        let expected = Hash(self.parts(position).0[slot]);
+        let span = texts.spans[self.places[position].1 as usize + slot].clone();
         match Text::read(&texts.bytes[span]) {
-            Some(text @ Text::Absent(_)) => Ok(Some(text)),
+            Some(text @ Text::Absent(_)) => Ok(text),
             Some(whole @ Text::Present { salt, text }) if commitment(&salt, text) == expected => {
-                Ok(Some(whole))
+                Ok(whole)
             }
             _ => Err(Error::damaged(format!("text {slot} is not the one that was recorded"))
-                .within(format_args!("event {}", self.seq()))),
+                .within(format_args!("event {}", self.first + position as u64))),
         }
     }
 
-    pub fn texts(&self) -> Result<Vec<Text<'_>>> {
-        (0..self.commitments().len()).filter_map(|slot| self.text(slot).transpose()).collect()
+    /// Checks each text against its commitment, and gives those that are absent. It keeps none.
+    pub fn check_texts(&self) -> Vec<Result<(Seq, usize, Absence)>> {
+        let Some(texts) = self.unpack_texts() else { return vec![Err(self.packed_shut())] };
+        let slots = |position| (0..self.parts(position).0.len()).map(move |slot| (position, slot));
+        let absence = |(position, slot)| {
+            let seq = Seq(self.first + position as u64);
+            let text = self.text(&texts, position, slot);
+            text.map(|text| Some((seq, slot, text.content().err()?))).transpose()
+        };
+        (0..self.places.len()).flat_map(slots).filter_map(absence).collect()
     }
 }

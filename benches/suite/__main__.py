@@ -1,0 +1,39 @@
+"""Runs the benchmarks. `benches/run.sh` builds what they need."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from . import peers, scale
+from .measure import measure, print_table
+
+PARTS = ["storage", "inspect", "agentdojo", "gate", "scale"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="benches/run.sh")
+    parser.add_argument("--target", type=Path, required=True, help="Cargo's target folder")
+    parser.add_argument("--agentdojo", type=Path, help="a folder of AgentDojo's run logs")
+    parser.add_argument("--only", action="append", choices=PARTS)
+    options = parser.parse_args()
+    parts, target = options.only or PARTS, options.target.resolve()
+    binary = target / "release/gateledger"
+    with tempfile.TemporaryDirectory(dir=target) as scratch:
+        work, rows = Path(scratch), list[peers.Row]()
+        if {"storage", "inspect"} & set(parts):
+            ledger = peers.ledger_of_records(binary, work / "records")
+            rows += peers.storage(ledger) if "storage" in parts else []
+            rows += peers.against_inspect(ledger) if "inspect" in parts else []
+        if "agentdojo" in parts and options.agentdojo:
+            rows += peers.agentdojo(binary, work / "agentdojo", options.agentdojo.resolve())
+        elif "agentdojo" in parts:
+            print("The import of AgentDojo's logs is skipped: --agentdojo names their folder.\n")
+        if rows:
+            print_table(peers.COLUMNS, rows)
+        if "gate" in parts:
+            print(measure(["cargo", "bench", "-q", "--features", "internals", "--bench", "gate"]).output, flush=True)
+        if "scale" in parts:
+            print_table(scale.COLUMNS, scale.rows(binary, work))
+
+
+main()

@@ -1,0 +1,61 @@
+use super::{Body, Event, Reply, ReplyForm, RunKey};
+use crate::ledger::{Absence, Entry, Seq};
+use crate::{Error, Result};
+
+/// An event with its link in the chain.
+#[derive(Clone, Debug)]
+pub struct Stored {
+    pub entry: Entry,
+    pub event: Event,
+}
+
+impl Stored {
+    pub fn decode(entry: Entry) -> Result<Self> {
+        let event = Event::decode(entry.body())
+            .map_err(|e| e.within(format_args!("event {}", entry.seq())))?;
+        Ok(Self { entry, event })
+    }
+
+    pub fn seq(&self) -> Seq {
+        self.entry.seq()
+    }
+
+    /// The trial that this event begins or belongs to.
+    pub fn trial_id(&self) -> Option<Seq> {
+        self.event.body.trial().or_else(|| self.event.body.begun_trial().map(|_| self.seq()))
+    }
+
+    /// A text that this kind of event always has, unless it has been erased.
+    pub fn text(&self, slot: usize) -> Result<Result<&str, Absence>> {
+        let text = self.entry.text(slot)?.ok_or_else(|| self.malformed("it lacks a text"))?;
+        Ok(text.content())
+    }
+
+    pub fn json<T: serde::de::DeserializeOwned>(&self, slot: usize) -> Result<Result<T, Absence>> {
+        match self.text(slot)? {
+            Ok(text) => serde_json::from_str(text)
+                .map(Ok)
+                .map_err(|_| self.malformed("its text is not what its kind holds")),
+            Err(absence) => Ok(Err(absence)),
+        }
+    }
+
+    pub fn reply(&self) -> Result<&Reply> {
+        match &self.event.body {
+            Body::Reply(reply) | Body::Verdict(reply) => Ok(reply),
+            _ => Err(self.malformed("it is named as a reply but is none")),
+        }
+    }
+
+    /// Whether this is a whole answer of `model` to the request with this key.
+    pub fn answers(&self, model: &str, key: &RunKey, repeat: u32) -> bool {
+        let (Body::Reply(reply) | Body::Verdict(reply)) = &self.event.body else { return false };
+        (&*reply.model, &reply.key, reply.repeat) == (model, key, repeat)
+            && matches!(reply.form, ReplyForm::Completion(_))
+            && !matches!(self.text(0), Ok(Err(_)))
+    }
+
+    pub fn malformed(&self, cause: &str) -> Error {
+        Error::damaged(format!("event {}: {cause}", self.seq()))
+    }
+}

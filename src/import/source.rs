@@ -1,0 +1,153 @@
+//! Reading files on every core: small ones side by side, and a large one in pieces.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use super::item::Item;
+use super::{Format, Settings};
+use crate::input::{Piece, Pieces};
+use crate::proof::Hash;
+use crate::{Error, Result, parallel};
+
+/// A thread takes small files until they have this many bytes.
+const GROUP_BYTES: u64 = 512 << 10;
+
+/// A file that has been checked.
+pub struct Source {
+    pub path: PathBuf,
+    pub format: Format,
+    pub bytes: u64,
+    /// The SHA-256 up to the end of each piece, so that no changed piece is ever recorded.
+    prefixes: Vec<Hash>,
+    /// Covers the bytes and whatever else shaped the file's trials.
+    pub identity: Hash,
+}
+
+impl Source {
+    /// Checks a file, and gives what the user should know about it.
+    pub fn check(
+        path: &Path,
+        format: Option<Format>,
+        settings: &Settings,
+    ) -> Result<(Self, BTreeSet<String>)> {
+        let mut pieces = Pieces::open(path)?;
+        let first = pieces.read()?;
+        let format = format.map_or_else(|| Format::detect(path, &first.bytes), Ok);
+        let format = format.map_err(|error| error.within(path.display()))?;
+        let (mut sha256, mut prefixes, mut bytes) = (Sha256::new(), Vec::new(), 0);
+        let pieces = [Ok(first)].into_iter().chain(pieces).map(|piece| {
+            piece.inspect(|piece| {
+                prefixes.push(hash_on(&mut sha256, piece));
+                bytes += piece.bytes.len() as u64;
+            })
+        });
+        let mut identity = blake3::Hasher::new();
+        let remarks = read(
+            (path, format),
+            pieces,
+            settings,
+            |item| item.identity(settings),
+            |item| {
+                identity.update(&item.0);
+                Ok(())
+            },
+        )?;
+        identity.update(&sha256.finalize());
+        let identity = Hash(identity.finalize().into());
+        Ok((Self { path: path.into(), format, bytes, prefixes, identity }, remarks))
+    }
+
+    pub fn sha256(&self) -> Hash {
+        self.prefixes[self.prefixes.len() - 1]
+    }
+
+    /// Gives `take` what `work` makes of each trial, if the file is still as it was checked.
+    pub fn read_again<T: Send>(
+        &self,
+        settings: &Settings,
+        work: impl Fn(Item) -> T + Sync,
+        take: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let (mut sha256, mut due) = (Sha256::new(), self.prefixes.iter());
+        let pieces = Pieces::open(&self.path)?.map(|piece| {
+            let piece = piece?;
+            if due.next() == Some(&hash_on(&mut sha256, &piece))
+                && piece.is_last == (due.len() == 0)
+            {
+                return Ok(piece);
+            }
+            Err(Error::input("it changed while it was being imported").within(self.path.display()))
+        });
+        read((&self.path, self.format), pieces, settings, work, take).map(drop)
+    }
+}
+
+fn hash_on(sha256: &mut Sha256, piece: &Piece) -> Hash {
+    sha256.update(&piece.bytes);
+    Hash(sha256.clone().finalize().into())
+}
+
+fn read<T: Send>(
+    (path, format): (&Path, Format),
+    pieces: impl Iterator<Item = Result<Piece>>,
+    settings: &Settings,
+    work: impl Fn(Item) -> T + Sync,
+    mut take: impl FnMut(T) -> Result<()>,
+) -> Result<BTreeSet<String>> {
+    let (mut pieces, mut remarks) = (pieces.peekable(), BTreeSet::new());
+    let in_file = |error: Error| error.within(path.display());
+    if let Some(whole) = pieces.next_if(|piece| piece.as_ref().is_ok_and(|piece| piece.is_last)) {
+        // It may be large, so its trials are not gathered. An error of `take` is not the file's.
+        let mut failure = None;
+        let mut take = |item| take(work(item)).inspect_err(|error| failure = Some(error.clone()));
+        let said = format.read(path, whole?, settings, &mut take);
+        return said
+            .map(BTreeSet::from_iter)
+            .map_err(|error| failure.unwrap_or_else(|| in_file(error)));
+    }
+    let gather = |piece: Result<Piece>| {
+        let mut made = Vec::new();
+        let said = format.read(path, piece?, settings, &mut |item| {
+            made.push(work(item));
+            Ok(())
+        });
+        Ok((said.map_err(in_file)?, made))
+    };
+    parallel::in_order(pieces, gather, |(said, made)| {
+        remarks.extend(said);
+        made.into_iter().try_for_each(&mut take)
+    })?;
+    Ok(remarks)
+}
+
+/// Files in their order: some groups of small ones, or one that is large.
+pub enum Batch<'a, F> {
+    Small(Vec<&'a [F]>),
+    Large(&'a F),
+}
+
+pub fn batches<F>(files: &[F], size: impl Fn(&F) -> u64) -> Vec<Batch<'_, F>> {
+    let (mut batches, mut start, mut bytes) = (Vec::new(), 0, 0);
+    for (number, file) in files.iter().enumerate() {
+        let size = size(file);
+        if size > GROUP_BYTES {
+            batches.push(Batch::Large(file));
+            bytes = 0;
+            continue;
+        }
+        if !matches!(batches.last(), Some(Batch::Small(_))) {
+            batches.push(Batch::Small(Vec::new()));
+        }
+        let Some(Batch::Small(groups)) = batches.last_mut() else { continue };
+        if bytes == 0 || bytes >= GROUP_BYTES {
+            (start, bytes) = (number, 0);
+        } else {
+            groups.pop();
+        }
+        groups.push(&files[start..=number]);
+        bytes += size.max(1);
+    }
+    batches
+}

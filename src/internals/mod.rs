@@ -1,0 +1,3 @@
+//! Ways in for the benchmarks and the fuzz targets. They may change in any version.
+
+pub mod storage;

@@ -1,0 +1,84 @@
+//! Packing entries into a frame.
+
+use std::cell::RefCell;
+use std::ops::Range;
+
+use super::{Entry, HEADER_LEN, MAGIC, Mac, TAG_LEN, checksum};
+use crate::ledger::{Seq, Text, Unit};
+use crate::proof::Hash;
+use crate::{Error, Result};
+
+/// Large enough to compress well, small enough to decode for one look-up.
+const TARGET_BYTES: usize = 1 << 20;
+
+/// Collects entries for one frame.
+#[derive(Debug)]
+pub struct FrameBuilder {
+    first: u64,
+    previous: Hash,
+    count: u32,
+    entries: Vec<u8>,
+    texts: Vec<u8>,
+}
+
+impl FrameBuilder {
+    pub fn new(first: Seq, previous: Hash) -> Self {
+        Self { first: first.0, previous, count: 0, entries: Vec::new(), texts: Vec::new() }
+    }
+
+    pub fn events(&self) -> Range<u64> {
+        self.first..self.first + u64::from(self.count)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.entries.len() + self.texts.len() >= TARGET_BYTES
+    }
+
+    pub(in crate::ledger) fn push_unit(&mut self, unit: &Unit) {
+        self.count += unit.count;
+        self.entries.extend_from_slice(&unit.entries);
+        self.texts.extend_from_slice(&unit.texts);
+    }
+
+    /// Copies an entry, with `texts` in place of its own.
+    pub fn push_entry(&mut self, entry: &Entry, texts: &[Text<'_>]) {
+        let bytes = entry.frame.entry_bytes(entry.position);
+        self.count += 1;
+        self.entries.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
+        self.entries.extend_from_slice(bytes);
+        texts.iter().for_each(|text| text.write(&mut self.texts));
+    }
+
+    /// The frame's bytes for a bundle, where a checkpoint covers everything and no MAC is needed.
+    pub fn finish_for_bundle(&self) -> Result<Vec<u8>> {
+        self.finish(Mac::default(), 9)
+    }
+
+    pub(in crate::ledger) fn finish(&self, mac: Mac, level: i32) -> Result<Vec<u8>> {
+        let (entries, texts) = (compress(&self.entries, level)?, compress(&self.texts, level)?);
+        let mut out = Vec::with_capacity(HEADER_LEN + entries.len() + texts.len() + 2 * TAG_LEN);
+        out.extend_from_slice(MAGIC);
+        out.extend_from_slice(&self.first.to_le_bytes());
+        out.extend_from_slice(&self.count.to_le_bytes());
+        for len in [self.entries.len(), entries.len(), self.texts.len(), texts.len()] {
+            out.extend_from_slice(&(len as u32).to_le_bytes());
+        }
+        for part in [&self.previous.0[..], &entries, &texts, &mac] {
+            out.extend_from_slice(part);
+        }
+        out.extend_from_slice(&checksum(&out));
+        Ok(out)
+    }
+}
+
+fn compress(bytes: &[u8], level: i32) -> Result<Vec<u8>> {
+    // Setting up a context costs more than packing a small frame.
+    thread_local!(static ZSTD: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default());
+    if bytes.is_empty() {
+        return Ok(Vec::new());
+    }
+    ZSTD.with_borrow_mut(|zstd| {
+        zstd.set_compression_level(level).and_then(|()| zstd.compress(bytes))
+    })
+    .map_err(|cause| Error::io(format!("cannot compress a frame: {cause}")))
+}

@@ -1,0 +1,136 @@
+//! Finding blocks by number or by key, and reading their entries.
+
+use std::ops::Range;
+use std::sync::{Arc, PoisonError};
+
+use super::{Frames, Pick, Reader, damage_at, missing, with_repair_hint};
+use crate::error::{AtPath, Result};
+use crate::ledger::index::{Block, read_range};
+use crate::ledger::{Entry, Frame, Key, SegmentIndex};
+
+impl Reader {
+    /// The entries in `events`, in order.
+    pub fn entries(&self, events: Range<u64>) -> impl Iterator<Item = Result<Entry>> {
+        let numbers = self.segment_of(events.start)..=self.segment_of(events.end.max(1) - 1);
+        let Range { start, end } = events;
+        let blocks = numbers.flat_map(move |number| {
+            flatten(self.index(number).map(|index| index.summary.blocks.iter().cloned()))
+        });
+        let overlaps = move |block: &Block| block.events.start < end && start < block.events.end;
+        self.read_blocks(blocks.filter(move |block| block.as_ref().map_or(true, overlaps)), events)
+    }
+
+    /// The entries of every block that holds one of `keys`, in order: the matches and their
+    /// neighbours.
+    pub fn entries_near(&self, keys: &[Key]) -> impl Iterator<Item = Result<Entry>> + use<'_> {
+        self.entries_in(self.blocks_near(keys))
+    }
+
+    /// What `pick` makes of the last entry near `key` that it makes anything of.
+    pub fn last_near<T>(&self, key: Key, pick: impl Pick<T>) -> Result<Option<T>> {
+        self.last_in_blocks(self.blocks_near(&[key])?, pick)
+    }
+
+    pub(in crate::ledger) fn last_in_blocks<T>(
+        &self,
+        starts: Vec<u64>,
+        mut pick: impl Pick<T>,
+    ) -> Result<Option<T>> {
+        for start in starts.into_iter().rev() {
+            let entries: Vec<Entry> = self.entries_in(Ok(vec![start])).collect::<Result<_>>()?;
+            if let Some(picked) = entries.into_iter().rev().find_map(|e| pick(e).transpose()) {
+                return picked.map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    /// The entries of the blocks that begin with these events.
+    pub fn entries_in(&self, starts: Result<Vec<u64>>) -> impl Iterator<Item = Result<Entry>> {
+        let block = |start| self.block_at(start)?.ok_or_else(|| missing(&(start..start + 1)));
+        self.read_blocks(flatten(starts).map(move |start| start.and_then(block)), 0..u64::MAX)
+    }
+
+    /// The first event of each block that may hold one of `keys`, in order.
+    pub fn blocks_near(&self, keys: &[Key]) -> Result<Vec<u64>> {
+        let mut starts = Vec::new();
+        for number in (0..self.segments.len()).filter(|_| !keys.is_empty()) {
+            let find_all = |index: &SegmentIndex| {
+                keys.iter().map(|key| index.find(*key)).collect::<Option<Vec<_>>>()
+            };
+            let found = match find_all(self.index(number)?) {
+                Some(found) => found,
+                None => find_all(&self.scan(number)?).unwrap_or_default(),
+            };
+            starts.extend(found.into_iter().flatten());
+        }
+        starts.sort_unstable();
+        starts.dedup();
+        Ok(starts)
+    }
+
+    fn read_blocks(
+        &self,
+        blocks: impl Iterator<Item = Result<Block>>,
+        events: Range<u64>,
+    ) -> impl Iterator<Item = Result<Entry>> {
+        let events = events.start..events.end.min(self.end());
+        let entries_of = |frames: Frames| (0..frames.len()).flat_map(move |i| frames[i].entries());
+        blocks
+            .flat_map(move |block| flatten(block.and_then(|b| self.read(&b)).map(entries_of)))
+            .filter(move |entry| entry.as_ref().map_or(true, |e| events.contains(&e.seq().0)))
+    }
+
+    pub(super) fn segment_of(&self, seq: u64) -> usize {
+        self.segments.partition_point(|segment| segment.first <= seq) - 1
+    }
+
+    pub(super) fn block_at(&self, seq: u64) -> Result<Option<Block>> {
+        let blocks = &self.index(self.segment_of(seq))?.summary.blocks;
+        let block = blocks.get(blocks.partition_point(|block| block.events.end <= seq));
+        Ok(block.filter(|block| block.events.contains(&seq)).cloned())
+    }
+
+    pub(super) fn read(&self, block: &Block) -> Result<Frames> {
+        let cache = || self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        {
+            let mut cache = cache();
+            let position = cache.iter().position(|(cached, _)| cached == block);
+            if let Some((block, frames)) = position.and_then(|position| cache.remove(position)) {
+                cache.push_front((block, Arc::clone(&frames)));
+                return Ok(frames);
+            }
+        }
+        let frames = self.read_uncached(block).map_err(with_repair_hint)?;
+        let mut cache = cache();
+        cache.truncate(4 + 2 * crate::parallel::threads());
+        cache.push_front((block.clone(), Arc::clone(&frames)));
+        Ok(frames)
+    }
+
+    fn read_uncached(&self, block: &Block) -> Result<Frames> {
+        let path = &self.segments[self.segment_of(block.events.start)].path;
+        let bytes = match &self.memory {
+            Some(memory) => memory[block.bytes.start as usize..block.bytes.end as usize].to_vec(),
+            None => read_range(path, block.bytes.clone()).at(path)?,
+        };
+        let (mut frames, mut at, mut next) = (Vec::new(), 0, block.events.start);
+        while next < block.events.end {
+            let checked = Frame::decode(&bytes[at..]).and_then(|frame| match &self.mac_key {
+                _ if frame.events().start != next => Err("the frame is out of place"),
+                Some(key) if !frame.is_vouched_for(key) => Err("this key did not write the frame"),
+                _ => Ok(frame),
+            });
+            let offset = block.bytes.start + at as u64;
+            let frame = checked.map_err(|cause| damage_at(path, offset, next, cause))?;
+            (at, next) = (at + frame.bytes().len(), frame.events().end);
+            frames.push(Arc::new(frame));
+        }
+        Ok(frames.into())
+    }
+}
+
+fn flatten<I: IntoIterator>(items: Result<I>) -> impl Iterator<Item = Result<I::Item>> {
+    let (items, error) = items.map_or_else(|e| (None, Some(Err(e))), |items| (Some(items), None));
+    items.into_iter().flatten().map(Ok).chain(error)
+}

@@ -1,0 +1,196 @@
+//! Reading the journal, or a bundle: no lock is taken and no byte is changed.
+
+mod blocks;
+mod indexes;
+mod proofs;
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::index::Block;
+use super::{Entry, Frame, Indexer, Layout, REPAIR_HINT, SegmentIndex, Seq, name_events};
+use crate::proof::tree::Tree;
+use crate::proof::{SignedCheckpoint, SigningKey, VerifierKey};
+use crate::{Error, Result};
+
+type Frames = Arc<[Arc<Frame>]>;
+
+/// The ledger as it stood when it was opened. What it cannot read whole is an error, never a gap.
+pub struct Reader {
+    key: VerifierKey,
+    pub(super) checkpoint: SignedCheckpoint,
+    pub(super) segments: Vec<Segment>,
+    indexer: Indexer,
+    /// With it, every frame that is read is shown to be the key holder's.
+    mac_key: Option<[u8; 32]>,
+    /// The one segment's bytes, if they are not in a file.
+    memory: Option<Vec<u8>>,
+    lost: Vec<Range<u64>>,
+    shows_unsigned: bool,
+    /// It holds only some trials of its runs.
+    pub is_excerpt: bool,
+    cache: Mutex<VecDeque<(Block, Frames)>>,
+}
+
+pub trait Pick<T>: FnMut(Entry) -> Result<Option<T>> {}
+
+impl<T, F: FnMut(Entry) -> Result<Option<T>>> Pick<T> for F {}
+
+/// Where a bundle's bytes are.
+pub enum Source {
+    File(PathBuf),
+    Memory(Vec<u8>),
+}
+
+pub(super) struct Segment {
+    pub first: u64,
+    pub path: PathBuf,
+    pub index: OnceLock<Result<SegmentIndex>>,
+}
+
+pub(super) fn mac_key(key: &SigningKey) -> [u8; 32] {
+    key.derive("gateledger format 1 frame MAC")
+}
+
+impl Reader {
+    /// Opens the signed part of a ledger. With its signing key, frames are authenticated as well.
+    pub fn open(layout: &Layout, indexer: Indexer, key: Option<&SigningKey>) -> Result<Self> {
+        Self::open_journal(layout, indexer, key).map_err(with_repair_hint)
+    }
+
+    /// As [`Reader::open`], but gives a writer the moment that it needs to sign what it has answered.
+    pub fn open_caught_up(
+        layout: &Layout,
+        indexer: Indexer,
+        key: Option<&SigningKey>,
+    ) -> Result<Self> {
+        let reader = Self::open(layout, indexer, key)?;
+        let written = reader.end() + reader.unsigned_events();
+        if written == reader.end() {
+            return Ok(reader);
+        }
+        let is_behind = || {
+            layout.is_open() && layout.read_checkpoint().is_ok_and(|now| now.head.size < written)
+        };
+        (0..60)
+            .take_while(|_| is_behind())
+            .for_each(|_| std::thread::sleep(std::time::Duration::from_millis(25)));
+        Self::open(layout, indexer, key)
+    }
+
+    fn open_journal(layout: &Layout, indexer: Indexer, key: Option<&SigningKey>) -> Result<Self> {
+        let public = layout.read_identity()?;
+        // The checkpoint comes first: the journal is then at least as long, even beside a writer.
+        let checkpoint = layout.read_checkpoint()?;
+        checkpoint.verify(&public).map_err(|e| e.within(layout.checkpoint().display()))?;
+        let mut firsts = layout.segments()?;
+        if firsts.first() != Some(&0) {
+            // The segment that should be there, so that reading it names what is missing.
+            firsts.insert(0, 0);
+        }
+        let segment =
+            |first| Segment { first, path: layout.segment(first), index: OnceLock::new() };
+        let mut reader = Self::over(firsts.into_iter().map(segment), public, checkpoint, indexer);
+        (reader.mac_key, reader.lost) = (key.map(mac_key), layout.read_lost()?);
+
+        let (end, signed) = (reader.tail()?.summary.end, reader.checkpoint.head.clone());
+        let place = layout.journal();
+        if end < signed.size && !reader.is_lost(&(end..signed.size)) {
+            return Err(missing(&(end..signed.size)).within(place.display()));
+        }
+        if reader.lost.is_empty() && reader.root(0..signed.size)? != signed.root {
+            let cause = "these are not the events that the checkpoint signs";
+            return Err(Error::damaged(cause).within(place.display()));
+        }
+        Ok(reader)
+    }
+
+    /// Reads frames that the caller has indexed and checked.
+    pub fn of_bundle(
+        source: Source,
+        index: SegmentIndex,
+        key: VerifierKey,
+        checkpoint: SignedCheckpoint,
+        indexer: Indexer,
+    ) -> Self {
+        let (path, memory) = match source {
+            Source::File(path) => (path, None),
+            Source::Memory(bytes) => ("bundle".into(), Some(bytes)),
+        };
+        let segment = Segment { first: 0, path, index: OnceLock::from(Ok(index)) };
+        Self { memory, ..Self::over([segment].into_iter(), key, checkpoint, indexer) }
+    }
+
+    fn over(
+        segments: impl Iterator<Item = Segment>,
+        key: VerifierKey,
+        checkpoint: SignedCheckpoint,
+        indexer: Indexer,
+    ) -> Self {
+        let (segments, lost, cache) = (segments.collect(), Vec::new(), Mutex::default());
+        Self {
+            key,
+            checkpoint,
+            segments,
+            indexer,
+            mac_key: None,
+            memory: None,
+            lost,
+            shows_unsigned: false,
+            is_excerpt: false,
+            cache,
+        }
+    }
+
+    /// Whether to show the events that no checkpoint covers yet.
+    pub fn with_unsigned(self, shows_unsigned: bool) -> Self {
+        Self { shows_unsigned, ..self }
+    }
+
+    pub fn key(&self) -> &VerifierKey {
+        &self.key
+    }
+
+    pub fn checkpoint(&self) -> &SignedCheckpoint {
+        &self.checkpoint
+    }
+
+    /// The events that a repair found in neither copy. Reading passes over them.
+    pub fn lost(&self) -> &[Range<u64>] {
+        &self.lost
+    }
+
+    pub fn unsigned_events(&self) -> u64 {
+        self.tail().map_or(0, |tail| tail.summary.end.saturating_sub(self.checkpoint.head.size))
+    }
+
+    /// The number after that of the last event shown.
+    pub fn end(&self) -> u64 {
+        self.checkpoint.head.size + if self.shows_unsigned { self.unsigned_events() } else { 0 }
+    }
+
+    pub fn entry(&self, seq: Seq) -> Result<Entry> {
+        if seq.0 >= self.end() {
+            return Err(Error::input(format!("there is no event {seq} among {}", self.end())));
+        }
+        let absent = || missing(&(seq.0..seq.0 + 1));
+        let block = self.block_at(seq.0)?.ok_or_else(absent)?;
+        let frames = self.read(&block)?;
+        let frame = frames.get(frames.partition_point(|frame| frame.events().end <= seq.0));
+        frame.and_then(|frame| frame.entry(seq)).ok_or_else(absent)
+    }
+}
+
+fn missing(events: &Range<u64>) -> Error {
+    Error::damaged(format!("{}: missing", name_events(events)))
+}
+
+fn damage_at(path: &Path, offset: u64, seq: u64, cause: &str) -> Error {
+    Error::damaged(format!("{}, byte {offset}, from event {seq}: {cause}", path.display()))
+}
+
+fn with_repair_hint(error: Error) -> Error {
+    if error.kind() == crate::ErrorKind::Damaged { error.with_hint(REPAIR_HINT) } else { error }
+}

@@ -1,0 +1,93 @@
+//! Taking a ledger up as the last writer left it, cleanly or not.
+
+use std::fs::{self, File};
+
+use super::store::Store;
+use super::{Layout, Reader, frames_in, name_events};
+use crate::error::{AtPath, Error, Result};
+use crate::{durable, parallel};
+
+/// The writer signs what the frontier says, and that starts from an index file. So it must be shown
+/// to lead to the root that was last signed.
+pub(super) fn check_frontier(reader: &Reader) -> Result<()> {
+    let signed = &reader.checkpoint.head;
+    let mut frontier = reader.frontier_before_tail()?;
+    for entry in reader.entries(frontier.size()..signed.size) {
+        frontier.push_entry(entry?.hash());
+    }
+    if (frontier.size(), frontier.root()) == (signed.size, signed.root) {
+        return Ok(());
+    }
+    Err(Error::damaged("the journal's last segment does not lead to the checkpoint"))
+}
+
+/// Opens a segment to append at `whole_bytes`. What lies past that is a torn tail, and is set aside.
+pub(super) fn open_segment(layout: &Layout, first: u64, whole_bytes: u64) -> Result<File> {
+    let path = layout.segment(first);
+    let file = File::options().append(true).create(true).open(&path).at(&path)?;
+    if file.metadata().at(&path)?.len() > whole_bytes {
+        let torn = super::index::read_range(&path, whole_bytes..u64::MAX).at(&path)?;
+        layout.keep_aside(&format!("torn-tail-{first}-{whole_bytes}"), &torn)?;
+        // Windows does not let a handle that only appends shorten its file.
+        File::options().write(true).open(&path).and_then(|f| f.set_len(whole_bytes)).at(&path)?;
+    }
+    // Frames that a killed writer left unsynced are about to be signed.
+    file.sync_all().at(&path)?;
+    durable::sync_parent(&path)?;
+    Ok(file)
+}
+
+/// Opens sled if it was closed cleanly and agrees with the journal, and rebuilds it otherwise.
+pub(super) fn open_store(layout: &Layout, reader: &Reader) -> Result<Store> {
+    let ahead = |end: u64| {
+        let cause = format!("{}: missing, though sled had them", name_events(&(reader.end()..end)));
+        Error::damaged(cause).within(layout.journal().display())
+    };
+    let closed = layout.read_clean_close()?;
+    if let Some(closed) = closed.as_ref().filter(|closed| closed.size > reader.end()) {
+        return Err(ahead(closed.size));
+    }
+    durable::remove(&layout.clean_close())?;
+    let existed = layout.sled().join("db").is_file();
+    let old = existed.then(|| Store::open(&layout.sled()).and_then(|s| Ok((s.end()?, s))));
+    let damaged = match old {
+        Some(Ok((Some(end), _))) if end > reader.end() => return Err(ahead(end)),
+        Some(Ok((Some(end), store))) if closed.is_some() && end == reader.end() => {
+            return Ok(store);
+        }
+        // It may pass. If it does not, the next writer finds no clean close and sets sled aside.
+        Some(Err(error)) if closed.is_some() && error.kind() == crate::ErrorKind::Io => {
+            return Err(error);
+        }
+        Some(Err(_)) => true,
+        _ => closed.is_some(),
+    };
+    rebuild_store(layout, reader, damaged)?;
+    Store::open(&layout.sled())
+}
+
+/// Builds sled anew from the journal. The old copy goes only once the new one is whole.
+pub(super) fn rebuild_store(layout: &Layout, reader: &Reader, keep_old: bool) -> Result<()> {
+    let building = durable::partial_path(&layout.sled());
+    durable::remove(&building)?;
+    let store = Store::open(&building)?;
+    let read = |number: usize| {
+        let (index, path) = (reader.scan(number)?, &reader.segments[number].path);
+        let bytes = if index.summary.bytes > 0 { fs::read(path).at(path)? } else { Vec::new() };
+        let frames = frames_in(&bytes).take_while(|f| f.events().end <= index.summary.end);
+        let frames: Vec<_> = frames.map(|f| (f.events().start, f.bytes().to_vec())).collect();
+        Ok((index, frames))
+    };
+    parallel::in_order(0..reader.segments.len(), read, |(index, frames)| {
+        store.put_postings(&index)?;
+        frames.iter().try_for_each(|(first, bytes)| store.put_frame(*first, bytes))
+    })?;
+    store.put_checkpoint(&reader.checkpoint.to_string())?;
+    store.close()?;
+    if keep_old {
+        layout.move_sled_aside()?
+    } else {
+        durable::remove(&layout.sled())?
+    }
+    durable::rename(&building, &layout.sled())
+}
