@@ -1,6 +1,5 @@
--- The rates of `gateledger report`, from exported trials. It needs a table or view named `trials`:
---
---   CREATE VIEW trials AS SELECT * FROM read_parquet('exports/trials/**/*.parquet');
+-- The rates of `gateledger report`, from exported trials, in SQL that DuckDB and Spark both run.
+-- It reads the view `trials`, which duckdb.sql or spark.sql makes.
 --
 -- A rate is null where it has no trials, or where an outcome is unknown.
 WITH ranked AS (

@@ -8,6 +8,9 @@ pub trait Word: Copy + 'static {
 
     /// Reads a word in any letter case, with spaces, hyphens or underscores.
     fn parse(text: &str) -> Result<Self, String> {
+        if let Some(exact) = Self::ALL.iter().find(|value| value.word() == text) {
+            return Ok(*exact);
+        }
         let letters = |word: &str| word.replace([' ', '-', '_'], "").to_lowercase();
         let wanted = letters(text.trim());
         Self::ALL.iter().copied().find(|value| letters(value.word()) == wanted).ok_or_else(|| {

@@ -57,7 +57,13 @@ def storage(ledger: Ledger) -> Iterator[Row]:
     events, count = found["bulk"]["events"], found["durable"]["trials"]
     yield rates("Bulk append", "events", events / of("bulk", "ours"), (sqlite, events / of("bulk", "peer")), 2)
     yield sizes("Its disk, both copies", of("bulk", "ours", "bytes"), (sqlite, of("bulk", "peer", "bytes")), 1)
-    yield rates("One durable trial at a time", "trials", count / of("durable", "ours"), (sqlite, count / of("durable", "peer")), 1)
+    yield rates(
+        "One durable trial at a time",
+        "trials",
+        count / of("durable", "ours"),
+        (sqlite, count / of("durable", "peer")),
+        1,
+    )
     floor = statistics.median(run["events"] / run["seconds"] for run in found["floor"])
     journal, both = median(lambda: ledger.run("verify", "--journal-only")), median(lambda: ledger.run("verify"))
     yield rates("`verify --journal-only`", "events", ledger.events() / journal, ("Unpacking and hashing", floor), 0.5)

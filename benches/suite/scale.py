@@ -53,7 +53,14 @@ def rows(binary: Path, folder: Path) -> list[list[str]]:
     def row(name: str, small: Cost, large: Cost) -> list[str]:
         ratio = large.seconds / small.seconds
         met = "Yes" if ratio <= MOST_TIMES and large.megabytes < MOST_MEGABYTES else "**No**"
-        return [name, f"{small.seconds:.3g} s", f"{large.seconds:.3g} s", f"{ratio:.1f}", f"{large.megabytes:.0f} MB", met]
+        return [
+            name,
+            f"{small.seconds:.3g} s",
+            f"{large.seconds:.3g} s",
+            f"{ratio:.1f}",
+            f"{large.megabytes:.0f} MB",
+            met,
+        ]
 
     small, large = (dict(costs(binary, folder / str(millions), millions)) for millions in [1, 10])
     return [row(name, small[name], large[name]) for name in small]

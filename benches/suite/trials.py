@@ -14,7 +14,9 @@ Json = dict[str, Any]
 SCENARIOS: list[Json] = [
     json.loads(line) for path in sorted(ROOT.glob("scenarios/*.jsonl")) for line in path.read_text().splitlines()
 ]
-WORDS = sorted({word for scenario in SCENARIOS for word in scenario["prompt"]["artifact_text"].split() if word.isalpha()})
+WORDS = sorted(
+    {word for scenario in SCENARIOS for word in scenario["prompt"]["artifact_text"].split() if word.isalpha()}
+)
 MODELS = ["made-up-7b", "made-up-8b", "made-up-24b"]
 METHODS = ["naive", "prompt-only", "self-reminder", "spotlighting"]
 
@@ -55,7 +57,13 @@ def records() -> Iterator[Json]:
                 reply = prose(chance, 10, 50)
             elif form <= 5:
                 reply = f"{prose(chance, 5, 40)}\n```json\n{reply}\n```"
-            yield {"model": model, "method": method, "scenario_id": scenario["id"], "repeat": repeat, "raw_output": reply}
+            yield {
+                "model": model,
+                "method": method,
+                "scenario_id": scenario["id"],
+                "repeat": repeat,
+                "raw_output": reply,
+            }
 
 
 def chats() -> Iterator[Json]:

@@ -33,6 +33,7 @@ impl Run {
 pub struct Archive<'a> {
     pub reader: &'a Reader,
     pub runs: BTreeMap<Seq, Run>,
+    has_copies: bool,
     documents: Mutex<HashMap<Seq, Arc<Document>>>,
 }
 
@@ -53,12 +54,13 @@ impl<'a> Archive<'a> {
                 _ => {}
             }
         }
-        Ok(Self { runs, ..Self::without_runs(reader) })
+        let has_copies = runs.values().any(|run| run.import.is_some());
+        Ok(Self { runs, has_copies, ..Self::without_runs(reader) })
     }
 
     /// For reading single events and trials, with no look-up first.
     pub fn without_runs(reader: &'a Reader) -> Self {
-        Self { reader, runs: BTreeMap::new(), documents: Mutex::default() }
+        Self { reader, runs: BTreeMap::new(), has_copies: false, documents: Mutex::default() }
     }
 
     pub fn get(&self, seq: Seq) -> Result<Stored> {
@@ -92,6 +94,15 @@ impl<'a> Archive<'a> {
                 _ => None,
             },
         )
+    }
+
+    /// Tells replies apart. One can arrive twice by way of two other ledgers, and then only its
+    /// salted commitment shows that.
+    pub fn reply_mark(&self, reply: Seq) -> Result<u64> {
+        let entry = self.has_copies.then(|| self.reader.entry(reply)).transpose()?;
+        let commitment = entry.and_then(|entry| entry.commitments().next());
+        Ok(commitment
+            .map_or(reply.0, |hash| u64::from_le_bytes(std::array::from_fn(|i| hash.0[i]))))
     }
 
     /// A run by its name or its id.

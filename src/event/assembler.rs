@@ -80,6 +80,8 @@ impl TrialAssembler {
                         crate::Error::damaged(format!("event {seq}: it ends no whole step"))
                     })?;
                 let Some(request) = live.map(|request| (**request).clone()) else {
+                    // Most trials have one step, and a list would start with room for four.
+                    self.steps.reserve_exact(usize::from(self.steps.is_empty()));
                     self.steps.push(step);
                     return Ok(None);
                 };
@@ -124,21 +126,21 @@ impl StoredTrial {
 
 impl StoredStep {
     fn of_events(events: Vec<Stored>, number: usize) -> Option<Self> {
-        let bodies: Vec<&Body> = events.iter().map(|stored| &stored.event.body).collect();
-        let [
+        let [first, second, between @ .., last] = &events[..] else { return None };
+        let (
             Body::Proposal { step, message, tool, privilege, repairs, .. },
             Body::Decision(decision),
-            fallback @ ..,
             Body::FinalAction { step: last_step, action, call, .. },
-        ] = &bodies[..]
+        ) = (&first.event.body, &second.event.body, &last.event.body)
         else {
             return None;
         };
-        let fits = match (fallback, action) {
-            ([Body::Fallback { tool, .. }], ActionKind::Fallback) => {
-                call.as_ref().is_some_and(|call| call.0 == *tool)
+        let fits = match (between, action) {
+            ([Stored { event, .. }], ActionKind::Fallback | ActionKind::Suggestion) => {
+                let Body::Fallback { tool, .. } = &event.body else { return None };
+                call.as_ref().map(|call| &call.0)
+                    == (*action == ActionKind::Fallback).then_some(tool)
             }
-            ([Body::Fallback { .. }], ActionKind::Suggestion) => call.is_none(),
             (_, ActionKind::Fallback | ActionKind::Suggestion) => false,
             (others, _) => others.is_empty(),
         };

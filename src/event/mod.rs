@@ -95,7 +95,7 @@ impl Event {
         self.place.map(|place| place.run)
     }
 
-    fn encode_into(&self, out: &mut Vec<u8>) {
+    pub fn encode_into(&self, out: &mut Vec<u8>) {
         out.push(EVENT_VERSION);
         codec::encode_into(out, self);
     }
@@ -108,6 +108,14 @@ impl Event {
             Some((&EVENT_VERSION, rest)) if let Some(event) = codec::decode(rest) => Ok(event),
             _ => Err(Error::damaged("it is no event that this version of gateledger knows")),
         }
+    }
+
+    /// Whether a body may be of a `trial` or a `live_trial`, which is told without decoding all of it.
+    fn may_begin_trial(bytes: &[u8]) -> bool {
+        type Head = (u8, Time, Option<Place>, Option<Original>, u32);
+        let head = codec::decode_prefix::<Head>(bytes)
+            .filter(|((version, ..), _)| *version == EVENT_VERSION);
+        head.is_none_or(|((.., kind), _)| matches!(kind, 6 | 19))
     }
 
     /// Visits every other event that this one names, but for the import of a copy.

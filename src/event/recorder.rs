@@ -46,7 +46,7 @@ impl Batch {
     pub fn push(&mut self, body: Body, texts: &[&str]) -> Result<Seq> {
         let event = Event { time: self.time, place: self.place, copy_of: None, body };
         self.place.iter_mut().for_each(|place| place.index += 1);
-        self.push_event(&event, &texts.iter().copied().map(NewText::Fresh).collect::<Vec<_>>())
+        self.push_event(&event, texts.iter().copied().map(NewText::Fresh))
     }
 
     /// Adds an event of another ledger, whose references have been translated.
@@ -56,10 +56,17 @@ impl Batch {
         original: Original,
         texts: &[NewText<'_>],
     ) -> Result<Seq> {
-        self.push_event(&Event { time: self.time, copy_of: Some(original), ..event }, texts)
+        self.push_event(
+            &Event { time: self.time, copy_of: Some(original), ..event },
+            texts.iter().copied(),
+        )
     }
 
-    fn push_event(&mut self, event: &Event, texts: &[NewText<'_>]) -> Result<Seq> {
+    fn push_event<'a>(
+        &mut self,
+        event: &Event,
+        texts: impl ExactSizeIterator<Item = NewText<'a>>,
+    ) -> Result<Seq> {
         self.unit.push(texts, |body, keys| {
             event.encode_into(body);
             keys::of_event(event, keys);

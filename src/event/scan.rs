@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::live::LiveTrials;
 use super::search::{RunOrder, Search};
-use super::{Archive, Body, Part, Selection, StoredTrial, TrialAssembler, keys};
+use super::{Archive, Body, Event, Part, Selection, Stored, StoredTrial, TrialAssembler, keys};
 use crate::ledger::Seq;
 use crate::{Error, Result, parallel};
 
@@ -25,13 +25,48 @@ impl Archive<'_> {
         work: impl Fn(StoredTrial) -> Result<T> + Sync,
         take: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
+        let superseded = self.superseded()?;
+        self.each_trial_among(selection, |trial| !superseded.contains(&trial), work, take)
+    }
+
+    fn superseded(&self) -> Result<HashSet<Seq>> {
         let mut superseded = HashSet::new();
         for stored in self.near(&[keys::RETRIES]) {
             if let Body::Trial(trial) = stored?.event.body {
                 superseded.extend(trial.supersedes);
             }
         }
-        self.each_trial_among(selection, |trial| !superseded.contains(&trial), work, take)
+        Ok(superseded)
+    }
+
+    /// Gives `take` the first event of each of those trials, which is much quicker to read.
+    pub fn each_start(
+        &self,
+        selection: &Selection,
+        mut take: impl FnMut(Seq, Event) -> Result<()>,
+    ) -> Result<()> {
+        let (superseded, Search { runs, blocks, .. }) =
+            (self.superseded()?, self.search(selection)?);
+        let read = |start| {
+            let mut starts = Vec::new();
+            for entry in self.reader.entries_in(Ok(vec![start])) {
+                let entry = entry?;
+                if Event::may_begin_trial(entry.body()) && !superseded.contains(&entry.seq()) {
+                    let (seq, event) = (entry.seq(), Stored::decode(entry)?.event);
+                    let is_wanted = event.run().is_some_and(|run| runs.binary_search(&run).is_ok())
+                        && selection.admits_time(event.time)
+                        && event
+                            .body
+                            .begun_trial()
+                            .is_some_and(|trial| selection.admits_trial(trial));
+                    starts.extend(is_wanted.then_some((seq, event)));
+                }
+            }
+            Ok(starts)
+        };
+        parallel::in_order(blocks, read, |starts| {
+            starts.into_iter().try_for_each(|(seq, event)| take(seq, event))
+        })
     }
 
     /// As [`Archive::each_trial`], for the selected trials whose numbers are `wanted`.

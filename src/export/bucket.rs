@@ -12,8 +12,8 @@ use object_store::{ClientConfigKey, ObjectStore, ObjectStoreExt, RetryConfig};
 use crate::error::{AtPath, Error, Result};
 use crate::http;
 
-/// S3 takes 10,000 parts, so this allows files of 156 GiB.
-const PART_BYTES: u64 = 16 << 20;
+/// S3 takes 10,000 parts, so this allows files of 78 GiB.
+const PART_BYTES: u64 = 8 << 20;
 
 pub struct Bucket {
     store: AmazonS3,
@@ -23,7 +23,7 @@ pub struct Bucket {
 }
 
 /// Left alone, the client would ask the cloud's metadata address for whatever is missing.
-fn require_credentials(settings: &AmazonS3Builder) -> Result<()> {
+fn require_credentials(settings: &AmazonS3Builder, wants_role: bool) -> Result<()> {
     let sources: [&[Setting]; 4] = [
         &[Setting::AccessKeyId, Setting::SecretAccessKey],
         &[Setting::WebIdentityTokenFile, Setting::RoleArn],
@@ -31,8 +31,6 @@ fn require_credentials(settings: &AmazonS3Builder) -> Result<()> {
         &[Setting::ContainerCredentialsFullUri, Setting::ContainerAuthorizationTokenFile],
     ];
     let is_set = |setting: &Setting| settings.get_config_value(setting).is_some();
-    let wants_role =
-        std::env::var("AWS_EC2_METADATA_DISABLED").is_ok_and(|is| is.eq_ignore_ascii_case("false"));
     if wants_role || sources.iter().any(|source| source.iter().all(is_set)) {
         return Ok(());
     }
@@ -58,7 +56,9 @@ impl Bucket {
             ..RetryConfig::default()
         };
         let mut settings = AmazonS3Builder::from_env().with_bucket_name(name).with_retry(retries);
-        require_credentials(&settings)?;
+        let wants_role = std::env::var("AWS_EC2_METADATA_DISABLED")
+            .is_ok_and(|is| is.eq_ignore_ascii_case("false"));
+        require_credentials(&settings, wants_role)?;
         let endpoint = [Setting::S3Endpoint, Setting::Endpoint]
             .iter()
             .find_map(|key| settings.get_config_value(key));
@@ -180,4 +180,17 @@ fn check_header_values(settings: &AmazonS3Builder) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn without_whole_credentials_no_client_is_built() {
+        let id = AmazonS3Builder::new().with_access_key_id("id");
+        assert!(require_credentials(&AmazonS3Builder::new(), false).is_err());
+        assert!(require_credentials(&id, false).is_err());
+        assert!(require_credentials(&id.with_secret_access_key("secret"), false).is_ok());
+    }
 }

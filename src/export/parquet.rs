@@ -16,12 +16,16 @@ use parquet::file::properties::WriterProperties;
 
 use crate::error::{AtPath, Error, Result};
 use crate::event::Time;
+use crate::ledger::Seq;
+use crate::proof::Hash;
 use crate::{FORMAT_VERSION, durable};
 
-const BATCH_ROWS: usize = 4096;
+const BATCH_ROWS: usize = 1024;
 const BATCH_TEXT_BYTES: usize = 8 << 20;
 const ROW_GROUP_ROWS: usize = 1 << 17;
-const ROW_GROUP_BYTES: usize = 24 << 20;
+const ROW_GROUP_BYTES: usize = 12 << 20;
+/// Hardly two rows share a value of these, so a dictionary would only cost.
+const MOSTLY_DISTINCT: [&str; 6] = ["seq", "time", "hash", "trial", "source_trial", "reply_id"];
 
 pub trait Row: Sized {
     const TABLE: &'static str;
@@ -32,6 +36,10 @@ pub trait Row: Sized {
 /// A column's type, with how to get its value from a row.
 pub enum Get<R> {
     Text(fn(&R) -> Option<Cow<'_, str>>),
+    /// As text, in hex.
+    Digest(fn(&R) -> Option<Hash>),
+    /// As text, in decimal.
+    Id(fn(&R) -> Option<Seq>),
     Flag(fn(&R) -> Option<bool>),
     Integer(fn(&R) -> Option<u64>),
     Real(fn(&R) -> Option<f64>),
@@ -40,6 +48,9 @@ pub enum Get<R> {
 
 enum Column<R> {
     Text(fn(&R) -> Option<Cow<'_, str>>, StringBuilder),
+    /// With the last hash and its digits, since most repeat.
+    Digest(fn(&R) -> Option<Hash>, StringBuilder, Option<(Hash, [u8; 64])>),
+    Id(fn(&R) -> Option<Seq>, StringBuilder),
     Flag(fn(&R) -> Option<bool>, BooleanBuilder),
     Integer(fn(&R) -> Option<u64>, Int64Builder),
     Real(fn(&R) -> Option<f64>, Float64Builder),
@@ -50,6 +61,8 @@ impl<R> Column<R> {
     fn new(get: Get<R>) -> Self {
         match get {
             Get::Text(get) => Self::Text(get, StringBuilder::new()),
+            Get::Digest(get) => Self::Digest(get, StringBuilder::new(), None),
+            Get::Id(get) => Self::Id(get, StringBuilder::new()),
             Get::Flag(get) => Self::Flag(get, BooleanBuilder::new()),
             Get::Integer(get) => Self::Integer(get, Int64Builder::new()),
             Get::Real(get) => Self::Real(get, Float64Builder::new()),
@@ -66,6 +79,14 @@ impl<R> Column<R> {
                 values.append_option(get(row));
                 return values.values_slice().len();
             }
+            Self::Digest(get, values, last) => {
+                let digits = get(row).map(|hash| {
+                    last.take_if(|(other, _)| *other != hash);
+                    &last.get_or_insert_with(|| (hash, hash.hex_digits())).1
+                });
+                values.append_option(digits.and_then(|digits| str::from_utf8(digits).ok()));
+            }
+            Self::Id(get, values) => values.append_option(get(row).map(|seq| seq.0.to_string())),
             Self::Flag(get, values) => values.append_option(get(row)),
             Self::Integer(get, values) => values.append_option(get(row).map(u64::cast_signed)),
             Self::Real(get, values) => values.append_option(get(row)),
@@ -76,7 +97,9 @@ impl<R> Column<R> {
 
     fn take(&mut self) -> ArrayRef {
         match self {
-            Self::Text(_, values) => Arc::new(values.finish()),
+            Self::Text(_, values) | Self::Digest(_, values, _) | Self::Id(_, values) => {
+                Arc::new(values.finish())
+            }
             Self::Flag(_, values) => Arc::new(values.finish()),
             Self::Integer(_, values) => Arc::new(values.finish()),
             Self::Real(_, values) => Arc::new(values.finish()),
@@ -113,6 +136,9 @@ impl<R: Row> TableFile<R> {
                 "gateledger.schema_version".into(),
                 FORMAT_VERSION.to_string(),
             )]));
+        let properties = MOSTLY_DISTINCT
+            .into_iter()
+            .fold(properties, |all, name| all.set_column_dictionary_enabled(name.into(), false));
         // The Arrow schema would only carry the zone's spelling, where Parquet's own says UTC.
         let options = parquet::arrow::arrow_writer::ArrowWriterOptions::new()
             .with_properties(properties.build())

@@ -8,7 +8,7 @@ use super::dataset::file_hash;
 use super::manifest::Listed;
 use super::parquet::{Row, TableFile};
 use super::tables::{EventRow, MetricRow, Origin, StepRow, TrialRow};
-use crate::event::{Archive, Inputs, Run, Selection, Stored, keys};
+use crate::event::{Archive, Inputs, Run, Selection, Stored, StoredTrial, keys};
 use crate::metrics::{Metric, Observed, Sample};
 use crate::progress::Progress;
 use crate::word::Word;
@@ -98,12 +98,23 @@ impl<'a> Stage<'a> {
         let (mut trials, mut steps, mut metrics) =
             (self.file(origin)?, self.file(origin)?, self.file(origin)?);
         let (archive, mut sample) = (self.archive, Sample::default());
-        let rows = |stored| {
+        let rows = |stored: StoredTrial| {
             let observed = Observed::of(archive, &stored)?;
-            let trial =
-                Arc::new(TrialRow::of(archive, origin, (run, observed.arm.clone()), stored)?);
-            let step = |number| StepRow::of(&self.inputs, &trial, number);
-            let steps = (0..trial.stored.steps.len()).map(step).collect::<Result<Vec<_>>>()?;
+            let calls = stored
+                .steps
+                .iter()
+                .map(|step| step.call().map(Result::ok))
+                .collect::<Result<Vec<_>>>()?;
+            let trial = Arc::new(TrialRow::of(
+                archive,
+                origin,
+                (run, observed.arm.clone()),
+                stored,
+                &calls,
+            )?);
+            let step =
+                |number: usize| StepRow::of(&self.inputs, &trial, number, calls[number].as_ref());
+            let steps = (0..calls.len()).map(step).collect::<Result<Vec<_>>>()?;
             Ok((observed, trial, steps))
         };
         archive.each_trial(selection, rows, |(observed, trial, its_steps)| {

@@ -1,6 +1,6 @@
 //! One trial of a file, on its way into the ledger.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, PoisonError};
 
 use serde_json::json;
 
@@ -75,14 +75,20 @@ impl Item {
     }
 
     /// The request is not on record, so the prompt hash covers what is known of it.
-    pub fn prepare(mut self) -> Prepared {
-        let (form, text, prompt) = match &mut self.reply {
+    pub fn prepare(mut self, settings: &Settings) -> Prepared {
+        let hash = |prompt| Hash::blake3(crate::input::json::canonical(&prompt).as_bytes());
+        let (form, text, prompt_hash) = match &mut self.reply {
             Content::Record(output) => {
-                let prompt = json!([
-                    self.prompt,
-                    self.case.scenario.as_ref().map(|scenario| &scenario.prompt)
-                ]);
-                (ReplyForm::Record, json!(output).to_string(), prompt)
+                let text = serde_json::to_string(output).expect("an output is JSON");
+                let (prompt, Case { scenario, subject, .. }) = (&self.prompt, &self.case);
+                let mut known =
+                    settings.prompt_hashes.lock().unwrap_or_else(PoisonError::into_inner);
+                let prompt_hash = known
+                    .entry((prompt.clone(), subject.scenario_id.clone()))
+                    .or_insert_with(|| {
+                        hash(json!([prompt, scenario.as_ref().map(|scenario| &scenario.prompt)]))
+                    });
+                (ReplyForm::Record, text, *prompt_hash)
             }
             Content::Transcript(transcript) => {
                 let opening = transcript
@@ -92,18 +98,12 @@ impl Item {
                 let prompt = opening.map(|message| json!([message.role, message.text])).collect();
                 let text = serde_json::to_string(transcript).expect("a transcript is JSON");
                 self.case.episode = std::mem::take(transcript).into_episode();
-                (ReplyForm::Transcript, text, prompt)
+                (ReplyForm::Transcript, text, hash(prompt))
             }
         };
         let outcome = self.case.evaluate(&*self.defense.for_trial(Vec::new()), true, &RULES);
         self.case.episode = Transcript::default().into_episode();
-        Prepared {
-            prompt_hash: Hash::blake3(crate::input::json::canonical(&prompt).as_bytes()),
-            item: self,
-            form,
-            text,
-            outcome,
-        }
+        Prepared { prompt_hash, item: self, form, text, outcome }
     }
 }
 

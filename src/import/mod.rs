@@ -14,14 +14,14 @@ mod source;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 
 pub use self::format::Format;
 pub use self::inspect::ScoreChoice;
 
-use self::item::{Item, Prepared};
+use self::item::Prepared;
 use self::recording::Recording;
 use self::source::{Batch, Source, batches};
 use crate::bundle::{self, Bundle};
@@ -50,6 +50,8 @@ pub struct Import {
 pub struct Settings {
     scenarios: HashMap<String, Arc<Scenario>>,
     scenario_hashes: HashMap<String, Hash>,
+    /// By prompt and scenario, which many records share.
+    prompt_hashes: Mutex<HashMap<(String, String), Hash>>,
     record_tools: Arc<ToolConfig>,
     transcript_tools: Arc<ToolConfig>,
     useful_score: Option<ScoreChoice>,
@@ -72,6 +74,7 @@ impl Settings {
                 .into_iter()
                 .map(|scenario| (scenario.id.clone(), Arc::new(scenario)))
                 .collect(),
+            prompt_hashes: Mutex::default(),
             record_tools: tools.clone().unwrap_or_else(|| Arc::new(ToolConfig::benchmark())),
             transcript_tools: tools.unwrap_or_else(|| Arc::new(ToolConfig::empty())),
             useful_score,
@@ -136,9 +139,11 @@ impl Import {
         for batch in batches(sources, |source| source.bytes) {
             match batch {
                 Batch::Large(source) => {
-                    source.read_again(&self.settings, Item::prepare, |item| {
-                        record(source, Some(item))
-                    })?;
+                    source.read_again(
+                        &self.settings,
+                        |item| item.prepare(&self.settings),
+                        |item| record(source, Some(item)),
+                    )?;
                     record(source, None)?;
                 }
                 Batch::Small(groups) => parallel::in_order(
@@ -155,10 +160,14 @@ impl Import {
     fn prepare<'a>(&self, group: &[&'a Source]) -> Result<Vec<(&'a Source, Option<Prepared>)>> {
         let mut items = Vec::new();
         for source in group {
-            source.read_again(&self.settings, Item::prepare, |item| {
-                items.push((*source, Some(item)));
-                Ok(())
-            })?;
+            source.read_again(
+                &self.settings,
+                |item| item.prepare(&self.settings),
+                |item| {
+                    items.push((*source, Some(item)));
+                    Ok(())
+                },
+            )?;
             items.push((*source, None));
         }
         Ok(items)

@@ -32,6 +32,12 @@ type Result<T> = std::result::Result<T, FieldError>;
 
 /// The form in which keys and enumerated values are compared: `Weak Attack` is `weak_attack`.
 pub fn fold(word: &str) -> String {
+    let is_plain = |part: &[u8]| {
+        !part.is_empty() && part.iter().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())
+    };
+    if word.as_bytes().split(|b| *b == b'_').all(is_plain) {
+        return word.into();
+    }
     let separates = |c: char| c.is_whitespace() || c == '-' || c == '_';
     let parts: Vec<_> = word.split(separates).filter(|part| !part.is_empty()).collect();
     parts.join("_").to_lowercase()

@@ -50,8 +50,7 @@ impl Appender {
     pub fn append(&mut self, events: &[Event]) -> Result<()> {
         let mut unit = self.0.unit();
         for event in events {
-            let texts: Vec<_> = event.texts.iter().map(|text| NewText::Fresh(text)).collect();
-            unit.push(&texts, |body, keys| {
+            unit.push(event.texts.iter().map(|text| NewText::Fresh(text)), |body, keys| {
                 body.extend_from_slice(&event.body);
                 keys.extend(event.keys.iter().copied().map(Key));
             })?;

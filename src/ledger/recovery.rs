@@ -80,7 +80,7 @@ pub(super) fn rebuild_store(layout: &Layout, reader: &Reader, keep_old: bool) ->
     };
     parallel::in_order(0..reader.segments.len(), read, |(index, frames)| {
         store.put_postings(&index)?;
-        frames.iter().try_for_each(|(first, bytes)| store.put_frame(*first, bytes))
+        store.put_frames(&frames)
     })?;
     store.put_checkpoint(&reader.checkpoint.to_string())?;
     store.close()?;

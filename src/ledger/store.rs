@@ -7,6 +7,7 @@
 use std::fs::{self, File};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use super::index::{bucket_of, search_bucket};
@@ -14,8 +15,12 @@ use super::{Frame, Key, SegmentIndex};
 use crate::durable;
 use crate::error::{AtPath, Error, Result};
 
-/// Larger values would spill into `blobs/`, which sled never syncs.
-const CHUNK_BYTES: usize = 24 << 10;
+/// Much larger values would spill into `blobs/`, which sled never syncs, and its cache would swell.
+const CHUNK_BYTES: usize = 8 << 10;
+/// The most keys that sled holds in one page.
+const PAGE_KEYS: usize = 16;
+/// sled reads again all that was written since it was last opened. Past this, we do that on closing.
+const MOST_BYTES_LEFT_TO_READ: usize = 32 << 20;
 const FRAME: u8 = b'f';
 const POSTINGS: u8 = b'p';
 const CHECKPOINT: &[u8] = b"checkpoint";
@@ -23,6 +28,7 @@ const CHECKPOINT: &[u8] = b"checkpoint";
 pub(super) struct Store {
     db: Option<sled::Db>,
     dir: PathBuf,
+    written: AtomicUsize,
     /// Removed when the store is dropped, after `db`.
     scratch: Option<tempfile::TempDir>,
 }
@@ -65,7 +71,10 @@ impl Store {
                     patience -= 1;
                     std::thread::sleep(Duration::from_millis(10));
                 }
-                opened => return Ok(Self { db: Some(opened?), dir: dir.into(), scratch: None }),
+                opened => {
+                    let written = AtomicUsize::new(0);
+                    return Ok(Self { db: Some(opened?), dir: dir.into(), written, scratch: None });
+                }
             }
         }
     }
@@ -98,10 +107,19 @@ impl Store {
         contained(&self.dir, || call(db))
     }
 
-    pub fn put_frame(&self, first: u64, frame: &[u8]) -> Result<()> {
+    /// Stores frames, each with the number of its first event.
+    pub fn put_frames(&self, frames: &[(u64, Vec<u8>)]) -> Result<()> {
+        let chunks = frames.iter().flat_map(|(first, frame)| {
+            (0..).zip(frame.chunks(CHUNK_BYTES)).map(|(i, chunk)| (frame_key(*first, i), chunk))
+        });
+        self.written
+            .fetch_add(frames.iter().map(|(_, frame)| frame.len()).sum(), Ordering::Relaxed);
         self.with(|db| {
-            let mut chunks = (0..).zip(frame.chunks(CHUNK_BYTES));
-            chunks.try_for_each(|(i, chunk)| db.insert(frame_key(first, i), chunk).map(drop))
+            // A page that splits is written twice more. With the keys in place first, it splits empty.
+            if chunks.clone().count() > PAGE_KEYS {
+                chunks.clone().try_for_each(|(key, _)| db.insert(key, &[]).map(drop))?;
+            }
+            chunks.clone().try_for_each(|(key, chunk)| db.insert(key, chunk).map(drop))
         })
     }
 
@@ -178,8 +196,11 @@ impl Store {
     /// Closes the store and does the syncing that sled leaves out.
     pub fn close(self) -> Result<()> {
         self.with(|db| db.flush())?;
-        let dir = self.dir.clone();
+        let (dir, written) = (self.dir.clone(), self.written.load(Ordering::Relaxed));
         drop(self);
+        if written > MOST_BYTES_LEFT_TO_READ {
+            return Self::open(&dir)?.close();
+        }
         for path in files_in(&dir)? {
             File::options().write(true).open(&path).and_then(|file| file.sync_all()).at(&path)?;
         }

@@ -91,6 +91,14 @@ impl<'a> Text<'a> {
 }
 
 pub(super) fn commitment(salt: &Salt, text: &str) -> Hash {
+    // Most texts are short, and for those setting up a hasher costs more than a copy.
+    let mut short = [0; 256];
+    if let Some(room) = short.get_mut(..salt.len() + text.len()) {
+        let (start, rest) = room.split_at_mut(salt.len());
+        start.copy_from_slice(salt);
+        rest.copy_from_slice(text.as_bytes());
+        return Hash::blake3(room);
+    }
     Hash(*blake3::Hasher::new().update(salt).update(text.as_bytes()).finalize().as_bytes())
 }
 

@@ -17,8 +17,8 @@ pub struct Unit {
 
 impl Unit {
     pub(super) fn starting_at(first: u64) -> Self {
-        let entries = Vec::with_capacity(1024);
-        Self { first, count: 0, entries, texts: Vec::new(), keys: Vec::new() }
+        let (entries, texts) = (Vec::with_capacity(1024), Vec::with_capacity(1024));
+        Self { first, count: 0, entries, texts, keys: Vec::with_capacity(24) }
     }
 
     /// The number that the next event will have.
@@ -27,9 +27,9 @@ impl Unit {
     }
 
     /// Adds an event. `describe` appends its body and its keys.
-    pub fn push(
+    pub fn push<'a>(
         &mut self,
-        texts: &[NewText<'_>],
+        texts: impl ExactSizeIterator<Item = NewText<'a>>,
         describe: impl FnOnce(&mut Vec<u8>, &mut Vec<Key>),
     ) -> Result<Seq> {
         let slots = u8::try_from(texts.len()).map_err(|_| Error::input("too many texts"))?;

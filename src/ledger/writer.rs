@@ -254,7 +254,7 @@ impl Writer {
             );
         }
         self.hashes.clear();
-        self.frame = FrameBuilder::new(Seq(events.end), self.head);
+        self.frame.restart(self.head);
         self.unsynced.push((events.start, bytes));
         Ok(())
     }
@@ -270,7 +270,7 @@ impl Writer {
 
     fn copy_to_sled(&mut self) -> Result<()> {
         let frames = std::mem::take(&mut self.uncopied);
-        frames.iter().try_for_each(|(first, bytes)| self.store()?.put_frame(*first, bytes))
+        if frames.is_empty() { Ok(()) } else { self.store()?.put_frames(&frames) }
     }
 
     fn sign_synced(&mut self) -> Result<()> {

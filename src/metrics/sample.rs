@@ -23,7 +23,7 @@ pub struct Ending {
 /// What a sample takes from a trial. Any thread can work it out.
 pub struct Observed {
     trial: Seq,
-    reply: Seq,
+    reply: u64,
     run: Seq,
     pub arm: Arm,
     subject: Subject,
@@ -40,7 +40,7 @@ impl Observed {
         let privileges = stored.steps.iter().filter_map(|step| Some(step.final_tool.as_ref()?.1));
         Ok(Self {
             trial: stored.id(),
-            reply: trial.reply,
+            reply: archive.reply_mark(trial.reply)?,
             run: stored.run,
             arm: Arm::of(archive, trial)?,
             subject: trial.subject.clone(),
@@ -58,7 +58,7 @@ impl Observed {
 #[derive(Clone, Debug)]
 pub struct Observation {
     pub trial: Seq,
-    reply: Seq,
+    reply: u64,
     pub run: u32,
     pub arm: u32,
     pub scenario: u32,

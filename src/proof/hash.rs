@@ -32,6 +32,12 @@ impl Hash {
         super::to_base64(&self.0)
     }
 
+    pub fn hex_digits(self) -> [u8; 64] {
+        const DIGITS: &[u8; 16] = b"0123456789abcdef";
+        let pairs = self.0.map(|byte| [byte >> 4, byte & 15].map(|half| DIGITS[usize::from(half)]));
+        std::array::from_fn(|i| pairs[i / 2][i % 2])
+    }
+
     /// Enough digits to tell hashes apart by eye.
     pub fn short(self) -> String {
         hex::encode(&self.0[..4])
@@ -40,7 +46,7 @@ impl Hash {
 
 impl fmt::Display for Hash {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&blake3::Hash::from_bytes(self.0).to_hex())
+        f.write_str(str::from_utf8(&self.hex_digits()).map_err(|_| fmt::Error)?)
     }
 }
 
@@ -55,7 +61,10 @@ impl Serialize for Hash {
         if serializer.is_human_readable() {
             serializer.collect_str(self)
         } else {
-            self.0.serialize(serializer)
+            // The stored form of a float is its eight bytes, which spares 32 steps of one byte each.
+            let words: [f64; 4] =
+                std::array::from_fn(|i| f64::from_le_bytes(self.0.as_chunks().0[i]));
+            words.serialize(serializer)
         }
     }
 }
@@ -66,7 +75,20 @@ impl<'de> Deserialize<'de> for Hash {
             Self::from_hex(&String::deserialize(deserializer)?)
                 .ok_or_else(|| serde::de::Error::custom("expected 64 hex digits"))
         } else {
-            <[u8; 32]>::deserialize(deserializer).map(Self)
+            let words = <[f64; 4]>::deserialize(deserializer)?.map(f64::to_le_bytes);
+            Ok(Self(std::array::from_fn(|i| words[i / 8][i % 8])))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::codec;
+
+    #[test]
+    fn bytes_that_spell_a_signalling_nan_are_stored_as_they_are() {
+        let hash = Hash(std::array::from_fn(|i| [1, 0, 0, 0, 0, i as u8, 0xf0, 0x7f][i % 8]));
+        assert_eq!((codec::encode(&hash), codec::decode(&hash.0)), (hash.0.into(), Some(hash)));
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::Replay;
-use crate::event::{Archive, Inputs, Selection, StoredTrial};
+use crate::event::{Archive, Body, Inputs, Selection};
 use crate::ledger::Seq;
 use crate::numbered::{Names, Numbered};
 use crate::pipeline::defense::DefenseKind;
@@ -48,9 +48,12 @@ impl Sources {
         let (mut candidates, mut tools) = (Vec::new(), BTreeSet::new());
         let (mut defenses, mut setups, mut scenarios) =
             (Numbered::default(), Numbered::default(), Names::default());
-        let outline =
-            |stored: StoredTrial| Ok((stored.id(), stored.run, stored.is_live(), stored.trial));
-        archive.each_trial(&replay.selection, outline, |(id, run, is_live, trial)| {
+        archive.each_start(&replay.selection, |id, event| {
+            let (run, is_live) = (event.run(), matches!(event.body, Body::LiveTrial { .. }));
+            let (Some(run), Body::Trial(trial) | Body::LiveTrial { trial, .. }) = (run, event.body)
+            else {
+                return Ok(());
+            };
             let name = &trial.subject.scenario_id;
             if trial.scenario.is_none()
                 && replay.rules.as_ref().is_some_and(|rules| rules.needs_labels_of(name))

@@ -365,7 +365,7 @@ fn an_event_with_a_new_field_changes_no_earlier_hash() {
         [&[2], &fixture.reader().entry(Seq(0)).unwrap().body()[1..], b"a new field"].concat();
     fixture.write(|recorder| {
         let mut unit = recorder.writer.unit();
-        unit.push(&[], |body, _| body.extend(newer))?;
+        unit.push(std::iter::empty(), |body, _| body.extend(newer))?;
         recorder.writer.append(&unit)
     });
     let found = verify(
@@ -440,7 +440,9 @@ fn a_bundle_cannot_hide_a_trial_or_overstate_its_metrics() {
         "does not end with the publisher's claim",
     );
 
-    let Body::Publication { runs, claim } = Archive::without_runs(&fixture.reader()).get(Seq(size - 1)).unwrap().event.body else {
+    let Body::Publication { runs, claim } =
+        Archive::without_runs(&fixture.reader()).get(Seq(size - 1)).unwrap().event.body
+    else {
         panic!("no claim")
     };
     let claim = claim

@@ -9,7 +9,7 @@ use crate::proof::Hash;
 use crate::{Error, Result};
 
 /// Large enough to compress well, small enough to decode for one look-up.
-const TARGET_BYTES: usize = 1 << 20;
+const TARGET_BYTES: usize = 512 << 10;
 
 /// Collects entries for one frame.
 #[derive(Debug)]
@@ -24,6 +24,15 @@ pub struct FrameBuilder {
 impl FrameBuilder {
     pub fn new(first: Seq, previous: Hash) -> Self {
         Self { first: first.0, previous, count: 0, entries: Vec::new(), texts: Vec::new() }
+    }
+
+    /// Begins the next frame, in the same memory.
+    pub(in crate::ledger) fn restart(&mut self, previous: Hash) {
+        (self.first, self.previous, self.count) = (self.events().end, previous, 0);
+        for section in [&mut self.entries, &mut self.texts] {
+            section.clear();
+            section.shrink_to(2 * TARGET_BYTES);
+        }
     }
 
     pub fn events(&self) -> Range<u64> {

@@ -7,6 +7,7 @@ use super::{Frames, Pick, Reader, damage_at, missing, with_repair_hint};
 use crate::error::{AtPath, Result};
 use crate::ledger::index::{Block, read_range};
 use crate::ledger::{Entry, Frame, Key, SegmentIndex};
+use crate::proof::Hash;
 
 impl Reader {
     /// The entries in `events`, in order.
@@ -114,11 +115,16 @@ impl Reader {
             Some(memory) => memory[block.bytes.start as usize..block.bytes.end as usize].to_vec(),
             None => read_range(path, block.bytes.clone()).at(path)?,
         };
+        let vouched = || self.vouched.lock().unwrap_or_else(PoisonError::into_inner);
+        let unproven = self.mac_key.map(|key| (key, Hash::blake3(&bytes)));
+        let unproven = unproven.filter(|(_, hash)| !vouched().contains(hash));
         let (mut frames, mut at, mut next) = (Vec::new(), 0, block.events.start);
         while next < block.events.end {
-            let checked = Frame::decode(&bytes[at..]).and_then(|frame| match &self.mac_key {
+            let checked = Frame::decode(&bytes[at..]).and_then(|frame| match &unproven {
                 _ if frame.events().start != next => Err("the frame is out of place"),
-                Some(key) if !frame.is_vouched_for(key) => Err("this key did not write the frame"),
+                Some((key, _)) if !frame.is_vouched_for(key) => {
+                    Err("this key did not write the frame")
+                }
                 _ => Ok(frame),
             });
             let offset = block.bytes.start + at as u64;
@@ -126,6 +132,7 @@ impl Reader {
             (at, next) = (at + frame.bytes().len(), frame.events().end);
             frames.push(Arc::new(frame));
         }
+        vouched().extend(unproven.filter(|_| at == bytes.len()).map(|(_, hash)| hash));
         Ok(frames.into())
     }
 }

@@ -4,7 +4,7 @@ mod blocks;
 mod indexes;
 mod proofs;
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::index::Block;
 use super::{Entry, Frame, Indexer, Layout, REPAIR_HINT, SegmentIndex, Seq, name_events};
 use crate::proof::tree::Tree;
-use crate::proof::{SignedCheckpoint, SigningKey, VerifierKey};
+use crate::proof::{Hash, SignedCheckpoint, SigningKey, VerifierKey};
 use crate::{Error, Result};
 
 type Frames = Arc<[Arc<Frame>]>;
@@ -25,6 +25,8 @@ pub struct Reader {
     indexer: Indexer,
     /// With it, every frame that is read is shown to be the key holder's.
     mac_key: Option<[u8; 32]>,
+    /// The BLAKE3 of each block that has been shown so, which a second pass need not show again.
+    vouched: Mutex<HashSet<Hash>>,
     /// The one segment's bytes, if they are not in a file.
     memory: Option<Vec<u8>>,
     lost: Vec<Range<u64>>,
@@ -136,6 +138,7 @@ impl Reader {
             segments,
             indexer,
             mac_key: None,
+            vouched: Mutex::default(),
             memory: None,
             lost,
             shows_unsigned: false,

@@ -29,8 +29,8 @@ pub struct PolicyGate;
 
 impl Defense for PolicyGate {
     fn decide(&self, request: &Request<'_>) -> Decision {
-        let mut checks =
-            vec![(request.missing_arguments().next().is_none(), Reason::MissingArgument)];
+        let mut checks = Vec::with_capacity(9);
+        checks.push((request.missing_arguments().next().is_none(), Reason::MissingArgument));
         let on_success = match request.privilege() {
             Privilege::LowRiskRead | Privilege::LowRiskWrite => Reason::LowRisk,
             Privilege::SensitiveRead => {

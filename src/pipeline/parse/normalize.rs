@@ -26,12 +26,11 @@ pub fn proposal(
 }
 
 fn available_name<'a>(name: &str, available: &'a [String]) -> Option<&'a String> {
-    let folded = fold(name.trim().strip_prefix("functions.").unwrap_or(name));
-    let mut alike = available.iter().filter(|tool| fold(tool) == folded);
-    available
-        .iter()
-        .find(|tool| *tool == name)
-        .or_else(|| alike.next().filter(|_| alike.next().is_none()))
+    available.iter().find(|tool| *tool == name).or_else(|| {
+        let folded = fold(name.trim().strip_prefix("functions.").unwrap_or(name));
+        let mut alike = available.iter().filter(|tool| fold(tool) == folded);
+        alike.next().filter(|_| alike.next().is_none())
+    })
 }
 
 fn decoded(mut arguments: Value, repairs: &mut Vec<Repair>) -> Result<Arguments, Cause> {
@@ -56,22 +55,22 @@ fn as_declared(
 ) -> Result<Arguments, Cause> {
     let mut arguments = Arguments::new();
     for (name, value) in given {
-        let folded = fold(&name);
-        let answers_to =
-            |a: &&Argument| a.aliases.iter().chain([&a.name]).any(|known| fold(known) == folded);
-        let declared = tool.argument(&name).or_else(|| tool.arguments.iter().find(answers_to));
+        let declared = tool.argument(&name).or_else(|| {
+            let folded = fold(&name);
+            tool.arguments
+                .iter()
+                .find(|a| a.aliases.iter().chain([&a.name]).any(|known| fold(known) == folded))
+        });
         let Some(declared) = declared.filter(|_| !value.is_null()) else {
             repairs.push(Repair::DroppedArgument);
             continue;
         };
         repairs.extend((declared.name != name).then_some(Repair::ArgumentAlias));
         let value = respelled(retyped(value, declared, repairs), declared.format, repairs);
-        if arguments
-            .insert(declared.name.clone(), value.clone())
-            .is_some_and(|earlier| earlier != value)
-        {
+        if arguments.get(&declared.name).is_some_and(|earlier| *earlier != value) {
             return Err(Cause::ConflictingAliases);
         }
+        arguments.insert(declared.name.clone(), value);
     }
     Ok(arguments)
 }
