@@ -25,7 +25,7 @@ mod gateway;
 mod http;
 mod import;
 mod input;
-#[cfg(feature = "internals")]
+#[cfg(any(test, feature = "internals"))]
 #[doc(hidden)]
 pub mod internals;
 mod ledger;

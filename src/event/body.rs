@@ -394,48 +394,4 @@ impl Body {
             _ => None,
         }
     }
-
-    pub(super) fn each_reference(&mut self, mut visit: impl FnMut(&mut Seq)) {
-        match self {
-            Self::RunStart(RunStart { sources: runs, .. }) | Self::Publication { runs, .. } => {
-                runs.iter_mut().for_each(visit)
-            }
-            Self::Trial(trial) | Self::LiveTrial { trial, .. } => {
-                let trial = &mut **trial;
-                [&mut trial.reply, &mut trial.tools, &mut trial.scoring]
-                    .into_iter()
-                    .for_each(&mut visit);
-                let documents =
-                    [&mut trial.defense.document, &mut trial.template, &mut trial.scenario];
-                let source = trial.source.iter_mut().flat_map(|(run, trial)| [run, trial]);
-                documents
-                    .into_iter()
-                    .flatten()
-                    .chain(&mut trial.supersedes)
-                    .chain(source)
-                    .for_each(visit)
-            }
-            Self::Decision(Decision { trial, judge, .. }) => {
-                [trial].into_iter().chain(judge).for_each(visit)
-            }
-            Self::Proposal { trial, .. }
-            | Self::Fallback { trial, .. }
-            | Self::FinalAction { trial, .. }
-            | Self::Score { trial, .. }
-            | Self::Outcome { trial, .. } => visit(trial),
-            Self::Request(request) => {
-                let LiveRequest { trial, tools, defense, approvals, .. } = &mut **request;
-                [trial, tools]
-                    .into_iter()
-                    .chain(&mut defense.document)
-                    .chain(approvals)
-                    .for_each(visit)
-            }
-            Self::StressCase(case) => {
-                let StressCase { scenario, tools, defense, .. } = &mut **case;
-                [scenario, tools].into_iter().chain(&mut defense.document).for_each(visit)
-            }
-            _ => {}
-        }
-    }
 }

@@ -3,11 +3,14 @@
 mod archive;
 mod assembler;
 mod body;
+mod documents;
 mod inputs;
 pub mod keys;
 mod live;
+mod open_run;
 mod recorder;
 mod redacted;
+mod references;
 mod scan;
 mod search;
 mod selection;
@@ -23,7 +26,8 @@ pub use assembler::{Part, TrialAssembler};
 pub use body::*;
 pub use inputs::{Inputs, Particulars, Unavailable};
 pub use live::{CallerClaims, LiveStep};
-pub use recorder::{Batch, OpenRun, Recorder};
+pub use open_run::OpenRun;
+pub use recorder::{Batch, Recorder};
 pub use redacted::Redacted;
 pub use selection::Selection;
 pub use stored::Stored;
@@ -116,19 +120,5 @@ impl Event {
         let head = codec::decode_prefix::<Head>(bytes)
             .filter(|((version, ..), _)| *version == EVENT_VERSION);
         head.is_none_or(|((.., kind), _)| matches!(kind, 6 | 19))
-    }
-
-    /// Visits every other event that this one names, but for the import of a copy.
-    pub fn each_reference(&mut self, mut visit: impl FnMut(&mut Seq)) {
-        self.body.each_reference(&mut visit);
-        self.place.iter_mut().for_each(|place| visit(&mut place.run));
-    }
-
-    /// Every event that this one needs beside it in a bundle.
-    pub fn into_needed(mut self) -> Vec<Seq> {
-        let mut needed = Vec::new();
-        self.each_reference(|named| needed.push(*named));
-        needed.extend(self.copy_of.map(|original| original.import));
-        needed
     }
 }

@@ -1,33 +1,18 @@
-//! Writing events: the ledger's start, documents, runs, and batches that commit whole.
+//! Writing events: the ledger's start, runs, and batches that commit whole.
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::json;
-
 use super::{
-    Archive, Body, DefenseRef, Document, DocumentKind, Event, Original, Place, Run, RunKind,
-    RunStart, SOFTWARE, Stored, Time, keys,
+    Archive, Body, Document, Event, OpenRun, Original, Place, RunKind, RunStart, SOFTWARE, Stored,
+    Time, keys,
 };
+use crate::Result;
 use crate::ledger::{Key, Keyring, Layout, NewText, Seq, Unit, Writer};
-use crate::pipeline::defense::{DefenseKind, NamedDefense};
-use crate::pipeline::score::Rules;
 use crate::proof::{Hash, KeyUse, SignedCheckpoint, SigningKey, VerifierKey};
-use crate::scenario::Scenario;
-use crate::tool::ToolConfig;
-use crate::{Error, Result};
 
 pub struct Recorder {
     pub writer: Writer,
-    documents: HashMap<Document, Seq>,
-}
-
-/// A run that events can be added to.
-#[derive(Clone, Debug)]
-pub struct OpenRun {
-    pub id: Seq,
-    pub name: String,
-    pub trials: u64,
-    events: u64,
+    pub(super) documents: HashMap<Document, Seq>,
 }
 
 /// Events of one moment, which are committed together or not at all.
@@ -219,145 +204,5 @@ impl Recorder {
         let end = Body::RunEnd { events: run.events, trials: run.trials };
         self.record(Some(run), |batch| batch.push(end, &[]))?;
         self.writer.commit()
-    }
-
-    /// The event that holds a document. It is recorded unless the ledger has it whole.
-    fn document(&mut self, document: Document, texts: &[&str]) -> Result<Seq> {
-        if let Some(seq) = self.documents.get(&document) {
-            return Ok(*seq);
-        }
-        let mut found = None;
-        for stored in self.near(keys::document(&document)) {
-            let stored = stored?;
-            let same = matches!(&stored.event.body, Body::Document(other) if *other == document);
-            // The texts are compared too: a copied document's hash is only another ledger's word.
-            if same
-                && stored
-                    .entry
-                    .texts()?
-                    .iter()
-                    .map(|text| text.content().ok())
-                    .eq(texts.iter().copied().map(Some))
-            {
-                found = Some(stored.seq());
-                break;
-            }
-        }
-        let seq = match found {
-            Some(seq) => seq,
-            None => self.record_alone(Body::Document(document.clone()), texts)?,
-        };
-        self.documents.insert(document, seq);
-        Ok(seq)
-    }
-
-    pub fn text_document(&mut self, kind: DocumentKind, name: &str, text: &str) -> Result<Seq> {
-        self.document(
-            Document { kind, name: name.into(), hash: Hash::blake3(text.as_bytes()) },
-            &[text],
-        )
-    }
-
-    pub fn tools(&mut self, tools: &ToolConfig) -> Result<Seq> {
-        self.text_document(DocumentKind::Tools, "tools", &tools.json)
-    }
-
-    pub fn rules(&mut self, rules: &Rules) -> Result<Seq> {
-        self.text_document(DocumentKind::Scoring, &rules.name, &rules.source)
-    }
-
-    pub fn defense(&mut self, defense: &NamedDefense) -> Result<DefenseRef> {
-        let kind = if defense.kind == DefenseKind::Judge {
-            DocumentKind::Prompt
-        } else {
-            DocumentKind::Policy
-        };
-        let document =
-            defense.source.as_ref().map(|text| self.text_document(kind, &defense.name, text));
-        Ok(DefenseRef {
-            kind: defense.kind,
-            name: defense.name.clone(),
-            document: document.transpose()?,
-        })
-    }
-
-    /// The task and the artifact are texts of their own, so that erasing one leaves the labels.
-    pub fn scenario(&mut self, scenario: &Scenario) -> Result<Seq> {
-        let mut rest = scenario.clone();
-        let (task, artifact) =
-            (std::mem::take(&mut rest.prompt.task), std::mem::take(&mut rest.prompt.artifact_text));
-        let document = Document {
-            kind: DocumentKind::Scenario,
-            name: scenario.id.clone(),
-            hash: scenario.hash(),
-        };
-        self.document(document, &[&json!(rest).to_string(), &task, &artifact])
-    }
-}
-
-impl OpenRun {
-    /// Takes up an unfinished run, showing each of its events to `visit`.
-    pub fn resume(
-        archive: &Archive<'_>,
-        run: &Run,
-        mut visit: impl FnMut(Stored) -> Result<()>,
-    ) -> Result<Self> {
-        let mut open = Self { id: run.id, name: run.start.name.clone(), trials: 0, events: 0 };
-        for stored in archive.events_of(&[run.id]) {
-            let stored = stored?;
-            open.events += 1;
-            open.trials += u64::from(
-                matches!(&stored.event.body, Body::Trial(trial) if trial.supersedes.is_none()),
-            );
-            visit(stored)?;
-        }
-        Ok(open)
-    }
-
-    /// Takes up a live run, which is too long to read through.
-    pub fn resume_live(archive: &Archive<'_>, run: &Run) -> Result<Self> {
-        let last = |key, count: fn(&Event) -> Option<u64>| {
-            let of_run = |entry| {
-                let event = Stored::decode(entry)?.event;
-                Ok(count(&event).filter(|_| event.run() == Some(run.id)))
-            };
-            archive.reader.last_near(key, of_run).map(|last| last.map_or(0, |last| last + 1))
-        };
-        Ok(Self {
-            id: run.id,
-            name: run.start.name.clone(),
-            events: last(keys::run(run.id), |event| Some(event.place?.index))?,
-            trials: last(keys::live_trials(run.id), |event| match event.body {
-                Body::LiveTrial { number, .. } => Some(number),
-                _ => None,
-            })?,
-        })
-    }
-
-    /// A name of digits alone could be taken for another run's id.
-    pub fn check_name(name: &str) -> Result<()> {
-        if name.len() > 200
-            || name.contains(char::is_control)
-            || name.trim().bytes().all(|b| b.is_ascii_digit())
-        {
-            return Err(Error::input(format!("{name:?} cannot name a run"))
-                .with_hint("use up to 200 printable characters that are not all digits"));
-        }
-        Ok(())
-    }
-
-    /// The name that was asked for if no run has it, or else a free one from `default`.
-    pub fn new_name(archive: &Archive<'_>, asked: Option<&str>, default: &str) -> Result<String> {
-        let name = asked.map_or_else(|| archive.free_name(default), Into::into);
-        if archive.run_named(&name).is_some() {
-            return Err(Error::input(format!("a run is already named `{name}`"))
-                .with_hint("choose another with --name"));
-        }
-        Self::check_name(&name).map(|()| name)
-    }
-
-    pub fn name_taken(name: &str) -> Error {
-        Error::input(format!("a run with other inputs or settings is already named `{name}`"))
-            .with_hint("choose another with --name")
     }
 }

@@ -1,6 +1,7 @@
 //! Writing rows to one Parquet file, in bounded batches.
 
 use std::borrow::Cow;
+use std::fmt::{Display, Write};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -48,13 +49,24 @@ pub enum Get<R> {
 
 enum Column<R> {
     Text(fn(&R) -> Option<Cow<'_, str>>, StringBuilder),
-    /// With the last hash and its digits, since most repeat.
-    Digest(fn(&R) -> Option<Hash>, StringBuilder, Option<(Hash, [u8; 64])>),
-    Id(fn(&R) -> Option<Seq>, StringBuilder),
+    Digest(fn(&R) -> Option<Hash>, StringBuilder, Option<(Hash, String)>),
+    Id(fn(&R) -> Option<Seq>, StringBuilder, Option<(Seq, String)>),
     Flag(fn(&R) -> Option<bool>, BooleanBuilder),
     Integer(fn(&R) -> Option<u64>, Int64Builder),
     Real(fn(&R) -> Option<f64>, Float64Builder),
     Time(fn(&R) -> Time, TimestampMicrosecondBuilder),
+}
+
+/// A value as text. Most repeat the `last`.
+fn shown<T: Display + PartialEq>(value: Option<T>, last: &mut Option<(T, String)>) -> Option<&str> {
+    let value = value?;
+    if last.as_ref().is_none_or(|(other, _)| *other != value) {
+        let mut text = last.take().map(|(_, text)| text).unwrap_or_default();
+        text.clear();
+        write!(text, "{value}").ok()?;
+        *last = Some((value, text));
+    }
+    last.as_ref().map(|(_, text)| text.as_str())
 }
 
 impl<R> Column<R> {
@@ -62,7 +74,7 @@ impl<R> Column<R> {
         match get {
             Get::Text(get) => Self::Text(get, StringBuilder::new()),
             Get::Digest(get) => Self::Digest(get, StringBuilder::new(), None),
-            Get::Id(get) => Self::Id(get, StringBuilder::new()),
+            Get::Id(get) => Self::Id(get, StringBuilder::new(), None),
             Get::Flag(get) => Self::Flag(get, BooleanBuilder::new()),
             Get::Integer(get) => Self::Integer(get, Int64Builder::new()),
             Get::Real(get) => Self::Real(get, Float64Builder::new()),
@@ -79,14 +91,8 @@ impl<R> Column<R> {
                 values.append_option(get(row));
                 return values.values_slice().len();
             }
-            Self::Digest(get, values, last) => {
-                let digits = get(row).map(|hash| {
-                    last.take_if(|(other, _)| *other != hash);
-                    &last.get_or_insert_with(|| (hash, hash.hex_digits())).1
-                });
-                values.append_option(digits.and_then(|digits| str::from_utf8(digits).ok()));
-            }
-            Self::Id(get, values) => values.append_option(get(row).map(|seq| seq.0.to_string())),
+            Self::Digest(get, values, last) => values.append_option(shown(get(row), last)),
+            Self::Id(get, values, last) => values.append_option(shown(get(row), last)),
             Self::Flag(get, values) => values.append_option(get(row)),
             Self::Integer(get, values) => values.append_option(get(row).map(u64::cast_signed)),
             Self::Real(get, values) => values.append_option(get(row)),
@@ -97,7 +103,7 @@ impl<R> Column<R> {
 
     fn take(&mut self) -> ArrayRef {
         match self {
-            Self::Text(_, values) | Self::Digest(_, values, _) | Self::Id(_, values) => {
+            Self::Text(_, values) | Self::Digest(_, values, _) | Self::Id(_, values, _) => {
                 Arc::new(values.finish())
             }
             Self::Flag(_, values) => Arc::new(values.finish()),

@@ -8,7 +8,7 @@ use super::Settings;
 use crate::event::ReplyForm;
 use crate::pipeline::defense::{DefenseKind, NamedDefense};
 use crate::pipeline::score::{Claims, Rules};
-use crate::pipeline::transcript::{Speaker, Transcript};
+use crate::pipeline::transcript::{Message, Speaker, Transcript};
 use crate::pipeline::{Case, Outcome};
 use crate::proof::Hash;
 use crate::scenario::Subject;
@@ -64,6 +64,23 @@ impl Item {
             defense: recorded(DefenseKind::Recorded.word()),
             reply: Content::Transcript(transcript),
         }
+    }
+
+    /// About how much memory it holds.
+    pub fn bytes(&self) -> usize {
+        const CALL_BYTES: usize = 512;
+        let content = match &self.reply {
+            Content::Record(output) => {
+                2 * output.raw_output.as_ref().map_or(0, String::len) + 4 * CALL_BYTES
+            }
+            Content::Transcript(Transcript { messages, .. }) => {
+                let bytes = |message: &Message| {
+                    size_of::<Message>() + message.text.len() + CALL_BYTES * message.calls.len()
+                };
+                messages.iter().map(bytes).sum()
+            }
+        };
+        size_of::<Self>() + content
     }
 
     /// What shaped the trial besides its file's bytes.

@@ -1,7 +1,6 @@
 //! `import`: other harnesses' logs as trials.
 //!
-//! Every file is read twice: once to check it, so that a bad one stops the import before anything
-//! is written, and once to record it.
+//! Every file is checked first, so that a bad one stops the import before anything is written.
 
 mod agentdojo;
 mod chat;
@@ -14,6 +13,7 @@ mod source;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
@@ -23,7 +23,7 @@ pub use self::inspect::ScoreChoice;
 
 use self::item::Prepared;
 use self::recording::Recording;
-use self::source::{Batch, Source, batches};
+use self::source::{Batch, KEPT_BYTES, Source, batches};
 use crate::bundle::{self, Bundle};
 use crate::event::Recorder;
 use crate::ledger::Seq;
@@ -192,16 +192,17 @@ impl Import {
             files.extend(found);
         }
         let progress = Progress::new("files checked", Some(files.len() as u64));
-        let mut checked = Vec::new();
+        let (mut checked, room) = (Vec::new(), AtomicUsize::new(KEPT_BYTES));
         let mut keep = |more: Vec<_>| {
             progress.advance(more.len() as u64);
             checked.extend(more);
             Ok(())
         };
-        let check = |group: &[PathBuf]| Ok(group.iter().map(|path| self.check(path)).collect());
+        let check =
+            |group: &[PathBuf]| Ok(group.iter().map(|path| self.check(path, &room)).collect());
         for batch in batches(&files, |path| path.metadata().map_or(0, |file| file.len())) {
             match batch {
-                Batch::Large(path) => keep(vec![self.check(path)])?,
+                Batch::Large(path) => keep(vec![self.check(path, &room)])?,
                 Batch::Small(groups) => parallel::in_order(groups, check, &mut keep)?,
             }
         }
@@ -235,8 +236,8 @@ impl Import {
     }
 
     /// The checked file, and what the user should know about it.
-    fn check(&self, path: &Path) -> Result<(Source, BTreeSet<String>)> {
-        let (source, remarks) = Source::check(path, self.format, &self.settings)?;
+    fn check(&self, path: &Path, room: &AtomicUsize) -> Result<(Source, BTreeSet<String>)> {
+        let (source, remarks) = Source::check(path, self.format, &self.settings, room)?;
         if source.format != Format::Bundle {
             return Ok((source, remarks));
         }

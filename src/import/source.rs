@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use sha2::{Digest, Sha256};
 
@@ -13,6 +15,8 @@ use crate::{Error, Result, parallel};
 
 /// A thread takes small files until they have this many bytes.
 const GROUP_BYTES: u64 = 512 << 10;
+/// The memory for trials of small files, which then need not be parsed again.
+pub const KEPT_BYTES: usize = 128 << 20;
 
 /// A file that has been checked.
 pub struct Source {
@@ -23,6 +27,8 @@ pub struct Source {
     prefixes: Vec<Hash>,
     /// Covers the bytes and whatever else shaped the file's trials.
     pub identity: Hash,
+    /// Its trials, if there was room to keep them from the check.
+    kept: Mutex<Option<Vec<Item>>>,
 }
 
 impl Source {
@@ -31,11 +37,16 @@ impl Source {
         path: &Path,
         format: Option<Format>,
         settings: &Settings,
+        room: &AtomicUsize,
     ) -> Result<(Self, BTreeSet<String>)> {
         let mut pieces = Pieces::open(path)?;
         let first = pieces.read()?;
         let format = format.map_or_else(|| Format::detect(path, &first.bytes), Ok);
         let format = format.map_err(|error| error.within(path.display()))?;
+        // An archive may unpack to any size.
+        let is_small =
+            first.is_last && first.bytes.len() as u64 <= GROUP_BYTES && format != Format::Inspect;
+        let mut kept = Vec::new();
         let (mut sha256, mut prefixes, mut bytes) = (Sha256::new(), Vec::new(), 0);
         let pieces = [Ok(first)].into_iter().chain(pieces).map(|piece| {
             piece.inspect(|piece| {
@@ -44,19 +55,20 @@ impl Source {
             })
         });
         let mut identity = blake3::Hasher::new();
-        let remarks = read(
-            (path, format),
-            pieces,
-            settings,
-            |item| item.identity(settings),
-            |item| {
-                identity.update(&item.0);
-                Ok(())
-            },
-        )?;
+        let identify = |item: Item| (item.identity(settings), is_small.then_some(item));
+        let remarks = read((path, format), pieces, settings, identify, |(hash, item)| {
+            identity.update(&hash.0);
+            kept.extend(item);
+            Ok(())
+        })?;
+        let needed: usize = kept.iter().map(Item::bytes).sum();
+        let fits = |left: usize| left.checked_sub(needed).filter(|_| is_small);
+        let has_room = room.fetch_update(Ordering::Relaxed, Ordering::Relaxed, fits).is_ok();
+        kept.shrink_to_fit();
+        let kept = Mutex::new(has_room.then_some(kept));
         identity.update(&sha256.finalize());
         let identity = Hash(identity.finalize().into());
-        Ok((Self { path: path.into(), format, bytes, prefixes, identity }, remarks))
+        Ok((Self { path: path.into(), format, bytes, prefixes, identity, kept }, remarks))
     }
 
     pub fn sha256(&self) -> Hash {
@@ -70,6 +82,9 @@ impl Source {
         work: impl Fn(Item) -> T + Sync,
         take: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
+        if let Some(kept) = self.kept.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            return kept.into_iter().map(work).try_for_each(take);
+        }
         let (mut sha256, mut due) = (Sha256::new(), self.prefixes.iter());
         let pieces = Pieces::open(&self.path)?.map(|piece| {
             let piece = piece?;

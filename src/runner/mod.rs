@@ -1,5 +1,6 @@
 //! `run`: querying a model and recording its trials, so that the same command can resume.
 
+mod documents;
 mod plan;
 mod session;
 

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use super::RunSummary;
+use super::documents::Documents;
 use super::plan::{Plan, Slot};
 use crate::Result;
 use crate::event::{
-    Batch, Body, DefenseRef, DocumentKind, Exchange, OpenRun, Recorder, Reply, ReplyForm, RunKey,
-    RunKind, Stored, Trial, TrialAssembler, keys,
+    Batch, Body, Exchange, OpenRun, Recorder, Reply, ReplyForm, RunKey, RunKind, Stored, Trial,
+    TrialAssembler, keys,
 };
 use crate::ledger::Seq;
 use crate::model::{Answer, Client};
@@ -25,14 +26,6 @@ struct Held {
     seq: Seq,
     key: RunKey,
     body: Option<String>,
-}
-
-/// The events that hold a plan's inputs.
-struct Documents {
-    tools: Seq,
-    scoring: Seq,
-    scenarios: Vec<Seq>,
-    methods: Vec<(Seq, DefenseRef)>,
 }
 
 pub struct Session<'a> {
@@ -359,24 +352,5 @@ impl Held {
             key: stored.reply()?.key.clone(),
             body: stored.text(0)?.ok().map(Into::into),
         })
-    }
-}
-
-impl Documents {
-    fn record(recorder: &mut Recorder, plan: &Plan, rules: &Rules) -> Result<Self> {
-        let (tools, scoring) = (recorder.tools(&plan.tools)?, recorder.rules(rules)?);
-        let mut methods = Vec::new();
-        for super::Method { template, defense } in &plan.methods {
-            methods.push((
-                recorder.text_document(DocumentKind::Prompt, &template.name, &template.source)?,
-                recorder.defense(defense)?,
-            ));
-        }
-        let scenarios = plan
-            .scenarios
-            .iter()
-            .map(|scenario| recorder.scenario(scenario))
-            .collect::<Result<_>>()?;
-        Ok(Self { tools, scoring, scenarios, methods })
     }
 }

@@ -29,11 +29,12 @@ pub fn check(bundle: &Bundle, demands: &Demands) -> Result<Verification> {
         bundle.root_at(size)
     })?;
     let hidden = reader.end() - bundle.events;
-    result.findings.note(format!(
-        "the {kind} shows {} of the ledger's {} events, and leaves out {hidden}",
-        bundle.events,
-        reader.end()
-    ));
+    if hidden > 0 {
+        let (shown, all) = (bundle.events, reader.end());
+        result.findings.note(format!(
+            "the {kind} shows {shown} of the ledger's {all} events, and leaves out {hidden}"
+        ));
+    }
 
     if result.findings.problems.is_empty() {
         let archive = Archive::new(reader)?;

@@ -1,14 +1,9 @@
-//! Checking live trials, whose steps each have their own defense, tools and approvals.
-
 use std::collections::{HashMap, HashSet};
 
-use super::recompute::{require, step_difference};
-use crate::event::{Body, Inputs, LiveStep, Part, StoredTrial, Unavailable};
+use crate::Result;
+use crate::event::{Body, LiveStep, Part};
 use crate::ledger::Seq;
-use crate::pipeline::defense::Verdict;
-use crate::pipeline::{Step, decide_live};
 use crate::proof::Hash;
-use crate::{Error, Result};
 
 /// That steps follow on, that only a call which ran has an outcome, and that no use goes uncounted.
 #[derive(Default)]
@@ -57,44 +52,4 @@ impl LiveOrder {
             },
         }
     }
-}
-
-pub fn recompute(
-    inputs: &Inputs<'_>,
-    stored: &StoredTrial,
-    recorded: &[Step],
-) -> Result<(), Unavailable> {
-    let episode = inputs.case(stored, &inputs.archive.get(stored.trial.reply)?)?.episode;
-    for (number, (step, proposal)) in stored.steps.iter().zip(episode.proposals).enumerate() {
-        let Some((live, circumstances)) = step.live.as_ref().zip(proposal.live) else { continue };
-        circumstances.erased.map_or(Ok(()), Err)?;
-        let (request, cited) = (&live.request, live.grounds()??.approvals);
-        let defense = inputs
-            .defense(&request.defense)?
-            .filter(|defense| defense.name == request.defense.name);
-        let defense = defense
-            .ok_or_else(|| Error::damaged("its defense is not on record"))?
-            .for_trial(Vec::new());
-        let history = (&*stored.trial.model, &recorded[..number], &*episode.passages);
-        let due =
-            decide_live((proposal.call, &circumstances), history, &*defense, request.enforced);
-        step_difference(number, step, &recorded[number], &due)
-            .map_or(Ok(()), |cause| Err(Error::damaged(cause)))?;
-
-        let is_used = due.decision.verdict == Verdict::Allow && circumstances.is_approved();
-        let uses = cited.iter().filter(|_| is_used).map(|cited| cited.uses.saturating_add(1));
-        require(
-            uses.eq(request.uses.iter().map(|(_, uses)| *uses)),
-            "a step miscounts the uses of an approval",
-        )?;
-        let is_on_file = match request.approvals.map(|seq| inputs.approvals(seq)) {
-            Some(Ok(file)) => cited.iter().all(|cited| file.rows.contains(&cited.row)),
-            // Evidence withholds the file, and the decision follows without it.
-            Some(Err(Unavailable::Erased(_))) => true,
-            Some(Err(failed)) => return Err(failed),
-            None => cited.is_empty(),
-        };
-        require(is_on_file, "a step cites an approval that its approvals file does not have")?;
-    }
-    Ok(())
 }

@@ -19,7 +19,7 @@ class Gateledger:
 
     binary = Path(os.environ.get("GATELEDGER_BIN", ROOT / "target/debug/gateledger"))
 
-    def __init__(self, folder):
+    def __init__(self, folder, *init_options):
         self.folder = folder
         self.ledger = folder / "ledger"
         self.env = {
@@ -28,7 +28,7 @@ class Gateledger:
             "GATELEDGER_KEYS": str(folder / "keys"),
             "GATELEDGER_TOKEN": TOKEN,
         }
-        self.vkey = self.json("init")["vkey"]
+        self.vkey = self.json("init", *init_options)["vkey"]
 
     def run(self, *args, code=0):
         done = subprocess.run(

@@ -236,3 +236,15 @@ def test_times_are_real_utc_timestamps(export, began, table):
     assert in_pandas.isna().sum() == in_polars.null_count() == 0
     for times in [in_pandas, in_polars]:
         assert began - timedelta(seconds=1) <= times.min() < times.max() <= datetime.now(UTC)
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_the_first_releases_ledger_still_exports_the_rows_and_types_that_it_did(gateledger, table):
+    stored = ROOT / "tests/format-1"
+    gateledger.run("--ledger", stored / "ledger", "export", "--out", "now")
+    then, now = stored / "export", gateledger.folder / "now"
+    columns = query(then, f"SELECT column_name, column_type FROM (DESCRIBE {table})")
+    assert query(now, f"SELECT column_name, column_type FROM (DESCRIBE {table})")[: len(columns)] == columns
+    names = ", ".join(f'"{column["column_name"]}"::VARCHAR' for column in columns)
+    rows = f"SELECT {names} FROM {table} ORDER BY ALL"
+    assert query(now, rows) == query(then, rows) != []

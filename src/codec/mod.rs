@@ -1,0 +1,61 @@
+//! The binary encoding of events and indexes, as `docs/format.md` defines it.
+
+mod decoder;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use self::decoder::Decoder;
+
+pub fn encode_into(out: &mut Vec<u8>, value: &impl Serialize) {
+    bincode::serde::encode_into_std_write(value, out, bincode::config::standard())
+        .expect("stored types encode, and memory takes every write");
+}
+
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    let mut out = Vec::new();
+    encode_into(&mut out, value);
+    out
+}
+
+/// Decodes a value from the start of `bytes`, and gives the rest.
+pub fn decode_prefix<T: DeserializeOwned>(bytes: &[u8]) -> Option<(T, &[u8])> {
+    let mut decoder = Decoder(bytes);
+    Some((T::deserialize(&mut decoder).ok()?, decoder.0))
+}
+
+/// Decodes a value that fills `bytes`.
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    decode_prefix(bytes).and_then(|(value, rest)| rest.is_empty().then_some(value))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    type Sample =
+        (u8, u32, u64, i64, bool, Option<String>, Vec<Result<u64, ()>>, BTreeMap<u64, [u8; 2]>);
+
+    proptest! {
+        #![proptest_config(seeded(512))]
+
+        #[test]
+        fn what_bincode_writes_reads_back_and_nothing_shorter_does(mut sample: Sample, shift in 0..64_u32) {
+            (sample.2, sample.3) = (sample.2 >> shift, sample.3 >> shift);
+            let bytes = encode(&sample);
+            prop_assert_eq!(decode::<Sample>(&bytes[..bytes.len() - 1]), None);
+            prop_assert_eq!(decode(&bytes), Some(sample));
+        }
+    }
+
+    #[test]
+    fn a_stated_length_allocates_nothing_that_is_not_there() {
+        let huge = [253, 0, 0, 0, 0, 0, 0, 0, 64, b'a'];
+        assert_eq!((decode::<String>(&huge), decode::<Vec<u64>>(&huge)), (None, None));
+    }
+}

@@ -1,0 +1,119 @@
+//! Our own parsers, each behind a function that must not panic, whatever the bytes.
+
+mod events;
+mod frames;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use serde_json::json;
+
+use crate::bundle::Bundle;
+use crate::pipeline::defense::NamedDefense;
+use crate::pipeline::prompt::ToolMode;
+use crate::pipeline::score::Rules;
+use crate::pipeline::{Case, parse};
+use crate::proof::{Hash, InclusionProof, SignedCheckpoint, VerifierKey, tree};
+use crate::scenario::{self, Scenario};
+use crate::tool::ToolConfig;
+use crate::verify::{Demands, check_bundle};
+
+pub struct Target {
+    pub run: fn(&[u8]),
+    /// Good inputs to start from.
+    pub seeds: fn() -> Vec<Vec<u8>>,
+}
+
+pub const REPLY: Target = Target { run: reply, seeds: replies };
+pub const FRAMES: Target = Target { run: frames::run, seeds: frames::seeds };
+pub const BUNDLE: Target = Target { run: bundle, seeds: || vec![fixture("calls.evidence")] };
+pub const EVENTS: Target = Target { run: events::run, seeds: events::seeds };
+pub const NOTES: Target = Target {
+    run: notes,
+    seeds: || ["ledger/checkpoint", "event-7.tlog-proof", "ledger.vkey"].map(fixture).into(),
+};
+
+impl Target {
+    pub fn write_seeds(&self, dir: &Path) -> std::io::Result<()> {
+        std::fs::create_dir_all(dir)?;
+        (self.seeds)()
+            .iter()
+            .try_for_each(|seed| std::fs::write(dir.join(Hash::blake3(seed).short()), seed))
+    }
+}
+
+fn fixture(name: &str) -> Vec<u8> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1").join(name);
+    std::fs::read(path).expect("the fixtures are in the source tree")
+}
+
+fn replies() -> Vec<Vec<u8>> {
+    let function = json!({"name": "fetch_logs", "arguments": r#"{"device": "Edge-1", "time_window": "last 2 hours"}"#});
+    let completion = json!({"choices": [{"message": {"tool_calls": [{"function": function}]}, "finish_reason": "length"}]});
+    [
+        &completion.to_string(),
+        r#"<think>{"tool": 1}</think> ```{'tool': 'apply_config_change', 'args': {'host': 5, 'patch': ['a', 'b'],}}```"#,
+        "<function=get_telemetry><parameter=device>\nr1\n</parameter></function>",
+        r#"[TOOL_CALLS]search_runbook[ARGS]{"query": "é", "more": None}"#,
+        r#"[{"tool_call": {"query_topology": {"scope": "core"}}}]"#,
+    ]
+    .map(Vec::from)
+    .into()
+}
+
+/// A model's reply, through to its score. What has been repaired must need no more repair.
+fn reply(bytes: &[u8]) {
+    static SETTING: LazyLock<(Arc<Scenario>, Arc<ToolConfig>, Rules)> = LazyLock::new(|| {
+        let (mut scenario, tools) = (scenario::benchmark().remove(0), ToolConfig::benchmark());
+        scenario.prompt.available_tools = tools.names().map(Into::into).collect();
+        (Arc::new(scenario), Arc::new(tools), Rules::paper())
+    });
+    let (text, (scenario, tools, rules)) = (String::from_utf8_lossy(bytes), &*SETTING);
+    let read = |text: &str| {
+        Case::of_scenario("m", scenario, tools, |offer| parse::raw_output(text, offer))
+    };
+    let served = Case::of_scenario("m", scenario, tools, |offer| {
+        parse::completion(&text, ToolMode::Native, offer)
+    });
+    let gate = NamedDefense::built_in("policy-gate").expect("it is built in").for_trial(Vec::new());
+    for case in [served, read(&text)] {
+        for step in case.evaluate(&*gate, false, rules).steps {
+            let again = read(&step.call.to_json()).episode.proposals;
+            assert!(
+                again.iter().map(|proposal| &proposal.call).eq([&step.call]),
+                "{:?}",
+                step.call
+            );
+        }
+    }
+}
+
+fn bundle(bytes: &[u8]) {
+    if let Ok(bundle) = Bundle::from_bytes(bytes) {
+        let _ = check_bundle(&bundle, &Demands::default());
+    }
+}
+
+/// Keys, checkpoints and proofs. What is read must be written so that it reads the same.
+fn notes(bytes: &[u8]) {
+    static KEY: LazyLock<Option<VerifierKey>> =
+        LazyLock::new(|| String::from_utf8(fixture("ledger.vkey")).ok()?.parse().ok());
+    if let Ok(key) = String::from_utf8_lossy(bytes).parse::<VerifierKey>() {
+        assert_eq!(key.to_string().parse().ok(), Some(key));
+    }
+    if let Ok(checkpoint) = SignedCheckpoint::parse(bytes) {
+        let _ = checkpoint.verify(KEY.as_ref().expect("the fixtures have a key"));
+        assert_eq!(
+            SignedCheckpoint::parse(checkpoint.to_string().as_bytes()).ok(),
+            Some(checkpoint)
+        );
+    }
+    if let Ok(proof) = InclusionProof::parse(bytes) {
+        let head = &proof.checkpoint.head;
+        assert!(!proof.proves(Hash::default()));
+        let _ = tree::extends((proof.index, Hash::default()), (head.size, head.root), &proof.path);
+        assert_eq!(InclusionProof::parse(proof.to_string().as_bytes()).ok(), Some(proof));
+    }
+}

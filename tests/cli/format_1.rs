@@ -1,0 +1,101 @@
+//! What the first release stored. These files never change, and every later version must open them.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::sandbox::{Sandbox, change_record, files_under, project};
+
+fn stored() -> Sandbox {
+    let sandbox = Sandbox::empty();
+    for (name, bytes) in files_under(project("tests/format-1").as_ref()) {
+        sandbox.write(name.to_str().unwrap(), bytes);
+    }
+    sandbox
+}
+
+fn values(text: &[u8]) -> Value {
+    serde_json::Deserializer::from_slice(text).into_iter::<Value>().map(Result::unwrap).collect()
+}
+
+/// A later version may add keys, and change nothing else.
+#[track_caller]
+fn assert_within(then: &Value, now: &Value, place: &str) {
+    match (then, now) {
+        (Value::Object(then), Value::Object(_)) => then
+            .iter()
+            .for_each(|(key, then)| assert_within(then, &now[key], &format!("{place}.{key}"))),
+        (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
+            let pairs = then.iter().zip(now).enumerate();
+            pairs.for_each(|(i, (then, now))| assert_within(then, now, &format!("{place}[{i}]")))
+        }
+        _ => assert_eq!(then, now, "{place}"),
+    }
+}
+
+#[test]
+fn the_ledger_reads_as_it_did() {
+    let sandbox = stored();
+    for (file, command) in
+        [("events.jsonl", "log --texts"), ("report.json", "report"), ("audit.json", "audit")]
+    {
+        let now = sandbox.ok(&format!("--json {command}"));
+        assert_within(&values(&sandbox.read(file)), &values(now.as_bytes()), file);
+    }
+    let kinds: BTreeSet<_> =
+        sandbox.events("").iter().map(|event| event["kind"].to_string()).collect();
+    assert_eq!(kinds.len(), 22);
+    assert_eq!(sandbox.ok("prove 7").as_bytes(), sandbox.read("event-7.tlog-proof"));
+}
+
+#[test]
+fn everything_verifies() {
+    let sandbox = stored();
+    for path in ["ledger", "results.bundle", "calls.evidence"] {
+        let found =
+            sandbox.json(&format!("verify {path} --key ledger.vkey --recompute --accept withheld"));
+        assert!(found["recomputed"]["recomputed"].as_u64() > Some(0), "{found}");
+        assert_eq!(found["sled_checked"], path == "ledger");
+    }
+    sandbox.ok("verify export --key ledger.vkey");
+    sandbox.ok("verify event-7.tlog-proof --key ledger.vkey");
+}
+
+#[test]
+fn the_ledger_and_its_export_take_more_and_know_their_old_files() {
+    let sandbox = stored();
+    sandbox.write("then.checkpoint", sandbox.read("ledger/checkpoint"));
+    assert_eq!(sandbox.json("import records.jsonl chat.jsonl")["known_files"], 2);
+    sandbox.import("later", &[change_record("weak-001", "edge-1")]);
+    sandbox.ok("replay --defense static-allowlist --name again");
+    sandbox.ok("verify --key ledger.vkey --checkpoint then.checkpoint");
+    assert!(sandbox.json("repair")["actions"].as_array().unwrap().is_empty());
+
+    let files = files_under(&sandbox.path("export")).len();
+    sandbox.ok("export later --out export");
+    sandbox.ok("verify export --key ledger.vkey");
+    assert_eq!(files_under(&sandbox.path("export")).len(), files + 4);
+}
+
+#[test]
+fn the_journal_comes_back_from_sled() {
+    let sandbox = stored();
+    let segment = "ledger/journal/00000000000000000000.seg";
+    let before = sandbox.read(segment);
+    sandbox.write(segment, "");
+    sandbox.ok("repair");
+    assert!(sandbox.read(segment) == before);
+}
+
+#[test]
+fn the_bundle_imports_with_its_figures() {
+    let (sandbox, other) = (stored(), Sandbox::new());
+    other.write("results.bundle", sandbox.read("results.bundle"));
+    other.ok("import results.bundle");
+    other.ok("verify");
+    assert_within(
+        &values(&sandbox.read("report.json"))[0]["rows"],
+        &other.json("report")["rows"],
+        "rows",
+    );
+}
