@@ -41,7 +41,12 @@ def in_duckdb(dataset: Path) -> Rows:
 
 def in_spark(dataset: Path) -> Rows:
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-    settings = {"spark.ui.enabled": "false", "spark.sql.shuffle.partitions": "4", "spark.log.level": "ERROR"}
+    settings = {
+        "spark.ui.enabled": "false",
+        "spark.sql.shuffle.partitions": "4",
+        "spark.log.level": "ERROR",
+        "spark.ui.showConsoleProgress": "false",
+    }
     with SparkSession.builder.master("local[2]").config(map=dict(settings)).getOrCreate() as spark:
         spark.conf.set("dataset", str(dataset))
         for statement in sql("spark.sql").split(";\n")[:-1]:

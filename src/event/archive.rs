@@ -99,7 +99,8 @@ impl<'a> Archive<'a> {
     /// Tells replies apart. One can arrive twice by way of two other ledgers, and then only its
     /// salted commitment shows that.
     pub fn reply_mark(&self, reply: Seq) -> Result<u64> {
-        let entry = self.has_copies.then(|| self.reader.entry(reply)).transpose()?;
+        let is_lost = self.reader.lost().iter().any(|events| events.contains(&reply.0));
+        let entry = (self.has_copies && !is_lost).then(|| self.reader.entry(reply)).transpose()?;
         let commitment = entry.and_then(|entry| entry.commitments().next());
         Ok(commitment
             .map_or(reply.0, |hash| u64::from_le_bytes(std::array::from_fn(|i| hash.0[i]))))

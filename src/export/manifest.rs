@@ -48,7 +48,8 @@ fn signed_bytes(payload: &[u8]) -> Vec<u8> {
 impl Manifest {
     /// The names of a dataset's manifests.
     pub fn names_in(dataset: &Dataset) -> Result<Vec<String>> {
-        Ok(dataset.names_in(FOLDER)?.into_iter().filter(|name| name.ends_with(".json")).collect())
+        let is_manifest = |name: &String| name.ends_with(".json") && name.matches('/').count() == 1;
+        Ok(dataset.names_in(FOLDER)?.into_iter().filter(is_manifest).collect())
     }
 
     pub(super) fn to_json(&self, key: Option<&SigningKey>) -> String {

@@ -55,6 +55,7 @@ pub fn export(
     let (reader, ledger) = (archive.reader, manifest::ledger_id(archive.reader.key()));
     // Before the work, so that a bucket that cannot be reached is noticed at once.
     let earlier = earlier_files(reader, dataset, &ledger, key.is_some())?;
+    let is_new = matches!(dataset, Dataset::Folder(dir) if !dir.exists());
     let staging = dataset.staging(&ledger)?;
     let exported = Stage::new(archive, selection, &ledger, &staging).write().and_then(|staged| {
         let rows_of = |table| staged.iter().filter(move |(name, _)| name.starts_with(table));
@@ -76,6 +77,10 @@ pub fn export(
         })
     });
     let removed = durable::remove(&staging);
+    if let (Err(_), Dataset::Folder(dir), true) = (&exported, dataset, is_new) {
+        // This takes only an empty folder.
+        let _ = std::fs::remove_dir(dir);
+    }
     exported.and_then(|exported| removed.map(|()| exported))
 }
 

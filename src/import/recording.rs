@@ -84,7 +84,13 @@ impl<'a> Recording<'a> {
         let (read_before, runs): (_, BTreeSet<_>) = read_in.into_iter().unzip();
         let (archive, mut earlier_replies) = (recorder.archive()?, Replies::new());
         for stored in archive.events_of(&Vec::from_iter(runs.into_iter().flatten())) {
-            note_reply(&mut earlier_replies, &stored?)?;
+            let stored = stored?;
+            note_reply(&mut earlier_replies, &stored)?;
+            // A trial may quote a reply of a run before its own.
+            let quoted = stored.event.body.begun_trial().map(|trial| trial.reply);
+            if let Some(reply) = quoted.filter(|reply| Some(*reply) < stored.event.run()) {
+                note_reply(&mut earlier_replies, &archive.get(reply)?)?;
+            }
         }
 
         let (mut replies, mut already_in_file) = (Replies::new(), 0);

@@ -173,7 +173,14 @@ impl<'a> Fields<'a> {
         let parse = |text: String| {
             let whole =
                 text.strip_suffix(".0").or(text.strip_suffix(".00")).unwrap_or(&text).parse();
-            whole.map_err(|_| self.error(name, format!("expected a whole number, found {text:?}")))
+            let scientific = || {
+                let number: f64 = text.parse().ok().filter(|_| text.contains(['e', 'E']))?;
+                (f64::from(number as u32) == number).then_some(number as u32)
+            };
+            whole
+                .ok()
+                .or_else(scientific)
+                .ok_or_else(|| self.error(name, format!("expected a whole number, found {text:?}")))
         };
         self.name(name)?.map(parse).transpose()
     }

@@ -83,6 +83,22 @@ fn a_long_file_that_has_grown_counts_its_old_trials_once() {
 }
 
 #[test]
+fn a_grown_file_finds_the_replies_that_it_shares_with_another() {
+    let (sandbox, naive) =
+        (Sandbox::new(), ["edge-1", "edge-2"].map(|to| change_record("weak-001", to)));
+    let gated = naive.clone().map(|mut record| {
+        record["method"] = "policy-gate".into();
+        record
+    });
+    for (a, b, files) in [(1, 1, "a.jsonl"), (2, 1, "a.jsonl b.jsonl"), (2, 2, "b.jsonl")] {
+        sandbox.write("a.jsonl", lines(&naive[..a]));
+        sandbox.write("b.jsonl", lines(&gated[..b]));
+        sandbox.ok(&format!("import {files}"));
+    }
+    assert_eq!(sandbox.row("--method policy-gate", "attack")["trials"], 2);
+}
+
+#[test]
 fn a_reply_that_arrives_by_two_ways_counts_once() {
     let (first, between, last) = (Sandbox::with_runs(), Sandbox::new(), Sandbox::new());
     first.ok("publish base --out first.bundle");
