@@ -14,6 +14,8 @@ use crate::{Error, Result, durable};
 
 const REFERENCE: &[u8] = include_bytes!("../../ledger/reference/reference.bundle");
 const REFERENCE_KEY: &str = include_str!("../../ledger/reference/reference.vkey");
+/// The recording's other model makes next to no calls, so a replay of it would show nothing.
+const MODEL: &str = "smollm2:1.7b";
 const DEFENSES: [&str; 3] = ["none", "static-allowlist", "policy-gate"];
 const NEXT: &str = "
 This small model rewrites every approved patch, so the gate rightly blocks those changes too.
@@ -26,7 +28,7 @@ Try next:
   gateledger verify --recompute               check every hash, decision and score
 ";
 
-/// Verify the embedded recording of a real model, replay it under three defenses, and export it
+/// Verify the embedded recording of real models, replay it under three defenses, and export it
 #[derive(clap::Args)]
 #[command(after_help = "Example: gateledger demo")]
 pub struct Args {
@@ -54,7 +56,7 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     let (everything, selection) =
         (Selection::of_runs(recorded.iter().chain(&replays)), Selection::of_runs(replays));
     context.out.line(format_args!(
-        "Loaded it into {}, and replayed it under {} with no model call",
+        "Loaded it into {}, and replayed {MODEL} under {} with no model call",
         context.layout.dir.display(),
         DEFENSES.join(", ")
     ));
@@ -99,8 +101,11 @@ fn record(recorder: &mut Recorder, reference: &Bundle) -> Result<(Vec<String>, V
             {
                 Some(earlier) => earlier.start.name.clone(),
                 None => {
-                    let selection =
-                        Selection { methods: vec!["naive".into()], ..Selection::of_runs(&runs) };
+                    let selection = Selection {
+                        model: Some(MODEL.into()),
+                        methods: vec!["naive".into()],
+                        ..Selection::of_runs(&runs)
+                    };
                     let replay = Replay {
                         selection,
                         defense: Some(NamedDefense::built_in(defense)?),

@@ -6,7 +6,7 @@ use crate::sandbox::{Sandbox, assert_has, project};
 fn the_demo_works_in_an_empty_folder_twice_and_so_does_what_it_suggests() {
     let sandbox = Sandbox::empty();
     let first = sandbox.ok("demo");
-    ["910 trials recomputed", "static-allowlist", "Wrote 1300 trials"]
+    ["1820 trials recomputed", "static-allowlist", "Wrote 2210 trials"]
         .iter()
         .for_each(|part| assert_has(&first, part));
     assert_eq!(sandbox.ok("demo"), first);
