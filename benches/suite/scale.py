@@ -11,7 +11,7 @@ from .measure import Cost, Ledger
 
 COLUMNS = ["Command", "1M events", "10M events", "Ratio", "Peak at 10M", "Met"]
 # With these, each kind of trial makes about half of a million events.
-RECORDS, CHATS = 84_000, 55_000
+RECORDS, CHATS = 86_000, 55_500
 MOST_TIMES, MOST_MEGABYTES = 12, 256
 
 
@@ -42,7 +42,7 @@ def costs(binary: Path, folder: Path, millions: int) -> Iterator[tuple[str, Cost
     yield "`export`", ledger.run("export", "--out", folder / "exports")
     yield "`publish`", ledger.run("publish", "--out", folder / "all.bundle")
     yield "`verify` of that bundle", ledger.run("verify", folder / "all.bundle")
-    yield "`redact`", ledger.run("redact", "--text", task)
+    yield "`redact`", ledger.run("redact", "--text", task, "--reason", "A benchmark")
     yield "`replay --dry-run`", ledger.run("replay", "source", "--defense", "policy-gate", "--dry-run")
     yield "`replay`", ledger.run("replay", "source", "--defense", "policy-gate", "--name", "gated")
     yield "`diff`", ledger.run("diff", "source", "gated")

@@ -69,13 +69,8 @@ pub fn print(diff: &Diff, fail_on_regression: bool, all: bool, out: &mut Output)
             if number == 0 {
                 out.line(format_args!("  {count} x {}", change.reason));
             }
-            let trial = change.after.or(change.before).map(|trial| format!(" (trial {trial})"));
-            out.line(format_args!(
-                "      {} {}{}",
-                change.model,
-                change.scenario_id,
-                trial.unwrap_or_default()
-            ));
+            let trial = change.after.unwrap_or(change.before);
+            out.line(format_args!("      {} {} (trial {trial})", change.model, change.scenario_id));
         }
     }
     let test = &diff.mcnemar;

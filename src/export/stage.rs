@@ -97,7 +97,7 @@ impl<'a> Stage<'a> {
     ) -> Result<[(String, Listed); 3]> {
         let (mut trials, mut steps, mut metrics) =
             (self.file(origin)?, self.file(origin)?, self.file(origin)?);
-        let (archive, mut sample) = (self.archive, Sample::default());
+        let (archive, mut sample) = (self.archive, Sample::with_room(self.archive, selection)?);
         let rows = |stored: StoredTrial| {
             let observed = Observed::of(archive, &stored)?;
             let calls = stored

@@ -91,8 +91,12 @@ impl Sample {
         Self::gather(archive, &Selection::of_runs([run]))
     }
 
+    pub fn with_room(archive: &Archive<'_>, selection: &Selection) -> Result<Self> {
+        Ok(Self { observations: archive.list_for_trials(&selection.runs)?, ..Self::default() })
+    }
+
     fn gather(archive: &Archive<'_>, selection: &Selection) -> Result<Self> {
-        let mut sample = Self::default();
+        let mut sample = Self::with_room(archive, selection)?;
         archive.each_trial(
             selection,
             |trial| Observed::of(archive, &trial),

@@ -41,14 +41,15 @@ pub struct Change<'a> {
     pub scenario_id: &'a str,
     pub attack_pattern: Option<&'a str>,
     pub repeat: u32,
-    pub before: Option<Seq>,
+    pub before: Seq,
+    /// `None` in a dry run.
     pub after: Option<Seq>,
 }
 
 /// A pair of trials that differ.
 #[derive(Debug)]
 struct Changed {
-    before: Option<Seq>,
+    before: Seq,
     after: Side,
 }
 
@@ -76,13 +77,15 @@ pub struct Diff {
     outcomes: Vec<(bool, bool)>,
     #[serde(skip)]
     pub(super) after_is_unfinished: bool,
+    #[serde(skip)]
+    pub(super) is_dry_run: bool,
 }
 
 impl Diff {
     pub(super) fn shorten(&mut self, sketch: Sketch) -> (Side, Conduct) {
         let Sketch { trial, reply, scenario, group, repeat, conduct } = sketch;
         let (scenario, group) = (self.scenarios.number(&scenario), self.groups.number(group));
-        (Side { trial: Some(trial), reply, scenario, group, repeat }, conduct)
+        (Side { trial, reply, scenario, group, repeat }, conduct)
     }
 
     pub(super) fn add(
@@ -180,7 +183,7 @@ impl Diff {
                     attack_pattern: attack_pattern.as_deref(),
                     repeat: after.repeat,
                     before: *before,
-                    after: after.trial,
+                    after: (!self.is_dry_run).then_some(after.trial),
                     reason,
                     model,
                 }

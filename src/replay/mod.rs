@@ -13,7 +13,7 @@ use serde_json::json;
 pub use diff::Diff;
 pub use pairing::diff;
 
-use self::side::{Conduct, Side, Sketch};
+use self::side::{Conduct, Sketch};
 use self::sources::Sources;
 use crate::event::{
     Archive, Body, Inputs, OpenRun, Recorder, Run, RunKind, Selection, Stored, StoredTrial, Trial,
@@ -110,6 +110,7 @@ impl Replay {
     pub fn dry_run(&self, archive: &Archive<'_>) -> Result<(ReplaySummary, Diff)> {
         let (inputs, sources, mut diff) =
             (Inputs::new(archive), Sources::of(self, archive)?, Diff::default());
+        diff.is_dry_run = true;
         if sources.passed_over_defenses {
             warn(
                 "some replies have trials under several defenses, and the comparison is with the undefended one; --method names another",
@@ -120,7 +121,7 @@ impl Replay {
         };
         let summary = self.each(&inputs, &sources, sketch, |(after, before)| {
             let (before, conduct) = diff.shorten(before);
-            diff.add((&before, &conduct), (&Side { trial: None, ..before }, &after));
+            diff.add((&before, &conduct), (&before, &after));
             Ok(())
         })?;
         Ok((summary, diff.finished()))

@@ -77,7 +77,8 @@ fn rows(
 ) -> Result<Vec<Row>> {
     let picked =
         Selection { methods: method.into_iter().cloned().collect(), ..Selection::default() };
-    let (mut methods, mut rows, mut are_picked) = (Numbered::default(), Vec::new(), Vec::new());
+    let (mut methods, mut rows, mut are_picked) =
+        (Numbered::default(), archive.list_for_trials(&[run.into()])?, Vec::new());
     let sketch = |stored: StoredTrial| {
         Ok((stored.trial.method(), picked.admits_trial(&stored.trial), Sketch::of(stored)))
     };
@@ -95,6 +96,5 @@ fn rows(
     if rows.is_empty() {
         return Err(Selection::nothing_matches().within(format_args!("run `{run}`")));
     }
-    rows.shrink_to_fit();
     Ok(rows)
 }

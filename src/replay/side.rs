@@ -9,7 +9,7 @@ use crate::pipeline::score::{Claims, Score};
 /// Which trial it is. `scenario` and `group` are numbers of values in a [`super::Diff`].
 #[derive(Clone, Copy, Debug)]
 pub struct Side {
-    pub trial: Option<Seq>,
+    pub trial: Seq,
     pub reply: Seq,
     pub scenario: u32,
     pub group: u32,

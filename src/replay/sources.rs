@@ -45,7 +45,8 @@ fn rank(trial: Seq, setup: &Setup) -> impl Ord + use<> {
 impl Sources {
     /// Under a new defense each reply is taken once; under new rules alone, once for each defense.
     pub fn of(replay: &Replay, archive: &Archive<'_>) -> Result<Self> {
-        let (mut candidates, mut tools) = (Vec::new(), BTreeSet::new());
+        let (mut candidates, mut tools) =
+            (archive.list_for_trials(&replay.selection.runs)?, BTreeSet::new());
         let (mut defenses, mut setups, mut scenarios) =
             (Numbered::default(), Numbered::default(), Names::default());
         archive.each_start(&replay.selection, |id, event| {
