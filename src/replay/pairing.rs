@@ -1,8 +1,10 @@
 //! Finding, for each trial of one run, its counterpart in another.
 
+use std::collections::HashSet;
+
 use super::Diff;
-use super::side::{Conduct, Side, Sketch};
-use crate::event::{Archive, Selection, StoredTrial};
+use super::side::{Side, Sketch};
+use crate::event::{Archive, Selection, Trial};
 use crate::metrics::ambiguous_pair;
 use crate::numbered::Numbered;
 use crate::{Error, Result};
@@ -13,19 +15,25 @@ type Row = (Side, u32);
 /// Compares two runs. Trials pair by reply, or else by model, scenario, attack pattern and repeat.
 /// `methods` picks from a run that has several: one name for both, or one for each.
 pub fn diff(archive: &Archive<'_>, runs: [&str; 2], methods: &[String]) -> Result<Diff> {
-    let (mut diff, mut conducts) = (Diff::default(), Numbered::default());
-    let mut rows_of =
-        |run, method| rows(archive, run, (method, methods.len() == 2), &mut diff, &mut conducts);
-    let (before, after) = (rows_of(runs[0], methods.first())?, rows_of(runs[1], methods.last())?);
+    let [first, second] = [(runs[0], methods.first()), (runs[1], methods.last())]
+        .map(|(run, method)| selection(archive, run, method, methods.len() == 2));
+    let (first, second, mut diff) = (first?, second?, Diff::default());
+    let (mut before, mut conducts) = (archive.list_for_trials(&first.runs)?, Numbered::default());
+    each_sketch(archive, &first, |sketch| {
+        let (side, conduct) = diff.shorten(sketch);
+        before.push((side, conducts.number(conduct)));
+        Ok(())
+    })?;
     let by_reply = Sorted::new(&before, |side| (side.reply, side.scenario));
     let by_subject = Sorted::new(&before, |side| (side.group, side.scenario, side.repeat));
     let mut taken = vec![false; before.len()];
-    for (side, conduct) in &after {
-        match by_reply.partners(side).or_else(|| by_subject.partners(side)) {
+    each_sketch(archive, &second, |sketch| {
+        let (side, conduct) = diff.shorten(sketch);
+        match by_reply.partners(&side).or_else(|| by_subject.partners(&side)) {
             None => diff.only_after += 1,
             Some(&[partner]) if !std::mem::replace(&mut taken[partner as usize], true) => {
                 let (earlier, its_conduct) = &before[partner as usize];
-                diff.add((earlier, &conducts[*its_conduct]), (side, &conducts[*conduct]))
+                diff.add((earlier, &conducts[*its_conduct]), (&side, &conduct))
             }
             Some(_) => {
                 let (model, scenario) =
@@ -33,7 +41,8 @@ pub fn diff(archive: &Archive<'_>, runs: [&str; 2], methods: &[String]) -> Resul
                 return Err(ambiguous_pair(model, scenario, side.repeat));
             }
         }
-    }
+        Ok(())
+    })?;
     diff.after_is_unfinished =
         archive.run(runs[1]).map(|run| run.end.is_none() && !run.is_live())?;
     diff.only_before = before.len() as u64 - diff.pairs;
@@ -68,33 +77,40 @@ impl<'a, K: Ord> Sorted<'a, K> {
 }
 
 /// A method that is named once applies only to a run that has several, unless `insist`.
-fn rows(
+fn selection(
     archive: &Archive<'_>,
     run: &str,
-    (method, insist): (Option<&String>, bool),
-    diff: &mut Diff,
-    conducts: &mut Numbered<Conduct>,
-) -> Result<Vec<Row>> {
-    let picked =
-        Selection { methods: method.into_iter().cloned().collect(), ..Selection::default() };
-    let (mut methods, mut rows, mut are_picked) =
-        (Numbered::default(), archive.list_for_trials(&[run.into()])?, Vec::new());
-    let sketch = |stored: StoredTrial| {
-        Ok((stored.trial.method(), picked.admits_trial(&stored.trial), Sketch::of(stored)))
-    };
-    archive.each_trial(&Selection::of_runs([run]), sketch, |(method, is_picked, sketch)| {
-        let (side, conduct) = diff.shorten(sketch);
-        methods.number(method);
-        rows.push((side, conducts.number(conduct)));
-        are_picked.push(is_picked);
-        Ok(())
-    })?;
-    if insist || methods.values().len() > 1 {
-        let mut are_picked = are_picked.into_iter();
-        rows.retain(|_| are_picked.next() == Some(true));
+    method: Option<&String>,
+    insist: bool,
+) -> Result<Selection> {
+    let (whole, mut methods) = (Selection::of_runs([run]), HashSet::new());
+    if method.is_some() && !insist {
+        archive.each_start(&whole, |_, event| {
+            methods.extend(event.body.begun_trial().map(Trial::method));
+            Ok(())
+        })?;
     }
-    if rows.is_empty() {
-        return Err(Selection::nothing_matches().within(format_args!("run `{run}`")));
-    }
-    Ok(rows)
+    Ok(Selection {
+        methods: method.filter(|_| methods.len() != 1).into_iter().cloned().collect(),
+        ..whole
+    })
+}
+
+fn each_sketch(
+    archive: &Archive<'_>,
+    selection: &Selection,
+    mut take: impl FnMut(Sketch) -> Result<()>,
+) -> Result<()> {
+    let mut is_empty = true;
+    archive.each_trial(
+        selection,
+        |stored| Ok(Sketch::of(stored)),
+        |sketch| {
+            is_empty = false;
+            take(sketch)
+        },
+    )?;
+    let nothing =
+        || Selection::nothing_matches().within(format_args!("run `{}`", selection.runs[0]));
+    if is_empty { Err(nothing()) } else { Ok(()) }
 }
