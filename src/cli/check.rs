@@ -70,6 +70,12 @@ fn check(path: &Path, tools: Option<&ToolConfig>) -> Result<String> {
         } else {
             options::rules(path).map(|rules| format!("the scoring rules `{}`", rules.name))
         }
+    } else if has_ending(path, "csv") || has_ending(path, "tsv") {
+        Err(crate::Error::input("a table holds records or approvals, which this does not check")
+            .within(path.display())
+            .with_hint(
+                "`import` checks records before it writes, and `serve` approvals at its start",
+            ))
     } else if is_tool_file(path) {
         ToolConfig::read(path)
             .map(|config| format!("{} tools, with the hash {}", config.tools.len(), config.hash))
