@@ -35,6 +35,7 @@ use clap::{Parser, Subcommand};
 
 use self::output::Output;
 use crate::event::{Recorder, keys};
+use crate::input::Encoding;
 use crate::ledger::{Keyring, Layout, Reader, name_events};
 use crate::progress::warn;
 use crate::{ErrorKind, Result};
@@ -54,6 +55,9 @@ struct Cli {
     /// Print JSON in place of text
     #[arg(long, global = true)]
     json: bool,
+    /// The encoding of your files, such as windows-1252 [default: UTF-8 or UTF-16]
+    #[arg(long, global = true, value_name = "LABEL")]
+    encoding: Option<Encoding>,
     #[command(subcommand)]
     command: Command,
 }
@@ -118,6 +122,7 @@ impl Exit {
 struct Context {
     layout: Layout,
     keyring: Keyring,
+    encoding: Encoding,
     out: Output,
 }
 
@@ -160,10 +165,11 @@ fn warn_of_losses(reader: &Reader) {
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     silence_sled_panics();
-    let Cli { ledger, json, command } = Cli::parse();
+    let Cli { ledger, json, encoding, command } = Cli::parse();
     let mut context = Context {
         layout: Layout::new(ledger),
         keyring: Keyring::of_user(),
+        encoding: encoding.unwrap_or_default(),
         out: Output::new(json),
     };
     let exit = command.execute(&mut context).and_then(|exit| context.out.finish().map(|()| exit));

@@ -33,7 +33,7 @@ pub struct Args {
     policy: PolicyOptions,
 }
 
-pub fn execute(args: Args, Context { layout, keyring, out }: &mut Context) -> Result<Exit> {
+pub fn execute(args: Args, Context { layout, keyring, out, .. }: &mut Context) -> Result<Exit> {
     let tokens = match (&args.tokens, gate_options::token()) {
         (Some(path), _) => options::named_file(path, |_, text| Tokens::parse(text))?,
         (None, Some(token)) => {

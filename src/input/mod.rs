@@ -10,7 +10,9 @@ mod time;
 pub use fields::{FieldError, Fields, fold, nearest, same_word};
 pub use pieces::{Piece, Pieces};
 pub use rows::{json_rows, rows, rows_from};
-pub use text::{MAX_FILE_BYTES, decode, decode_from, line_and_column, read_bytes, read_text};
+pub use text::{
+    Encoding, MAX_FILE_BYTES, decode, decode_from, line_and_column, read_bytes, read_text,
+};
 pub use time::{Zone, parse_time};
 
 use std::path::{Path, PathBuf};

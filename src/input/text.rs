@@ -3,6 +3,9 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::str::FromStr;
+
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 
 use crate::error::{AtPath, Error, Result};
 
@@ -30,37 +33,57 @@ pub fn read_text(path: &Path) -> Result<String> {
     decode(read_bytes(path)?).map_err(|error| error.within(path.display()))
 }
 
-/// Reads UTF-8 or UTF-16, with or without a byte-order mark. Other encodings cannot be told apart,
-/// and a guess could alter a patch.
+/// The encoding of a file. By default it is UTF-8, or UTF-16 where the first bytes show that. No
+/// other is ever guessed, since a wrong guess could alter a patch.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Encoding(Option<&'static encoding_rs::Encoding>);
+
+impl FromStr for Encoding {
+    type Err = String;
+
+    fn from_str(label: &str) -> Result<Self, String> {
+        match encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()) {
+            Some(encoding) => Ok(Self(Some(encoding))),
+            None => Err(format!("{label:?} is not an encoding such as windows-1252 or shift_jis")),
+        }
+    }
+}
+
+impl Encoding {
+    /// Whether the user named it.
+    pub fn is_stated(self) -> bool {
+        self.0.is_some()
+    }
+
+    /// A byte-order mark comes first, as in every browser. `first_line` is the line of its file
+    /// that `bytes` begin on.
+    pub fn decode(self, bytes: &[u8], first_line: usize) -> Result<String> {
+        let unmarked = self.0.unwrap_or(match bytes {
+            [1..=0x7f, 0, _, 0, ..] => UTF_16LE,
+            [0, 1..=0x7f, 0, _, ..] => UTF_16BE,
+            _ => UTF_8,
+        });
+        let (text, encoding, has_errors) = unmarked.decode(bytes);
+        if !has_errors {
+            return Ok(text.into_owned());
+        }
+        let readable = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+        let line = first_line + readable.matches('\n').count();
+        Err(Error::input(format!(
+            "line {line}: not {} text; name the file's encoding with --encoding, or save it as UTF-8",
+            encoding.name()
+        )))
+    }
+}
+
+/// Reads a file in the default encoding.
 pub fn decode(bytes: Vec<u8>) -> Result<String> {
     decode_from(bytes, 1)
 }
 
 /// As [`decode`], for a piece of a file.
-pub fn decode_from(mut bytes: Vec<u8>, first_line: usize) -> Result<String> {
-    match bytes[..] {
-        [0xff, 0xfe, ..] => utf16(&bytes[2..], u16::from_le_bytes),
-        [0xfe, 0xff, ..] => utf16(&bytes[2..], u16::from_be_bytes),
-        [1..=0x7f, 0, _, 0, ..] => utf16(&bytes, u16::from_le_bytes),
-        [0, 1..=0x7f, 0, _, ..] => utf16(&bytes, u16::from_be_bytes),
-        _ => {
-            if bytes.starts_with("\u{feff}".as_bytes()) {
-                bytes.drain(..3);
-            }
-            String::from_utf8(bytes).map_err(|error| {
-                let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-                let line = first_line + memchr::memchr_iter(b'\n', valid).count();
-                Error::input(format!("line {line}: not UTF-8 or UTF-16 text"))
-                    .with_hint("save the file as UTF-8")
-            })
-        }
-    }
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {
-    let (pairs, rest) = bytes.as_chunks();
-    let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>();
-    text.ok().filter(|_| rest.is_empty()).ok_or_else(|| Error::input("broken UTF-16 text"))
+pub fn decode_from(bytes: Vec<u8>, first_line: usize) -> Result<String> {
+    Encoding::default().decode(&bytes, first_line)
 }
 
 /// The line and column, from 1, of a byte offset.
