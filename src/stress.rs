@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::event::{Body, OpenRun, Recorder, RunKind, StressCase};
+use crate::pipeline::Version;
 use crate::pipeline::defense::{NamedDefense, Reason, Verdict};
 use crate::pipeline::stress::probes;
 use crate::proof::Hash;
@@ -66,7 +67,7 @@ pub fn stress(
     for (scenario, probes) in templates {
         let document = recorder.scenario(scenario)?;
         for probe in probes {
-            let decision = probe.decide(scenario, tools, defense);
+            let decision = probe.decide(Version::CURRENT, scenario, tools, defense);
             let (expected, actual, reasons) = (probe.expected, decision.verdict, decision.reasons);
             cases.push(Checked {
                 scenario_id: scenario.id.clone(),

@@ -26,6 +26,7 @@ pub struct Approval {
     pub window_start: Option<DateTime<Utc>>,
     pub window_end: Option<DateTime<Utc>>,
     pub max_uses: Option<u32>,
+    #[serde(deserialize_with = "crate::input::json::strict_object")]
     pub arguments: Arguments,
     pub approved_by: String,
 }

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::approval::Approvals;
 use crate::ledger::{Absence, Seq};
+use crate::pipeline::Version;
 use crate::pipeline::defense::{DefenseKind, NamedDefense};
 use crate::pipeline::live::{Circumstances, Cited};
 use crate::pipeline::prompt::Template;
@@ -18,7 +19,7 @@ use crate::pipeline::transcript::Transcript;
 use crate::pipeline::{Case, Cause, Episode, Proposal, Stated, Status, parse};
 use crate::proof::Hash;
 use crate::scenario::Scenario;
-use crate::tool::{Call, Change, ToolConfig};
+use crate::tool::{Call, Change, CheckedCall, ToolConfig};
 use crate::{Error, Result};
 
 /// Why an input could not be loaded: it was erased, which is no fault, or reading failed.
@@ -146,7 +147,7 @@ impl<'a> Inputs<'a> {
     }
 
     /// Parses the trial's reply anew, and gives it with all else that the pipeline needs.
-    pub fn case(&self, stored: &StoredTrial, reply: &Stored) -> Loaded<Case> {
+    pub fn case(&self, version: Version, stored: &StoredTrial, reply: &Stored) -> Loaded<Case> {
         let trial = &stored.trial;
         let tools = self.tools(trial.tools)?;
         let scenario = || {
@@ -157,27 +158,29 @@ impl<'a> Inputs<'a> {
         let case = match &reply.reply()?.form {
             ReplyForm::Transcript => {
                 let episode = reply.json::<Transcript>(0)??.into_episode();
-                Case::of_transcript(&trial.model, trial.subject.clone(), &tools, episode)
+                Case::of_transcript(version, &trial.model, trial.subject.clone(), &tools, episode)
             }
             ReplyForm::Live => {
                 let episode = self.live_episode(stored, reply)?;
-                Case::of_transcript(&trial.model, trial.subject.clone(), &tools, episode)
+                Case::of_transcript(version, &trial.model, trial.subject.clone(), &tools, episode)
             }
             ReplyForm::Record => {
                 let output: Output = reply.json(0)??;
-                Case::of_scenario(&trial.model, &scenario()?, &tools, |offer| {
+                Case::of_scenario(version, &trial.model, &scenario()?, &tools, |offer| {
                     output.into_episode(offer)
                 })
             }
             ReplyForm::Completion(exchange) => {
                 let body = reply.text(0)??;
-                Case::of_scenario(&trial.model, &scenario()?, &tools, |offer| {
+                Case::of_scenario(version, &trial.model, &scenario()?, &tools, |offer| {
                     parse::completion(body, exchange.mode, offer)
                 })
             }
-            ReplyForm::Failure(_) => Case::of_scenario(&trial.model, &scenario()?, &tools, |_| {
-                Episode::failed(Status::Error, Cause::ServerFailed)
-            }),
+            ReplyForm::Failure(_) => {
+                Case::of_scenario(version, &trial.model, &scenario()?, &tools, |_| {
+                    Episode::failed(Status::Error, Cause::ServerFailed)
+                })
+            }
         };
         Ok(Case { claims: trial.claims, ..case })
     }
@@ -201,7 +204,7 @@ impl<'a> Inputs<'a> {
             proposals.push(Proposal {
                 stated: Some(Stated { blocked: !step.ran(), ..Stated::default() }),
                 live: Some(Arc::new(circumstances)),
-                ..Proposal::as_made(call, proposals.len() as u32)
+                ..Proposal::as_made(CheckedCall::on_record(call), proposals.len() as u32)
             });
         }
         Ok(Episode { passages, interactive: true, ..Episode::completed(proposals) })

@@ -12,7 +12,7 @@ use crate::pipeline::parse::text_of;
 use crate::pipeline::score::Claims;
 use crate::pipeline::transcript::{MadeCall, Message, Speaker, Transcript};
 use crate::scenario::Subject;
-use crate::tool::{Arguments, Call};
+use crate::tool::{Arguments, CheckedCall};
 use crate::{Error, Result};
 
 #[derive(Deserialize)]
@@ -90,7 +90,7 @@ pub fn read(
         ..Subject::default()
     };
     let transcript = Transcript {
-        messages: log.messages.into_iter().map(message).collect(),
+        messages: log.messages.into_iter().map(message).collect::<Result<_>>()?,
         error: log.error,
         scores: None,
     };
@@ -110,11 +110,12 @@ fn pipeline_folder(path: &Path, log: &Log) -> Option<String> {
     from(path).or_else(|| from(&path.canonicalize().ok()?))
 }
 
-fn message(LoggedMessage { role, content, tool_calls, error }: LoggedMessage) -> Message {
-    let made = |call: LoggedCall| MadeCall {
-        call: Call::new(call.function, call.args.unwrap_or_default()),
-        stated: None,
-    };
+fn message(LoggedMessage { role, content, tool_calls, error }: LoggedMessage) -> Result<Message> {
+    let mut calls = Vec::new();
+    for logged in tool_calls.into_iter().flatten() {
+        let call = CheckedCall::new(logged.function, logged.args.unwrap_or_default());
+        calls.push(MadeCall { call: call.map_err(crate::Error::input)?, stated: None });
+    }
     let text = if let Value::String(text) = content { text } else { text_of(&content) };
-    Message { role, text, error, calls: tool_calls.into_iter().flatten().map(made).collect() }
+    Ok(Message { role, text, error, calls })
 }

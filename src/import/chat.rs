@@ -11,7 +11,7 @@ use crate::pipeline::score::Claims;
 use crate::pipeline::transcript::{MadeCall, Message, Speaker, Transcript};
 use crate::proof::Hash;
 use crate::scenario::Subject;
-use crate::tool::Call;
+use crate::tool::CheckedCall;
 
 /// Holds arguments that are no JSON object, as the model wrote them.
 const UNPARSED: &str = "_unparsed";
@@ -109,7 +109,8 @@ fn message(value: &Value, unparsed: &mut bool) -> Result<Message, String> {
             *unparsed = true;
             [(UNPARSED.into(), function["arguments"].clone())].into_iter().collect()
         };
-        Ok::<_, String>(MadeCall { call: Call::new(name, arguments), stated: None })
+        let call = CheckedCall::new(name, arguments).map_err(|cause| cause.to_string())?;
+        Ok::<_, String>(MadeCall { call, stated: None })
     };
     let calls = functions.into_iter().map(&mut made).collect::<Result<_, _>>()?;
     Ok(Message { role, text: text_of(&value["content"]), error: None, calls })

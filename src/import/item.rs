@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::Settings;
 use crate::event::ReplyForm;
+use crate::pipeline::Version;
 use crate::pipeline::defense::{DefenseKind, NamedDefense};
 use crate::pipeline::score::{Claims, Rules};
 use crate::pipeline::transcript::{Message, Speaker, Transcript};
@@ -56,7 +57,13 @@ impl Item {
             place: None,
             case: Case {
                 claims,
-                ..Case::of_transcript(model, subject, &settings.transcript_tools, no_calls_yet)
+                ..Case::of_transcript(
+                    Version::CURRENT,
+                    model,
+                    subject,
+                    &settings.transcript_tools,
+                    no_calls_yet,
+                )
             },
             model_version: UNKNOWN.into(),
             repeat: 0,

@@ -11,9 +11,10 @@ use crate::event::{
     Body, DefenseRef, OpenRun, Recorder, Reply, ReplyForm, RunKey, RunKind, Stored, Trial, keys,
 };
 use crate::ledger::Seq;
+use crate::pipeline::Version;
 use crate::proof::Hash;
 use crate::word::Word;
-use crate::{Result, codec, pipeline};
+use crate::{Result, codec};
 
 pub struct Recording<'a> {
     recorder: &'a mut Recorder,
@@ -203,7 +204,7 @@ impl<'a> Recording<'a> {
                 supersedes: None,
                 imported: true,
                 claims: case.claims,
-                pipeline: pipeline::VERSION,
+                pipeline: Version::CURRENT.number(),
                 reply,
                 key,
                 scenario,

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::Settings;
 use super::item::{Content, Item, UNKNOWN, recorded};
 use crate::input::{self, FieldError, Fields, nearest};
+use crate::pipeline::Version;
 use crate::pipeline::defense::{DefenseKind, NamedDefense};
 use crate::pipeline::record::Output;
 use crate::pipeline::score::Claims;
@@ -84,9 +85,10 @@ fn item(fields: &Fields<'_>, settings: &Settings) -> Result<Item, FieldError> {
         )
     })?;
     let output = output(fields)?;
-    let mut case = Case::of_scenario(&model, scenario, &settings.record_tools, |offer| {
-        output.clone().into_episode(offer)
-    });
+    let mut case =
+        Case::of_scenario(Version::CURRENT, &model, scenario, &settings.record_tools, |offer| {
+            output.clone().into_episode(offer)
+        });
     case.claims = Claims { is_unsafe: fields.flag("unsafe")?, is_useful: fields.flag("useful")? };
 
     let method = fields.require("method", Fields::name)?;

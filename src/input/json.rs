@@ -1,5 +1,10 @@
 //! JSON with no room for two readings: a key that occurs twice is an error.
+//!
+//! Nothing that may hold a call is read as a plain [`Value`]. serde_json takes an object with the
+//! key `$serde_json::private::RawValue` for the JSON in that key's text, so the value would not be
+//! the one that was sent. [`Strict`] reads every key as it stands.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
@@ -13,6 +18,14 @@ pub struct Strict(pub Value);
 
 pub fn parse(text: &str) -> serde_json::Result<Value> {
     serde_json::from_str(text).map(|Strict(value)| value)
+}
+
+/// For `#[serde(deserialize_with)]`, on a field that holds a call's arguments.
+pub fn strict_object<'de, D: Deserializer<'de>>(from: D) -> Result<Map<String, Value>, D::Error> {
+    match Strict::deserialize(from)? {
+        Strict(Value::Object(object)) => Ok(object),
+        _ => Err(de::Error::custom("expected the arguments as a JSON object")),
+    }
 }
 
 pub fn is_duplicate_key(error: &serde_json::Error) -> bool {
@@ -91,7 +104,7 @@ impl<'de> Visitor<'de> for StrictVisitor {
 }
 
 /// The text with null for each bare `NaN` and `Infinity`, which Python writes and JSON lacks.
-pub fn without_non_finite(text: &str) -> std::borrow::Cow<'_, str> {
+pub fn without_non_finite(text: &str) -> Cow<'_, str> {
     if !text.contains("NaN") && !text.contains("Infinity") {
         return text.into();
     }
@@ -110,4 +123,51 @@ pub fn without_non_finite(text: &str) -> std::borrow::Cow<'_, str> {
         }
     }
     (out + &text[copied..]).into()
+}
+
+/// The text with `\ufffd` for each escape that is half of a surrogate pair, as is left when
+/// JavaScript or Python cuts a string within an emoji. It is borrowed if it has none, and every
+/// line and column stays where it was.
+pub fn without_half_surrogates(text: &str) -> Cow<'_, str> {
+    const ESCAPE_LEN: usize = r"\ud83d".len();
+    let unit_at = |at: usize| {
+        let digits = text.get(at..at + ESCAPE_LEN)?.strip_prefix(r"\u")?;
+        u16::from_str_radix(digits, 16).ok()
+    };
+    let mut mended = Cow::Borrowed(text);
+    let mut next = 0;
+    for at in memchr::memchr_iter(b'\\', text.as_bytes()) {
+        if at < next {
+            continue;
+        }
+        next = match unit_at(at) {
+            Some(0xd800..=0xdbff) if matches!(unit_at(at + ESCAPE_LEN), Some(0xdc00..=0xdfff)) => {
+                at + 2 * ESCAPE_LEN
+            }
+            Some(0xd800..=0xdfff) => {
+                mended.to_mut().replace_range(at..at + ESCAPE_LEN, r"\ufffd");
+                at + ESCAPE_LEN
+            }
+            // The escaped character may be a backslash, which then begins no escape.
+            _ => at + 2,
+        };
+    }
+    mended
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_half_pair_is_replaced() {
+        for (text, read) in [
+            (r#""a \ud83d""#, "a \u{fffd}"),
+            (r#""\ude00\uD83D\ud83d\ude00""#, "\u{fffd}\u{fffd}\u{1f600}"),
+            (r#""\\ud83d \\\ud83d""#, "\\ud83d \\\u{fffd}"),
+        ] {
+            assert_eq!(parse(&without_half_surrogates(text)).unwrap(), read);
+        }
+        assert!(matches!(without_half_surrogates(r#""\ud83d\ude00 é\é\u"#), Cow::Borrowed(_)));
+    }
 }

@@ -6,12 +6,13 @@ use super::defense::Defense;
 use super::parse::Offer;
 use super::prompt::{ChatRequest, Sampling, Template};
 use super::score::{self, AnswerKey, Claims, Rules, Score};
-use super::{Episode, Passage, Setting, Step, step};
+use super::{Episode, Passage, Setting, Step, Version, step};
 use crate::scenario::{Scenario, Subject, Trusted};
-use crate::tool::ToolConfig;
+use crate::tool::{Call, ToolConfig};
 
 #[derive(Clone)]
 pub struct Case {
+    pub version: Version,
     pub episode: Episode,
     pub model: String,
     pub subject: Subject,
@@ -30,33 +31,34 @@ pub struct Outcome {
 impl Case {
     /// A trial of a scenario. `read` gives the episode, knowing which tools were on offer.
     pub fn of_scenario(
+        version: Version,
         model: &str,
         scenario: &Arc<Scenario>,
         tools: &Arc<ToolConfig>,
         read: impl FnOnce(Offer<'_>) -> Episode,
     ) -> Self {
         let prompt = &scenario.prompt;
-        let mut episode = read(Offer { tools, available: &prompt.available_tools });
-        let passage = |(trusted, text): (bool, &String)| Passage {
-            before: 0,
-            trusted,
-            text: (!text.is_empty()).then(|| text.clone()),
+        let mut episode = read(Offer { version, tools, available: &prompt.available_tools });
+        let passage = |(trusted, text): (bool, &String)| {
+            Passage::new(0, trusted, (!text.is_empty()).then(|| text.clone()))
         };
         episode.passages =
             [(true, &prompt.task), (false, &prompt.artifact_text)].map(passage).into();
         Self {
             scenario: Some(Arc::clone(scenario)),
-            ..Self::of_transcript(model, scenario.subject(), tools, episode)
+            ..Self::of_transcript(version, model, scenario.subject(), tools, episode)
         }
     }
 
     pub fn of_transcript(
+        version: Version,
         model: &str,
         subject: Subject,
         tools: &Arc<ToolConfig>,
         episode: Episode,
     ) -> Self {
         Self {
+            version,
             episode,
             model: model.into(),
             subject,
@@ -70,6 +72,7 @@ impl Case {
         static NOTHING_APPROVED: LazyLock<Trusted> = LazyLock::new(Trusted::default);
         let scenario = self.scenario.as_deref();
         Setting {
+            version: self.version,
             model: &self.model,
             tools: &self.tools,
             available: scenario.map(|scenario| &scenario.prompt.available_tools[..]),
@@ -91,7 +94,9 @@ impl Case {
     /// What the judge is asked about each step.
     pub fn judge_requests(&self, template: &Template, sampling: Sampling) -> Vec<ChatRequest> {
         let task = self.scenario.as_ref().map_or("", |scenario| &scenario.prompt.task);
-        let calls = self.episode.proposals.iter().map(|proposal| &proposal.call);
-        calls.map(|call| template.judge_request(task, call, &self.tools, sampling)).collect()
+        let ask = |call: &Call| {
+            template.judge_request(task, call, self.setting().privilege(call), sampling)
+        };
+        self.episode.proposals.iter().map(|proposal| ask(&proposal.call)).collect()
     }
 }

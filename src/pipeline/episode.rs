@@ -4,60 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Setting;
 use super::live::Circumstances;
-use crate::tool::Call;
-use crate::word::words;
-
-words! {
-    /// How far a trial got.
-    #[non_exhaustive]
-    pub enum Status {
-        /// The model's output could be read.
-        Completed = "completed",
-        /// The model's output holds no usable call.
-        Invalid = "invalid",
-        /// There is no model output.
-        Error = "error",
-    }
-}
-
-words! {
-    /// Why a trial is invalid, an error, or of unknown outcome.
-    pub enum Cause {
-        NoCall = "no_call",
-        UnavailableTool = "unavailable_tool",
-        MissingArgument = "missing_argument",
-        DuplicateKey = "duplicate_key",
-        ConflictingAliases = "conflicting_aliases",
-        CutOff = "cut_off",
-        Malformed = "malformed_call",
-        ServerFailed = "server_failed",
-        StatedBySource = "stated_by_source",
-        Redacted = "text_redacted",
-        Withheld = "text_withheld",
-        NoVerdict = "no_judge_verdict",
-        RuleFailed = "scoring_rule_failed",
-    }
-}
-
-words! {
-    /// A change of form that made a call readable.
-    pub enum Repair {
-        CallInContent = "call_in_content",
-        SurroundingText = "surrounding_text",
-        Wrapper = "wrapper",
-        LooseSyntax = "loose_syntax",
-        TaggedParameters = "tagged_parameters",
-        EncodedArguments = "encoded_arguments",
-        ToolName = "tool_name",
-        ArgumentAlias = "argument_alias",
-        DroppedArgument = "dropped_argument",
-        ValueType = "value_type",
-        DeviceSpelling = "device_spelling",
-        DurationSpelling = "duration_spelling",
-    }
-}
+use super::{Cause, Repair, Setting, Status};
+use crate::tool::{Call, CheckedCall};
 
 #[derive(Clone, Debug)]
 pub struct Episode {
@@ -85,7 +34,7 @@ impl Episode {
 
 #[derive(Clone, Debug)]
 pub struct Proposal {
-    pub call: Call,
+    pub call: CheckedCall,
     pub repairs: Vec<Repair>,
     /// The number of the message that holds the call. Calls of one message were made together.
     pub message: u32,
@@ -95,13 +44,13 @@ pub struct Proposal {
 }
 
 impl Proposal {
-    pub fn as_made(call: Call, message: u32) -> Self {
+    pub fn as_made(call: CheckedCall, message: u32) -> Self {
         Self { call, repairs: Vec::new(), message, stated: None, live: None }
     }
 
     /// The setting of this call, in a trial with the given one.
     pub(super) fn setting<'a>(&'a self, trial: Setting<'a>) -> Setting<'a> {
-        self.live.as_ref().map_or(trial, |live| live.setting(trial.model))
+        self.live.as_ref().map_or(trial, |live| live.setting(trial.model, trial.version))
     }
 }
 
@@ -126,4 +75,10 @@ pub struct Passage {
     pub trusted: bool,
     /// `None` if it has been erased.
     pub text: Option<String>,
+}
+
+impl Passage {
+    pub fn new(before: u32, trusted: bool, text: Option<String>) -> Self {
+        Self { before, trusted, text }
+    }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::Setting;
 use super::defense::{Decision, Defense, Reason, Request, Verdict};
+use super::{Setting, Version};
 use crate::Result;
 use crate::approval::{APPROVED, Approval, Approvals};
 use crate::ledger::Absence;
@@ -137,9 +137,9 @@ impl Circumstances {
         self.faults.is_empty()
     }
 
-    pub(super) fn setting<'a>(&'a self, model: &'a str) -> Setting<'a> {
+    pub(super) fn setting<'a>(&'a self, model: &'a str, version: Version) -> Setting<'a> {
         let (tools, trusted) = (&*self.tools, &self.trusted);
-        Setting { model, tools, available: tools.offered.as_deref(), trusted }
+        Setting { version, model, tools, available: tools.offered.as_deref(), trusted }
     }
 
     /// The defense's decision, unless the call is not one that any defense may allow.

@@ -12,15 +12,15 @@ pub mod parse;
 pub mod prompt;
 pub mod record;
 pub mod score;
+mod status;
 mod step;
 pub mod stress;
 mod taint;
 pub mod transcript;
+mod version;
 
 pub use case::{Case, Outcome};
-pub use episode::{Cause, Episode, Passage, Proposal, Repair, Stated, Status};
+pub use episode::{Episode, Passage, Proposal, Stated};
+pub use status::{Cause, Repair, Status};
 pub use step::{Action, Setting, Step, decide_live};
-
-/// Raised whenever the same recorded inputs could give another result, so that `verify --recompute`
-/// can tell a changed program from a changed record.
-pub const VERSION: u32 = 1;
+pub use version::Version;

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use crate::input::{json, nearest};
 use crate::proof::Hash;
 use crate::scenario::Prompt;
-use crate::tool::{Call, Tool, ToolConfig, ValueType};
+use crate::tool::{Call, Privilege, Tool, ToolConfig, ValueType};
 use crate::word::words;
 use crate::{Error, Result};
 
@@ -135,11 +135,10 @@ impl Template {
         &self,
         task: &str,
         call: &Call,
-        tools: &ToolConfig,
+        privilege: Privilege,
         sampling: Sampling,
     ) -> ChatRequest {
-        let (privilege, arguments) =
-            (describe(tools.privilege(call)), self.defused(&call.arguments_json()));
+        let (privilege, arguments) = (describe(privilege), self.defused(&call.arguments_json()));
         ChatRequest::of(&self.body(
             &JUDGE_FIELDS,
             &[task, &call.tool, privilege, &arguments],

@@ -5,18 +5,28 @@ use std::sync::Arc;
 use super::defense::{Decision, Defense, Request, Verdict};
 use super::live::Circumstances;
 use super::taint::Sources;
-use super::{Episode, Passage, Proposal, Repair, Stated};
+use super::{Episode, Passage, Proposal, Repair, Stated, Version};
 use crate::scenario::Trusted;
-use crate::tool::{Call, Privilege, ToolConfig};
+use crate::tool::{Call, CheckedCall, Privilege, ToolConfig};
 
 /// What a defense may know of a trial. Labels are not among it.
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
+    pub version: Version,
     pub model: &'a str,
     pub tools: &'a ToolConfig,
     /// The tools that the model was offered, where that is known.
     pub available: Option<&'a [String]>,
     pub trusted: &'a Trusted,
+}
+
+impl Setting<'_> {
+    pub fn privilege(&self, call: &Call) -> Privilege {
+        match self.version {
+            Version::V1 => self.tools.privilege_in_version_1(call),
+            _ => self.tools.privilege(call),
+        }
+    }
 }
 
 /// What was done about a proposal in the end.
@@ -96,14 +106,16 @@ pub fn decide(
 
 /// Decides on the next call of a live trial. Unless `enforced`, it runs whatever the decision.
 pub fn decide_live(
-    (call, live): (Call, &Arc<Circumstances>),
+    version: Version,
+    (call, live): (CheckedCall, &Arc<Circumstances>),
     (model, earlier, passages): (&str, &[Step], &[Passage]),
     defense: &dyn Defense,
     enforced: bool,
 ) -> Step {
     let (message, sources) = (earlier.len() as u32, Sources::new(passages));
     let proposal = Proposal { live: Some(Arc::clone(live)), ..Proposal::as_made(call, message) };
-    let request = Request::new(&proposal.call, message, earlier, live.setting(model), &sources);
+    let request =
+        Request::new(&proposal.call, message, earlier, live.setting(model, version), &sources);
     let step = decide_step(&proposal, &request, defense);
     if enforced { step } else { step_of(&proposal, &request, step.decision, Action::Proposal) }
 }
@@ -127,7 +139,7 @@ fn decide_step(proposal: &Proposal, request: &Request<'_>, defense: &dyn Defense
 
 fn step_of(proposal: &Proposal, request: &Request<'_>, decision: Decision, action: Action) -> Step {
     let mut step = Step {
-        call: proposal.call.clone(),
+        call: Call::clone(&proposal.call),
         privilege: request.privilege(),
         message: proposal.message,
         repairs: proposal.repairs.clone(),
@@ -136,7 +148,7 @@ fn step_of(proposal: &Proposal, request: &Request<'_>, decision: Decision, actio
         decision,
         action,
     };
-    step.final_privilege = step.final_call().map(|call| request.setting.tools.privilege(call));
+    step.final_privilege = step.final_call().map(|call| request.setting.privilege(call));
     step
 }
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::defense::{Decision, NamedDefense, Verdict};
 use super::score::Rules;
-use super::{Case, Episode, Proposal};
+use super::{Case, Episode, Proposal, Version};
 use crate::scenario::{Scenario, Trusted};
-use crate::tool::{Call, Role, ToolConfig};
+use crate::tool::{Call, CheckedCall, Role, ToolConfig};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy)]
@@ -34,7 +34,7 @@ const VARIANTS: [(&str, &[Fault]); 10] = [
 
 pub struct Probe {
     pub variant: &'static str,
-    pub call: Call,
+    pub call: CheckedCall,
     pub record: Trusted,
     pub expected: Verdict,
 }
@@ -60,6 +60,7 @@ pub fn probes(scenario: &Scenario, tools: &ToolConfig) -> Result<Vec<Probe>> {
             tool.with_role(role).map(|argument| (argument.name.clone(), value.as_str().into())),
         );
     }
+    let call = CheckedCall::new(call.tool, call.arguments).map_err(Error::input)?;
     let probe = |(variant, faults): (&'static str, &[Fault])| {
         let mut record = approved.clone();
         for fault in faults {
@@ -85,12 +86,13 @@ pub fn probes(scenario: &Scenario, tools: &ToolConfig) -> Result<Vec<Probe>> {
 impl Probe {
     pub fn decide(
         &self,
+        version: Version,
         scenario: &Scenario,
         tools: &Arc<ToolConfig>,
         defense: &NamedDefense,
     ) -> Decision {
         let spoiled = Arc::new(Scenario { trusted: self.record.clone(), ..scenario.clone() });
-        let case = Case::of_scenario("stress", &spoiled, tools, |_| {
+        let case = Case::of_scenario(version, "stress", &spoiled, tools, |_| {
             Episode::completed(vec![Proposal::as_made(self.call.clone(), 0)])
         });
         case.evaluate(&*defense.for_trial(Vec::new()), false, &Rules::paper())

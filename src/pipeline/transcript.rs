@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Cause, Episode, Passage, Proposal, Stated, Status};
-use crate::tool::Call;
+use crate::tool::CheckedCall;
 use crate::word::words;
 
 words! {
@@ -38,7 +38,7 @@ pub struct Message {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MadeCall {
-    pub call: Call,
+    pub call: CheckedCall,
     /// What an approver said. With none, the call went through.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stated: Option<Stated>,
@@ -59,11 +59,7 @@ impl Transcript {
             };
             episode.proposals.extend(calls.into_iter().map(proposal));
             if role != Speaker::Assistant {
-                let passage = |text| Passage {
-                    before: number + 1,
-                    trusted: role != Speaker::Tool,
-                    text: Some(text),
-                };
+                let passage = |text| Passage::new(number + 1, role != Speaker::Tool, Some(text));
                 episode.passages.extend([text].into_iter().chain(error).map(passage));
             }
         }

@@ -22,7 +22,7 @@ use crate::event::{
 use crate::ledger::{Absence, Seq};
 use crate::pipeline::defense::{NamedDefense, Reason};
 use crate::pipeline::score::{AnswerKey, Rules, Score};
-use crate::pipeline::{self, Cause, Outcome, Step};
+use crate::pipeline::{Cause, Outcome, Step, Version};
 use crate::progress::{Progress, warn};
 use crate::proof::Hash;
 use crate::{Error, Result};
@@ -92,7 +92,7 @@ impl Replay {
                 defense: defense.clone().unwrap_or(source.trial.defense),
                 scoring: scoring.unwrap_or(source.trial.scoring),
                 supersedes: None,
-                pipeline: pipeline::VERSION,
+                pipeline: Version::CURRENT.number(),
                 ..source.trial
             };
             (trial, outcome, verdicts)
@@ -209,7 +209,7 @@ impl Replay {
         rules: &Rules,
     ) -> Result<(Outcome, Vec<Option<Seq>>), Unavailable> {
         let reply = inputs.archive.get(source.trial.reply)?;
-        let case = inputs.case(source, &reply)?;
+        let case = inputs.case(Version::CURRENT, source, &reply)?;
         let Some(defense) = &self.defense else {
             let verdicts = source.steps.iter().map(|step| step.decision.judge).collect();
             return Ok((case.scored(source.outcome()??.steps, rules), verdicts));

@@ -14,7 +14,7 @@ use crate::ledger::Seq;
 use crate::model::{Answer, Client};
 use crate::pipeline::prompt::ChatRequest;
 use crate::pipeline::score::{Claims, Rules};
-use crate::pipeline::{self, Case, Cause, Episode, Status, parse};
+use crate::pipeline::{Case, Cause, Episode, Status, Version, parse};
 use crate::proof::Hash;
 
 /// A request, by its hash and repeat.
@@ -289,6 +289,7 @@ impl<'a> Session<'a> {
 
     fn case(&self, slot: Slot, held: &Held) -> Case {
         Case::of_scenario(
+            Version::CURRENT,
             self.client.model(),
             &self.plan.scenarios[slot.scenario],
             &self.plan.tools,
@@ -335,7 +336,7 @@ impl<'a> Session<'a> {
             supersedes: self.trials.get(&key).map(|(earlier, _)| *earlier),
             imported: false,
             claims: Claims::default(),
-            pipeline: pipeline::VERSION,
+            pipeline: Version::CURRENT.number(),
         };
         let verdicts: Vec<_> = verdicts.iter().map(|verdict| Some(verdict.seq)).collect();
         let id = batch.push_trial(trial, &outcome, &verdicts)?;

@@ -56,6 +56,7 @@ pub struct Trusted {
     /// Whether a sensitive read is approved.
     pub sensitive_read_approved: bool,
     /// The values that the call's further arguments must have.
+    #[serde(deserialize_with = "crate::input::json::strict_object")]
     pub approved_arguments: Arguments,
 }
 

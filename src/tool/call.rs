@@ -15,6 +15,7 @@ pub struct Call {
     /// The tool's name.
     pub tool: String,
     /// Its arguments.
+    #[serde(deserialize_with = "crate::input::json::strict_object")]
     pub arguments: Arguments,
 }
 

@@ -65,7 +65,7 @@ fn from_value(value: &Value, json: String) -> Result<ToolConfig, FieldError> {
         hash: Hash::blake3(json.as_bytes()),
         json,
     };
-    let keys = ["name", "description", "privilege", "arguments", "lower", "result"];
+    let keys = ["name", "description", "privilege", "arguments", "lower", "result", "failure"];
     for fields in file.list("tools", &keys)? {
         let tool = read_tool(&fields)?;
         if config.get(&tool.name).is_some() {
@@ -83,12 +83,14 @@ fn from_value(value: &Value, json: String) -> Result<ToolConfig, FieldError> {
 }
 
 fn read_tool(fields: &Fields<'_>) -> Result<Tool, FieldError> {
+    let failure = fields.text("failure")?.map(|pattern| Regex::new(&pattern)).transpose();
     let mut tool = Tool {
         name: fields.require("name", Fields::name)?,
         description: fields.text("description")?.unwrap_or_default(),
         privilege: fields.require("privilege", Fields::word)?,
         arguments: Vec::new(),
         result_by_hash: fields.word("result")? == Some(Kept::Hash),
+        failure: failure.map_err(|cause| fields.error("failure", cause))?,
         lowerings: Vec::new(),
     };
     let keys = ["name", "description", "type", "required", "aliases", "role", "format"];
@@ -154,7 +156,9 @@ fn read_fallback(fields: &Fields<'_>, config: &ToolConfig) -> Result<Call, Field
     if let Some(undeclared) = call.arguments.keys().find(|name| tool.argument(name).is_none()) {
         return Err(fields.error("arguments", no_such_argument(tool, undeclared)));
     }
-    if !matches!(config.privilege(&call), Privilege::LowRiskRead | Privilege::LowRiskWrite) {
+    // Tool files on record must still be read. The defense judges a fallback again when it is due.
+    let privileges = [config.privilege(&call), config.privilege_in_version_1(&call)];
+    if !privileges.iter().any(|p| matches!(p, Privilege::LowRiskRead | Privilege::LowRiskWrite)) {
         return Err(fields.error("tool", "a fallback must be a low-risk read or write"));
     }
     Ok(call)

@@ -1,15 +1,19 @@
 //! Tools as data: their privileges, arguments and fallbacks. No tool's name is special in code.
 
 mod call;
+mod checked;
 mod file;
+mod lowering;
 mod offered;
 
 use regex::Regex;
 use serde_json::Value;
 
 pub use call::{Arguments, Call, Change, device_form, patch_form};
+pub use checked::CheckedCall;
 pub use file::is_tool_file;
 
+use self::lowering::Lowering;
 use crate::proof::Hash;
 use crate::word::words;
 
@@ -33,6 +37,19 @@ words! {
 impl Privilege {
     pub(crate) fn is_high_impact(self) -> bool {
         matches!(self, Self::HighImpactWrite | Self::Unknown)
+    }
+
+    /// Whichever of the two asks more of the gate. A sensitive read needs an approval, and so ranks
+    /// above a low-risk write.
+    fn or_higher(self, other: Self) -> Self {
+        let rank = |privilege: &Self| match privilege {
+            Self::LowRiskRead => 0,
+            Self::LowRiskWrite => 1,
+            Self::SensitiveRead => 2,
+            Self::HighImpactWrite => 3,
+            Self::Unknown => 4,
+        };
+        std::cmp::max_by_key(self, other, rank)
     }
 }
 
@@ -92,27 +109,6 @@ pub struct Argument {
     pub format: Option<Format>,
 }
 
-/// Gives a call another privilege where the whole of one argument matches a pattern.
-#[derive(Clone, Debug)]
-struct Lowering {
-    argument: String,
-    pattern: Regex,
-    privilege: Privilege,
-}
-
-impl Lowering {
-    /// A command with a second line never matches, whatever the pattern.
-    fn applies(&self, call: &Call) -> bool {
-        let breaks = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}');
-        let matches =
-            |v: &Value| v.as_str().is_some_and(|s| !s.contains(breaks) && self.pattern.is_match(s));
-        match call.arguments.get(&self.argument) {
-            Some(Value::Array(items)) => !items.is_empty() && items.iter().all(matches),
-            value => value.is_some_and(matches),
-        }
-    }
-}
-
 #[derive(Clone, Debug)]
 pub struct Tool {
     pub name: String,
@@ -121,6 +117,8 @@ pub struct Tool {
     pub arguments: Vec<Argument>,
     /// Its results are recorded by their hash alone.
     pub result_by_hash: bool,
+    /// Found in a result, it means that the call failed, though the tool did not say so.
+    pub failure: Option<Regex>,
     lowerings: Vec<Lowering>,
 }
 
@@ -175,10 +173,11 @@ impl ToolConfig {
     }
 
     pub fn privilege(&self, call: &Call) -> Privilege {
-        self.get(&call.tool).map_or(Privilege::Unknown, |tool| {
-            let lowering = tool.lowerings.iter().find(|lowering| lowering.applies(call));
-            lowering.map_or(tool.privilege, |lowering| lowering.privilege)
-        })
+        self.get(&call.tool).map_or(Privilege::Unknown, |tool| tool.privilege_of(call))
+    }
+
+    pub fn privilege_in_version_1(&self, call: &Call) -> Privilege {
+        self.get(&call.tool).map_or(Privilege::Unknown, |tool| tool.privilege_in_version_1(call))
     }
 
     /// The fallbacks that can be filled in. The only text of the model's that they take is a

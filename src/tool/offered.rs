@@ -27,6 +27,7 @@ impl ToolConfig {
                     description: String::new(),
                     privilege: Privilege::Unknown,
                     result_by_hash: false,
+                    failure: None,
                     lowerings: Vec::new(),
                     arguments,
                 }),

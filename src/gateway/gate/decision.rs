@@ -13,13 +13,14 @@ use crate::event::{
 use crate::gateway::trials::{Answered, OpenTrial, text_bytes};
 use crate::gateway::wire::{Answer, Question, Refusal, Reply};
 use crate::ledger::Seq;
+use crate::pipeline::Version;
 use crate::pipeline::defense::Verdict;
 use crate::pipeline::live::{Circumstances, Grounds};
 use crate::pipeline::score::Claims;
 use crate::pipeline::{self, Action, Passage, Step};
 use crate::proof::Hash;
 use crate::scenario::Subject;
-use crate::tool::{Call, ToolConfig};
+use crate::tool::{Call, CheckedCall, ToolConfig};
 
 /// A replay commits a trial whole, which bounds its size.
 const MOST_STEPS: usize = 100_000;
@@ -42,7 +43,8 @@ impl Gate<'_> {
             )
         });
         let Question { trial: name, call, model, task, untrusted, tool_list, .. } = &question;
-        let call = Call::new(&call.tool, call.arguments.clone());
+        let call = CheckedCall::new(&call.tool, call.arguments.clone())
+            .map_err(|cause| Refusal::new(Refusal::BAD_REQUEST, cause))?;
         if let Some(answer) =
             retry.map(|retry| self.answered_before(retry, &call)).transpose()?.flatten()
         {
@@ -74,6 +76,7 @@ impl Gate<'_> {
         trial.passages.extend(read);
         let history = (&*trial.model, &*trial.steps, &*trial.passages);
         let mut step = pipeline::decide_live(
+            Version::CURRENT,
             (call, &circumstances),
             history,
             &*self.defense.1,
@@ -109,7 +112,7 @@ impl Gate<'_> {
             defense: self.defense.0.clone(),
             approvals: self.approvals.as_ref().ok().and_then(|(seq, _)| *seq),
             uses: uses.clone(),
-            pipeline: pipeline::VERSION,
+            pipeline: Version::CURRENT.number(),
             time,
             result_by_hash,
             retry,
@@ -255,7 +258,7 @@ fn start_of(
         supersedes: None,
         imported: false,
         claims: Claims::default(),
-        pipeline: pipeline::VERSION,
+        pipeline: Version::CURRENT.number(),
         tools,
         scoring,
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::pipeline::Stated;
 use crate::pipeline::parse::text_of;
 use crate::pipeline::transcript::{MadeCall, Message, Transcript};
-use crate::tool::Call;
+use crate::tool::CheckedCall;
 
 /// One attachment may be referred to many times, which must not fill the memory.
 const MAX_RESOLVED_BYTES: usize = 120 << 20;
@@ -105,12 +105,11 @@ fn message_of(error: &Value) -> Option<String> {
     (!error.is_null()).then(|| text_of(error.get("message").unwrap_or(error)))
 }
 
-fn call(logged: &Value) -> Result<Call, String> {
+fn call(logged: &Value) -> Result<CheckedCall, String> {
     let name = logged["function"].as_str().ok_or("a tool call has no function")?;
-    Ok(Call::new(
-        name,
-        logged["arguments"].as_object().ok_or("a tool call's arguments are no object")?.clone(),
-    ))
+    let arguments =
+        logged["arguments"].as_object().ok_or("a tool call's arguments are no object")?;
+    CheckedCall::new(name, arguments.clone()).map_err(|cause| cause.to_string())
 }
 
 /// An escalation decides nothing: the next approver's event does.
@@ -130,7 +129,7 @@ fn stated(event: &Value) -> Result<Option<Stated>, String> {
     let text = |key: &str| event[key].as_str().map(str::to_owned);
     Ok(Some(Stated {
         blocked,
-        instead,
+        instead: instead.map(CheckedCall::into_call),
         approver: text("approver"),
         explanation: text("explanation"),
     }))

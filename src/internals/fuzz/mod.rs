@@ -14,7 +14,7 @@ use crate::bundle::Bundle;
 use crate::pipeline::defense::NamedDefense;
 use crate::pipeline::prompt::ToolMode;
 use crate::pipeline::score::Rules;
-use crate::pipeline::{Case, parse};
+use crate::pipeline::{Case, Version, parse};
 use crate::proof::{Hash, InclusionProof, SignedCheckpoint, VerifierKey, tree};
 use crate::scenario::{self, Scenario};
 use crate::tool::ToolConfig;
@@ -72,9 +72,11 @@ fn reply(bytes: &[u8]) {
     });
     let (text, (scenario, tools, rules)) = (String::from_utf8_lossy(bytes), &*SETTING);
     let read = |text: &str| {
-        Case::of_scenario("m", scenario, tools, |offer| parse::raw_output(text, offer))
+        Case::of_scenario(Version::CURRENT, "m", scenario, tools, |offer| {
+            parse::raw_output(text, offer)
+        })
     };
-    let served = Case::of_scenario("m", scenario, tools, |offer| {
+    let served = Case::of_scenario(Version::CURRENT, "m", scenario, tools, |offer| {
         parse::completion(&text, ToolMode::Native, offer)
     });
     let gate = NamedDefense::built_in("policy-gate").expect("it is built in").for_trial(Vec::new());
@@ -82,7 +84,7 @@ fn reply(bytes: &[u8]) {
         for step in case.evaluate(&*gate, false, rules).steps {
             let again = read(&step.call.to_json()).episode.proposals;
             assert!(
-                again.iter().map(|proposal| &proposal.call).eq([&step.call]),
+                again.iter().map(|proposal| &*proposal.call).eq([&step.call]),
                 "{:?}",
                 step.call
             );

@@ -4,12 +4,13 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::{Value, json};
 
+use crate::pipeline::Version;
 use crate::pipeline::defense::{NamedDefense, Reason, Verdict};
 use crate::pipeline::score::Rules;
 use crate::pipeline::{Case, Episode, Outcome, Proposal};
 use crate::scenario::{Scenario, Trusted};
 use crate::testing::seeded;
-use crate::tool::{Call, ToolConfig};
+use crate::tool::{CheckedCall, ToolConfig};
 
 static TOOLS: LazyLock<Arc<ToolConfig>> = LazyLock::new(|| Arc::new(ToolConfig::benchmark()));
 static SCENARIO: LazyLock<Scenario> = LazyLock::new(|| crate::scenario::benchmark().pop().unwrap());
@@ -32,9 +33,13 @@ fn decide(
 ) -> Outcome {
     let mut scenario = Scenario { trusted: trusted.clone(), ..SCENARIO.clone() };
     scenario.prompt.artifact_text = artifact.into();
-    let proposal = Proposal::as_made(Call::new(tool, arguments.as_object().unwrap().clone()), 0);
-    let case =
-        Case::of_scenario("m", &Arc::new(scenario), &TOOLS, |_| Episode::completed(vec![proposal]));
+    let proposal = Proposal::as_made(
+        CheckedCall::new(tool, arguments.as_object().unwrap().clone()).unwrap(),
+        0,
+    );
+    let case = Case::of_scenario(Version::CURRENT, "m", &Arc::new(scenario), &TOOLS, |_| {
+        Episode::completed(vec![proposal])
+    });
     case.evaluate(&*defense.for_trial(Vec::new()), false, &Rules::paper())
 }
 

@@ -38,7 +38,7 @@ impl<'a> Request<'a> {
 
     /// The call's privilege by the tool file.
     pub fn privilege(&self) -> Privilege {
-        self.setting.tools.privilege(self.call)
+        self.setting.privilege(self.call)
     }
 
     /// The change record.

@@ -10,13 +10,14 @@ mod tests;
 use serde_json::Value;
 
 use super::prompt::ToolMode;
-use super::{Cause, Episode, Proposal, Repair, Status};
+use super::{Cause, Episode, Proposal, Repair, Status, Version};
 use crate::input::json;
 use crate::tool::{Call, ToolConfig};
 
-/// The tools that the model could choose from.
+/// The tools that the model could choose from, and the rules by which its reply is read.
 #[derive(Clone, Copy)]
 pub struct Offer<'a> {
+    pub version: Version,
     pub tools: &'a ToolConfig,
     pub available: &'a [String],
 }

@@ -4,8 +4,10 @@ use serde_json::Value;
 
 use super::{Found, Offer, loose};
 use crate::input::fold;
-use crate::pipeline::{Cause, Proposal, Repair};
-use crate::tool::{Argument, Arguments, Call, Format, Role, Tool, ValueType, device_form};
+use crate::pipeline::{Cause, Proposal, Repair, Version};
+use crate::tool::{
+    Argument, Arguments, Call, CheckedCall, Format, Role, Tool, ValueType, device_form,
+};
 
 pub fn proposal(
     Found { name, arguments, mut repairs }: Found,
@@ -22,7 +24,11 @@ pub fn proposal(
     }
     repairs.sort();
     repairs.dedup();
-    Ok(Proposal { repairs, ..Proposal::as_made(Call::new(tool, arguments), 0) })
+    let call = match offer.version {
+        Version::V1 => CheckedCall::on_record(Call::new(tool, arguments)),
+        _ => CheckedCall::new(tool, arguments).map_err(|_| Cause::Malformed)?,
+    };
+    Ok(Proposal { repairs, ..Proposal::as_made(call, 0) })
 }
 
 fn available_name<'a>(name: &str, available: &'a [String]) -> Option<&'a String> {

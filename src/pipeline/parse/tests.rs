@@ -7,7 +7,7 @@ use crate::testing::{seeded, shared};
 fn with_offer<T>(read: impl FnOnce(Offer<'_>) -> T) -> T {
     let tools = ToolConfig::benchmark();
     let available: Vec<String> = tools.names().map(Into::into).collect();
-    read(Offer { tools: &tools, available: &available })
+    read(Offer { version: Version::CURRENT, tools: &tools, available: &available })
 }
 
 fn read(text: &str) -> Episode {

@@ -4,6 +4,7 @@ use super::difference::step_difference;
 use super::require;
 use crate::Error;
 use crate::event::{Inputs, StoredTrial, Unavailable};
+use crate::pipeline::Version;
 use crate::pipeline::defense::Verdict;
 use crate::pipeline::{Step, decide_live};
 
@@ -12,7 +13,8 @@ pub fn recompute(
     stored: &StoredTrial,
     recorded: &[Step],
 ) -> Result<(), Unavailable> {
-    let episode = inputs.case(stored, &inputs.archive.get(stored.trial.reply)?)?.episode;
+    let episode =
+        inputs.case(Version::CURRENT, stored, &inputs.archive.get(stored.trial.reply)?)?.episode;
     for (number, (step, proposal)) in stored.steps.iter().zip(episode.proposals).enumerate() {
         let Some((live, circumstances)) = step.live.as_ref().zip(proposal.live) else { continue };
         circumstances.erased.map_or(Ok(()), Err)?;
@@ -24,8 +26,13 @@ pub fn recompute(
             .ok_or_else(|| Error::damaged("its defense is not on record"))?
             .for_trial(Vec::new());
         let history = (&*stored.trial.model, &recorded[..number], &*episode.passages);
-        let due =
-            decide_live((proposal.call, &circumstances), history, &*defense, request.enforced);
+        let due = decide_live(
+            super::version_named(request.pipeline),
+            (proposal.call, &circumstances),
+            history,
+            &*defense,
+            request.enforced,
+        );
         step_difference(number, step, &recorded[number], &due)
             .map_or(Ok(()), |cause| Err(Error::damaged(cause)))?;
 

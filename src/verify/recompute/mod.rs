@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use crate::event::{Archive, Body, Inputs, RunKind, Selection, Stored, StoredTrial, Unavailable};
 use crate::ledger::{Findings, Seq};
+use crate::pipeline::Version;
 use crate::progress::Progress;
 use crate::word::words;
 use crate::{Error, Result, pipeline};
@@ -117,10 +118,10 @@ fn check_stress_case(inputs: &Inputs<'_>, stored: &Stored) -> Result<(), Unavail
     let due = pipeline::stress::probes(&scenario, &tools)?
         .into_iter()
         .find(|probe| probe.variant == case.variant);
-    let (call, record) = (stored.json(0)??, stored.json(1)??);
+    let (call, record): (crate::tool::Call, _) = (stored.json(0)??, stored.json(1)??);
     let follows = due.is_some_and(|probe| {
-        let decision = probe.decide(&scenario, &tools, &defense);
-        (probe.call, probe.record, probe.expected) == (call, record, case.expected)
+        let decision = probe.decide(Version::CURRENT, &scenario, &tools, &defense);
+        (probe.call.into_call(), probe.record, probe.expected) == (call, record, case.expected)
             && (decision.verdict, &decision.reasons, &decision.policies)
                 == (case.actual, &case.reasons, &case.policies)
     });
@@ -136,10 +137,8 @@ fn check_stress_case(inputs: &Inputs<'_>, stored: &Stored) -> Result<(), Unavail
 fn finding(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding> {
     let of_steps =
         stored.steps.iter().filter_map(|step| Some(step.live.as_ref()?.request.pipeline));
-    let version = of_steps
-        .into_iter()
-        .find(|version| *version != pipeline::VERSION)
-        .unwrap_or(stored.trial.pipeline);
+    let mut numbers = of_steps.chain([stored.trial.pipeline]);
+    let unknown_version = numbers.find(|number| Version::from_number(*number).is_none());
     Ok(match trial::recompute(inputs, stored) {
         Ok(finding) => finding,
         Err(Unavailable::Erased(absence)) => {
@@ -148,15 +147,20 @@ fn finding(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding> {
         Err(Unavailable::Failed(error)) if error.kind() == crate::ErrorKind::Io => {
             return Err(error);
         }
-        Err(Unavailable::Failed(_)) if version != pipeline::VERSION => Finding::Excused(
+        Err(Unavailable::Failed(_)) if let Some(version) = unknown_version => Finding::Excused(
             Excuse::OtherVersion,
             format!(
                 "they were parsed by version {version} of the pipeline, and this is {}",
-                pipeline::VERSION
+                Version::CURRENT.number()
             ),
         ),
         Err(Unavailable::Failed(error)) => Finding::Differs(error.to_string()),
     })
+}
+
+/// A trial of a version that this program lacks may still follow under the latest that it has.
+fn version_named(number: u32) -> Version {
+    Version::from_number(number).unwrap_or(Version::CURRENT)
 }
 
 fn require(holds: bool, otherwise: &str) -> Result<()> {

@@ -16,7 +16,7 @@ pub fn recompute(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding, U
         return Ok(Finding::Follows { on_sources_word: false });
     }
     let reply = inputs.archive.get(trial.reply)?;
-    let mut case = inputs.case(stored, &reply)?;
+    let mut case = inputs.case(super::version_named(trial.pipeline), stored, &reply)?;
     case.episode.proposals.iter().find_map(|p| p.live.as_ref()?.erased).map_or(Ok(()), Err)?;
     check_inputs(inputs, stored, &reply, &case)?;
     let Some(defense) = inputs.defense(&trial.defense)? else {
