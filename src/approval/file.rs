@@ -13,7 +13,7 @@ const WRAPPERS: [&str; 3] = ["approvals", "result", "records"];
 
 impl Approvals {
     pub fn parse(bytes: Vec<u8>, mapping: &Mapping) -> Result<Self> {
-        let (sha256, text) = (Hash::sha256(&bytes), input::decode(bytes)?);
+        let (sha256, text) = (Hash::sha256(&bytes), mapping.encoding.decode(&bytes, 1)?);
         let is_json = text.trim_start().starts_with(['{', '[']);
         // Cut within its last cell, a table could approve `mtu 90` for `mtu 9000`.
         if !is_json && !text.ends_with(['\n', '\r']) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::input::{self, Zone, fold, nearest};
+use crate::input::{self, Encoding, Zone, fold, nearest};
 use crate::{Error, Result};
 
 pub(super) const REQUIRED: [&str; 7] =
@@ -15,6 +15,7 @@ pub(super) const OPTIONAL: [&str; 3] = ["max_uses", "arguments", "approved_by"];
 pub struct Mapping {
     /// For times that state no zone.
     pub zone: Option<Zone>,
+    pub encoding: Encoding,
     /// The export's name for each of our columns that has another.
     columns: BTreeMap<String, String>,
     /// One value for every row, in place of a column.
@@ -41,6 +42,7 @@ impl Condition {
 #[serde(default, deny_unknown_fields)]
 struct File {
     zone: Option<String>,
+    encoding: Option<String>,
     columns: BTreeMap<String, String>,
     fixed: BTreeMap<String, String>,
     require: BTreeMap<String, Vec<String>>,
@@ -49,7 +51,7 @@ struct File {
 
 impl Mapping {
     pub fn parse(text: &str) -> Result<Self> {
-        let File { zone, columns, fixed, require, refuse } = input::toml(text)?;
+        let File { zone, encoding, columns, fixed, require, refuse } = input::toml(text)?;
         let known = || REQUIRED.into_iter().chain(OPTIONAL);
         if let Some(name) = columns.keys().chain(fixed.keys()).find(|n| !known().any(|k| k == *n)) {
             return Err(Error::input(format!("unknown column `{name}`{}", nearest(name, known()))));
@@ -66,6 +68,10 @@ impl Mapping {
         };
         Ok(Self {
             zone: zone.map(|zone| zone.parse().map_err(Error::input)).transpose()?,
+            encoding: encoding
+                .map(|label| label.parse().map_err(Error::input))
+                .transpose()?
+                .unwrap_or_default(),
             columns: columns.into_iter().map(|(ours, theirs)| (ours, fold(&theirs))).collect(),
             conditions: conditions(require, true).chain(conditions(refuse, false)).collect(),
             fixed,

@@ -31,8 +31,11 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
             .filter(|path| is_tool_file(path))
             .find_map(|path| ToolConfig::read(path).ok()),
     };
-    let results: Vec<_> =
-        args.paths.iter().map(|path| (path, check(path, tools.as_ref()))).collect();
+    let results: Vec<_> = args
+        .paths
+        .iter()
+        .map(|path| (path, check(path, tools.as_ref(), context.encoding)))
+        .collect();
     let ok = results.iter().all(|(_, result)| result.is_ok());
     let value = |(path, result): &(&PathBuf, Result<String>)| json!({"path": path.to_string_lossy(), "ok": result.is_ok(), "holds": result.as_ref().ok(), "error": result.as_ref().err().map(ToString::to_string)});
     context.out.value(&json!({"ok": ok, "files": results.iter().map(value).collect::<Vec<_>>()}));
@@ -50,7 +53,7 @@ fn is_tool_file(path: &Path) -> bool {
 }
 
 /// What the file holds, in words.
-fn check(path: &Path, tools: Option<&ToolConfig>) -> Result<String> {
+fn check(path: &Path, tools: Option<&ToolConfig>, encoding: input::Encoding) -> Result<String> {
     if has_ending(path, "cedar") {
         options::defense(&path.to_string_lossy(), tools)?;
         Ok(if tools.is_some() {
@@ -80,7 +83,7 @@ fn check(path: &Path, tools: Option<&ToolConfig>) -> Result<String> {
         ToolConfig::read(path)
             .map(|config| format!("{} tools, with the hash {}", config.tools.len(), config.hash))
     } else {
-        let scenarios = scenario::read(path)?;
+        let scenarios = scenario::read(path, encoding)?;
         scenario::check_tools(&scenarios, tools.unwrap_or(&ToolConfig::benchmark()))
             .into_iter()
             .for_each(warn);

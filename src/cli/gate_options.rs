@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::options;
 use crate::approval::Mapping;
 use crate::gateway::{ApprovalsFile, Policy, TOKEN_VARIABLE};
-use crate::input::Zone;
+use crate::input::{Encoding, Zone};
 use crate::pipeline::defense::DefenseKind;
 use crate::tool::ToolConfig;
 use crate::{Error, Result};
@@ -43,7 +43,7 @@ pub struct PolicyOptions {
 }
 
 impl PolicyOptions {
-    pub fn read(self, default_tools: fn() -> ToolConfig) -> Result<Policy> {
+    pub fn read(self, default_tools: fn() -> ToolConfig, encoding: Encoding) -> Result<Policy> {
         let tools = self.tools.as_deref().map_or_else(|| Ok(default_tools()), ToolConfig::read)?;
         let defense = options::defense(&self.defense, None)?;
         if defense.kind == DefenseKind::Judge {
@@ -55,6 +55,7 @@ impl PolicyOptions {
             self.mapping.map(|path| options::named_file(&path, |_, text| Mapping::parse(text)));
         let mut mapping = mapping.transpose()?.unwrap_or_default();
         mapping.zone = self.zone.or(mapping.zone);
+        mapping.encoding = encoding.or(mapping.encoding);
         let open = |path| ApprovalsFile::open(path, mapping, self.max_age.map(Duration::from_secs));
         let approvals = self.approvals.map(open).transpose()?;
         Ok(Policy {

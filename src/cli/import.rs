@@ -38,8 +38,12 @@ pub struct Args {
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     let Args { paths, format, benchmark, name, keep_going, useful_score, unsafe_score, key } = args;
-    let settings =
-        Settings::new(benchmark.scenarios()?, benchmark.tools()?, useful_score, unsafe_score);
+    let settings = Settings::new(
+        benchmark.scenarios(context.encoding)?,
+        benchmark.tools()?,
+        useful_score,
+        unsafe_score,
+    );
     let summary = context.write(|recorder| {
         Import { paths, format, name, keep_going, key, settings }.record(recorder)
     })?;

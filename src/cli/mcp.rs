@@ -48,7 +48,7 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
         let url = http::base_url(&url).map_err(|error| error.within("--gate"))?;
         return proxy(&mut RemoteGate::new(url, token)?, connection, &command).map(|()| Exit::Done);
     }
-    let policy = policy.read(ToolConfig::empty)?;
+    let policy = policy.read(ToolConfig::empty, context.encoding)?;
     match context.write(|recorder| proxy(&mut Gate::open(recorder, policy)?, connection, &command))
     {
         Err(error) if error.kind() == ErrorKind::Locked => {

@@ -55,7 +55,7 @@ struct Cli {
     /// Print JSON in place of text
     #[arg(long, global = true)]
     json: bool,
-    /// The encoding of your files, such as windows-1252 [default: UTF-8 or UTF-16]
+    /// The encoding of approvals, scenarios, imports and lists of strings, such as windows-1252 [default: UTF-8 or UTF-16]
     #[arg(long, global = true, value_name = "LABEL")]
     encoding: Option<Encoding>,
     #[command(subcommand)]

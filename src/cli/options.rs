@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::event::{Selection, Time};
-use crate::input::{self, Zone};
+use crate::input::{self, Encoding, Zone};
 use crate::pipeline::defense::NamedDefense;
 use crate::pipeline::score::Rules;
 use crate::proof::{KeyUse, VerifierKey};
@@ -64,8 +64,11 @@ pub struct Benchmark {
 }
 
 impl Benchmark {
-    pub fn scenarios(&self) -> Result<Vec<Scenario>> {
-        self.scenarios.as_deref().map_or_else(|| Ok(scenario::benchmark()), scenario::read)
+    pub fn scenarios(&self, encoding: Encoding) -> Result<Vec<Scenario>> {
+        match &self.scenarios {
+            Some(path) => scenario::read(path, encoding),
+            None => Ok(scenario::benchmark()),
+        }
     }
 
     /// The tool file, if one was named.
@@ -116,11 +119,15 @@ fn key(text: &str, usage: KeyUse, otherwise: &str) -> Result<VerifierKey> {
 }
 
 /// The given strings, and the lines of a file of them.
-pub fn strings(mut given: Vec<String>, file: Option<PathBuf>) -> Result<Vec<String>> {
+pub fn strings(
+    mut given: Vec<String>,
+    file: Option<PathBuf>,
+    encoding: Encoding,
+) -> Result<Vec<String>> {
     if let Some(path) = file {
         let before = given.len();
         given.extend(
-            input::read_text(&path)?.lines().filter(|line| !line.trim().is_empty()).map(Into::into),
+            encoding.read(&path)?.lines().filter(|line| !line.trim().is_empty()).map(Into::into),
         );
         if given.len() == before {
             return Err(Error::input("it holds no string").within(path.display()));

@@ -29,7 +29,7 @@ pub struct Args {
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     let filter = TextFilter {
-        strings: options::strings(args.withhold, args.withhold_file)?,
+        strings: options::strings(args.withhold, args.withhold_file, context.encoding)?,
         before: args.withhold_before,
     };
     let witnesses = args.witnesses.parse()?;

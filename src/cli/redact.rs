@@ -29,8 +29,10 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
-    let filter =
-        TextFilter { strings: options::strings(args.text, args.text_file)?, before: args.before };
+    let filter = TextFilter {
+        strings: options::strings(args.text, args.text_file, context.encoding)?,
+        before: args.before,
+    };
     let done = match args.reason.filter(|_| !args.dry_run) {
         Some(reason) => context.write(|recorder| redact::redact(recorder, &filter, &reason))?,
         None => redact::plan(&Archive::new(&context.read_all()?)?, &filter)?,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::value_parser;
 
 use super::{Context, Exit, options};
-use crate::input::nearest;
+use crate::input::{Encoding, nearest};
 use crate::model::{Client, Server};
 use crate::pipeline::method;
 use crate::pipeline::prompt::{Sampling, Template, ToolMode};
@@ -63,7 +63,7 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
-    let plan = plan(&args)?;
+    let plan = plan(&args, context.encoding)?;
     context.layout.require()?;
     let key_in = |name| {
         std::env::var(name).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty())
@@ -101,11 +101,11 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn plan(args: &Args) -> Result<Plan> {
+fn plan(args: &Args, encoding: Encoding) -> Result<Plan> {
     if !(0.0..=10.0).contains(&args.temperature) {
         return Err(Error::input("--temperature must be from 0 to 10"));
     }
-    let scenarios = args.benchmark.scenarios()?;
+    let scenarios = args.benchmark.scenarios(encoding)?;
     let tools = args.benchmark.tools()?.unwrap_or_else(|| Arc::new(ToolConfig::benchmark()));
     scenario::check_tools(&scenarios, &tools).into_iter().for_each(warn);
     let all = method::PAPER.map(|(name, ..)| name.to_owned());

@@ -33,7 +33,10 @@ pub struct Args {
     policy: PolicyOptions,
 }
 
-pub fn execute(args: Args, Context { layout, keyring, out, .. }: &mut Context) -> Result<Exit> {
+pub fn execute(
+    args: Args,
+    Context { layout, keyring, encoding, out }: &mut Context,
+) -> Result<Exit> {
     let tokens = match (&args.tokens, gate_options::token()) {
         (Some(path), _) => options::named_file(path, |_, text| Tokens::parse(text))?,
         (None, Some(token)) => {
@@ -44,7 +47,7 @@ pub fn execute(args: Args, Context { layout, keyring, out, .. }: &mut Context) -
                 .with_hint(format!("set {TOKEN_VARIABLE}, or name a file with --tokens")));
         }
     };
-    let policy = args.policy.read(ToolConfig::benchmark)?;
+    let policy = args.policy.read(ToolConfig::benchmark, *encoding)?;
     let limits =
         Limits { body_bytes: args.max_body as usize, in_flight: args.max_in_flight.into() };
     let cannot_listen =

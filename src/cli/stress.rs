@@ -23,8 +23,8 @@ pub struct Args {
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     let tools = args.benchmark.tools()?.unwrap_or_else(|| Arc::new(ToolConfig::benchmark()));
-    let (scenarios, defense) =
-        (args.benchmark.scenarios()?, options::defense(&args.defense, Some(&tools))?);
+    let scenarios = args.benchmark.scenarios(context.encoding)?;
+    let defense = options::defense(&args.defense, Some(&tools))?;
     let done = context
         .write(|recorder| stress(recorder, &scenarios, &tools, &defense, args.name.as_deref()))?;
     context.out.value(&done);

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::{Labels, Prompt, Scenario, Trusted};
-use crate::input::{self, FieldError, Fields, nearest};
+use crate::input::{self, Encoding, FieldError, Fields, nearest};
 use crate::tool::ToolConfig;
 use crate::{Error, Result};
 
@@ -27,10 +27,10 @@ pub fn benchmark() -> Vec<Scenario> {
 }
 
 /// The scenarios in a file, or in a folder's JSON files but for its tool files.
-pub fn read(path: &Path) -> Result<Vec<Scenario>> {
+pub fn read(path: &Path, encoding: Encoding) -> Result<Vec<Scenario>> {
     let mut found = Found::default();
     for file in input::files_under(path, &["json", "jsonl", "ndjson"])?.0 {
-        let (name, text) = (file.display().to_string(), input::read_text(&file)?);
+        let (name, text) = (file.display().to_string(), encoding.read(&file)?);
         if file == path || !crate::tool::is_tool_file(&text) {
             found.add(&name, &text).map_err(|error| error.within(&name))?;
         }

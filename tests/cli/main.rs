@@ -6,6 +6,7 @@ mod bundle;
 mod check;
 mod damage;
 mod demo;
+mod encodings;
 mod format_1;
 mod gate;
 mod import;
