@@ -6,7 +6,23 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use crate::gateway::wire::Refusal;
+
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+const DECISIONS: [&str; 4] = ["allow", "block", "would_block", "replayed"];
+const REFUSALS: [u16; 10] = [
+    Refusal::BAD_REQUEST,
+    Refusal::UNAUTHORIZED,
+    Refusal::FORBIDDEN,
+    Refusal::NOT_FOUND,
+    Refusal::WRONG_METHOD,
+    Refusal::TOO_SLOW,
+    Refusal::CONFLICT,
+    Refusal::TOO_LARGE,
+    Refusal::TOO_MANY,
+    Refusal::UNAVAILABLE,
+];
 
 pub struct Metrics {
     pub decisions: Family<[(&'static str, &'static str); 1], Counter>,
@@ -29,6 +45,13 @@ impl Metrics {
             approvals_usable: Gauge::default(),
             registry: Registry::with_prefix("gateledger"),
         };
+        // Prometheus sees no increase in a series that first appears at 1, and so raises no alert.
+        for decision in DECISIONS {
+            drop(all.decisions.get_or_create(&[("decision", decision)]));
+        }
+        for status in REFUSALS {
+            drop(all.refusals.get_or_create(&[("status", status)]));
+        }
         let registry = &mut all.registry;
         registry.register(
             "decisions",
