@@ -8,6 +8,8 @@ use crate::proof::{Hash, SignedCheckpoint, VerifierKey, parse_decimal, random};
 use crate::{FORMAT_VERSION, durable};
 
 const IDENTITY_PREFIX: &str = "gateledger ledger format ";
+const LOCK_HINT: &str = "one command writes at a time, and `serve` or `mcp` holds the lock until you \
+    stop it; commands that only read work beside it";
 
 #[derive(Clone, Debug)]
 pub struct Layout {
@@ -177,7 +179,7 @@ impl Layout {
                 crate::ErrorKind::Locked,
                 format!("the ledger at {} is locked by another writer", self.dir.display()),
             )
-            .with_hint("wait for that command to end; commands that only read work beside it")),
+            .with_hint(LOCK_HINT)),
         }
     }
 }
