@@ -62,6 +62,17 @@ pub fn interruption() -> impl Future<Output = ()> {
     }
 }
 
+/// Keeps SIGHUP, which log rotation and a closed terminal send, from ending the process.
+pub fn ignore_hangups() -> Result<()> {
+    #[cfg(unix)]
+    {
+        use tokio::signal::unix::{SignalKind, signal};
+        // tokio never takes a handler away, so it outlives this listener and its runtime.
+        runtime()?.block_on(async { signal(SignalKind::hangup()).map(drop) }).map_err(Error::io)?;
+    }
+    Ok(())
+}
+
 pub fn base_url(text: &str) -> Result<Url> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let mut url = url

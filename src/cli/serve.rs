@@ -7,7 +7,7 @@ use serde_json::json;
 use super::gate_options::{self, PolicyOptions};
 use super::{Context, Exit, options};
 use crate::event::Recorder;
-use crate::gateway::http::{Limits, Tokens, serve};
+use crate::gateway::http::{Limits, Stopped, Tokens, serve};
 use crate::gateway::{Gate, TOKEN_VARIABLE};
 use crate::tool::ToolConfig;
 use crate::{Error, Result};
@@ -37,6 +37,7 @@ pub fn execute(
     args: Args,
     Context { layout, keyring, encoding, out }: &mut Context,
 ) -> Result<Exit> {
+    crate::http::ignore_hangups()?;
     let tokens = match (&args.tokens, gate_options::token()) {
         (Some(path), _) => options::named_file(path, |_, text| Tokens::parse(text))?,
         (None, Some(token)) => {
@@ -63,11 +64,17 @@ pub fn execute(
     let mode = if policy.enforced { "Enforcing" } else { "Shadowing" };
     let greeting = format!("{mode} {} at {url}, into the run {}", policy.defense.name, policy.run);
     Recorder::with(layout, keyring, |recorder| {
-        serve(Gate::open(recorder, policy)?, listener, (tokens, limits), || {
+        let stopped = serve(Gate::open(recorder, policy)?, listener, (tokens, limits), || {
             out.value(&value);
             out.line(greeting);
             out.finish()
-        })
+        })?;
+        let Stopped::CannotRecord(cause) = stopped else { return Ok(()) };
+        // A panic may have left half a step in memory, which closing the ledger would write.
+        recorder.writer.stop_writing(&cause);
+        Err(Error::io(cause)
+            .within("the gate cannot record, so it has stopped")
+            .with_hint("remove the cause and start it again; every call that it answered is kept"))
     })?;
     Ok(Exit::Done)
 }

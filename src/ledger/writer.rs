@@ -44,7 +44,7 @@ pub struct Writer {
     /// Synced frames that sled gets at the next tick, so that no answer waits for it.
     uncopied: Vec<(u64, Vec<u8>)>,
     signed_at: Instant,
-    failure: Option<Error>,
+    failure: OnceLock<Error>,
     // Last, so that it is released after sled is.
     _lock: File,
 }
@@ -105,7 +105,7 @@ impl Writer {
             unsynced: Vec::new(),
             uncopied: Vec::new(),
             signed_at: Instant::now(),
-            failure: None,
+            failure: OnceLock::new(),
             layout,
             reader,
             key,
@@ -149,7 +149,8 @@ impl Writer {
     }
 
     fn blocks_near(&self, key: Key) -> Result<Vec<u64>> {
-        let mut starts = self.store()?.find(key)?;
+        // A sled that fails once goes on failing, until the next writer rebuilds it.
+        let mut starts = self.store()?.find(key).inspect_err(|error| self.stop_writing(error))?;
         // sled gets the last segment's postings when that is sealed or the ledger is closed.
         starts.extend(self.reader.tail()?.find(key).unwrap_or_default());
         starts.sort_unstable();
@@ -224,10 +225,16 @@ impl Writer {
 
     /// After one failure the state of the disk is unknown, so nothing more is written.
     pub(super) fn guarded(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        if let Some(failure) = &self.failure {
+        if let Some(failure) = self.failure.get() {
             return Err(failure.clone());
         }
-        write(self).inspect_err(|error| self.failure = Some(error.clone()))
+        write(self).inspect_err(|error| self.stop_writing(error))
+    }
+
+    /// Makes every later write, and closing, fail with `cause`. The next writer recovers as after
+    /// a crash.
+    pub fn stop_writing(&self, cause: &Error) {
+        self.failure.get_or_init(|| cause.clone());
     }
 
     fn store(&self) -> Result<&Store> {

@@ -32,7 +32,7 @@ pub fn read(trial: &str) -> Value {
 }
 
 pub struct Gate {
-    process: Child,
+    pub process: Child,
     pub address: String,
 }
 

@@ -21,5 +21,7 @@ mod run;
 mod sandbox;
 mod serve;
 mod servers;
+#[cfg(unix)]
+mod service;
 mod stress;
 mod witness;

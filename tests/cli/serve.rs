@@ -211,21 +211,6 @@ fn a_trial_keeps_its_task_and_what_it_read_across_a_restart() {
 }
 
 #[test]
-fn a_gate_that_cannot_record_allows_nothing() {
-    let sandbox = Sandbox::new();
-    // With the checkpoint's scratch name taken, the next signing fails as on a full disk.
-    let gate = Gate::start(&sandbox, "--shadow");
-    std::fs::create_dir(sandbox.path("ledger/checkpoint.partial")).unwrap();
-    gate.decide(&read("t"));
-    assert_eq!(gate.get("/v1/checkpoint").0, 503);
-    let (status, answer) = gate.send("POST /v1/decisions", &bearer(TOKEN), &read("t"));
-    assert_eq!((status, answer.get("decision")), (503, None));
-    let (status, health) = gate.get("/healthz");
-    assert_has(&health, "checkpoint");
-    assert_eq!((status, gate.stop(), sandbox.events("decision").len()), (503, Some(2), 1));
-}
-
-#[test]
 fn requests_beyond_the_limit_are_turned_away() {
     let sandbox = Sandbox::new();
     let gate = Gate::start(&sandbox, "--max-in-flight 1");

@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
+use super::connections::Activity;
 use super::desk::{Desk, Health};
 use super::metrics::{self, Metrics};
 use super::{READ_TIME, Tokens};
@@ -92,6 +93,9 @@ async fn admit(State(service): Shared, mut request: Request, next: Next) -> Resp
         let caller = token.and_then(|(_, token)| service.tokens.caller(token.trim_ascii()));
         let caller = caller
             .ok_or_else(|| Refusal::new(Refusal::UNAUTHORIZED, "a known bearer token is needed"))?;
+        if let Some(connection) = request.extensions().get::<Arc<Activity>>() {
+            connection.note_token();
+        }
         let place = service.room.try_acquire();
         Ok((
             caller,
@@ -199,11 +203,15 @@ async fn metrics(State(service): Shared) -> impl IntoResponse {
 }
 
 async fn health(State(service): Shared) -> impl IntoResponse {
-    // An empty job has the gate look at the file and the ledger now. Its result is in the health.
-    if let Ok(_place) = service.room.try_acquire() {
-        let _ = service.desk.ask(|_| Ok(())).await;
-    }
+    // An empty job has the gate look at the file and the ledger now, and shows that the writer
+    // lives. It takes no place among the requests in flight, which a stuck writer would fill.
+    let answered = tokio::time::timeout(super::HEALTH_TIME, service.desk.ask(|_| Ok(()))).await;
     let Health { ledger, approvals } = service.health();
+    let ledger = match answered {
+        Ok(Ok(())) => ledger,
+        Ok(Err(refusal)) => ledger.or(Some(refusal.cause)),
+        Err(_) => ledger.or(Some("the writer does not answer".into())),
+    };
     let ok = ledger.is_none() && approvals.is_none();
     let status = if ok { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     (status, Json(json!({"ok": ok, "ledger": ledger, "approvals": approvals})))
