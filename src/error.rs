@@ -52,6 +52,12 @@ impl Error {
         Self::new(ErrorKind::Remote, message)
     }
 
+    /// For an event of a kind, or with a word, that was added after this version.
+    pub(crate) fn later_event() -> Self {
+        Self::input("a later version of gateledger wrote it, and this one cannot read it")
+            .with_hint("upgrade gateledger")
+    }
+
     pub(crate) fn with_hint(mut self, hint: impl Display) -> Self {
         self.hint = Some(hint.to_string());
         self

@@ -17,10 +17,13 @@ pub struct Repair {
 }
 
 impl Erasures for Redacted {
-    fn note(&mut self, entry: Entry) {
-        if let Ok(stored) = Stored::decode(entry) {
-            self.add(&stored);
+    fn note(&mut self, entry: Entry) -> Result<()> {
+        match Stored::decode(entry) {
+            Ok(stored) => self.add(&stored),
+            Err(error) if error.kind() == ErrorKind::Damaged => {}
+            Err(later) => return Err(later.and("so nothing was repaired")),
         }
+        Ok(())
     }
 
     fn covers(&self, seq: Seq, slot: usize) -> bool {
@@ -30,7 +33,8 @@ impl Erasures for Redacted {
 
 pub fn repair(layout: &Layout, keyring: &Keyring) -> Result<Repair> {
     let key = keyring.require(&identity(layout)?)?;
-    let repaired = ledger::repair(layout, key, keys::of_body, &mut Redacted::default())?;
+    let repaired =
+        ledger::repair(layout, key, keys::of_body, Event::vocabulary(), &mut Redacted::default())?;
     let actions = repaired.actions;
     if let Some(writer) = repaired.writer {
         Recorder::with_writer(writer, |recorder| match actions.is_empty() {

@@ -4,20 +4,27 @@ use std::fmt;
 
 use serde::de::{self, DeserializeSeed, IntoDeserializer, Visitor};
 
+use self::DecodeError::{Malformed, UnknownVariant};
+
 /// The bytes that are left.
 pub struct Decoder<'a>(pub &'a [u8]);
 
-#[derive(Debug, thiserror::Error)]
-#[error("malformed")]
-pub struct Malformed;
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    #[error("malformed")]
+    Malformed,
+    /// An enum's number is past the end of its list, as when a later version has added to it.
+    #[error("unknown variant")]
+    UnknownVariant,
+}
 
-impl de::Error for Malformed {
+impl de::Error for DecodeError {
     fn custom<T: fmt::Display>(_: T) -> Self {
-        Self
+        Malformed
     }
 }
 
-type Result<T> = std::result::Result<T, Malformed>;
+type Result<T> = std::result::Result<T, DecodeError>;
 
 impl<'a> Decoder<'a> {
     #[inline]
@@ -75,7 +82,7 @@ macro_rules! read {
 }
 
 impl<'de> de::Deserializer<'de> for &mut Decoder<'de> {
-    type Error = Malformed;
+    type Error = DecodeError;
 
     read! {
         deserialize_any() => |_decoder, _visitor| Err(Malformed);
@@ -125,7 +132,7 @@ impl<'de> de::Deserializer<'de> for &mut Decoder<'de> {
 struct Items<'a, 'de>(usize, &'a mut Decoder<'de>);
 
 impl<'de> de::SeqAccess<'de> for Items<'_, 'de> {
-    type Error = Malformed;
+    type Error = DecodeError;
 
     #[inline]
     fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>> {
@@ -140,7 +147,7 @@ impl<'de> de::SeqAccess<'de> for Items<'_, 'de> {
 }
 
 impl<'de> de::MapAccess<'de> for Items<'_, 'de> {
-    type Error = Malformed;
+    type Error = DecodeError;
 
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>> {
         de::SeqAccess::next_element_seed(self, seed)
@@ -152,22 +159,18 @@ impl<'de> de::MapAccess<'de> for Items<'_, 'de> {
 }
 
 impl<'de> de::EnumAccess<'de> for &mut Decoder<'de> {
-    type Error = Malformed;
+    type Error = DecodeError;
     type Variant = Self;
 
     #[inline]
     fn variant_seed<V: DeserializeSeed<'de>>(self, seed: V) -> Result<(V::Value, Self)> {
-        Ok((
-            seed.deserialize(IntoDeserializer::<Malformed>::into_deserializer(
-                self.uint::<u32>()?,
-            ))?,
-            self,
-        ))
+        let index = IntoDeserializer::<DecodeError>::into_deserializer(self.uint::<u32>()?);
+        Ok((seed.deserialize(index).map_err(|_| UnknownVariant)?, self))
     }
 }
 
 impl<'de> de::VariantAccess<'de> for &mut Decoder<'de> {
-    type Error = Malformed;
+    type Error = DecodeError;
 
     fn unit_variant(self) -> Result<()> {
         Ok(())

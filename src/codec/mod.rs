@@ -1,11 +1,14 @@
 //! The binary encoding of events and indexes, as `docs/format.md` defines it.
 
 mod decoder;
+mod variants;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::decoder::DecodeError;
 use self::decoder::Decoder;
+pub use self::variants::count_variants;
 
 pub fn encode_into(out: &mut Vec<u8>, value: &impl Serialize) {
     bincode::serde::encode_into_std_write(value, out, bincode::config::standard())
@@ -26,7 +29,14 @@ pub fn decode_prefix<T: DeserializeOwned>(bytes: &[u8]) -> Option<(T, &[u8])> {
 
 /// Decodes a value that fills `bytes`.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
-    decode_prefix(bytes).and_then(|(value, rest)| rest.is_empty().then_some(value))
+    try_decode(bytes).ok()
+}
+
+/// As [`decode`], with the cause of a failure.
+pub fn try_decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
+    let mut decoder = Decoder(bytes);
+    let value = T::deserialize(&mut decoder)?;
+    if decoder.0.is_empty() { Ok(value) } else { Err(DecodeError::Malformed) }
 }
 
 #[cfg(test)]

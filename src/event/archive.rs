@@ -39,6 +39,7 @@ pub struct Archive<'a> {
 
 impl<'a> Archive<'a> {
     pub fn new(reader: &'a Reader) -> Result<Self> {
+        reader.require_known(super::Event::vocabulary())?;
         let mut runs = BTreeMap::new();
         for entry in reader.entries_near(&[keys::RUN_BOUNDS]) {
             let Stored { entry, event } = Stored::decode(entry?)?;

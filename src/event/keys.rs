@@ -131,10 +131,12 @@ pub fn of_event(event: &Event, keys: &mut Vec<Key>) {
     }
 }
 
-/// The ledger's [`crate::ledger::Indexer`]. A body that cannot be read has no keys; reading or
+/// The ledger's [`crate::ledger::Indexer`]. A damaged body has no keys; reading or
 /// verifying it reports it.
 pub fn of_body(body: &[u8], keys: &mut Vec<Key>) {
-    if let Ok(event) = Event::decode(body) {
-        of_event(&event, keys);
+    match Event::decode(body) {
+        Ok(event) => of_event(&event, keys),
+        Err(error) if error.kind() == crate::ErrorKind::Damaged => {}
+        Err(_) => keys.push(Key::UNKNOWN),
     }
 }

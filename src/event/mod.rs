@@ -18,6 +18,8 @@ mod stored;
 mod text_filter;
 mod trial;
 
+use std::sync::LazyLock;
+
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +36,7 @@ pub use stored::Stored;
 pub use text_filter::TextFilter;
 pub use trial::{StoredStep, StoredTrial, name_in_clear};
 
+use crate::codec::DecodeError;
 use crate::ledger::Seq;
 use crate::{Error, Result, codec};
 
@@ -104,14 +107,26 @@ impl Event {
         codec::encode_into(out, self);
     }
 
+    /// Fails with [`crate::ErrorKind::Damaged`] on bytes that no version writes, and with another
+    /// kind of error on an event of a later version.
     pub fn decode(bytes: &[u8]) -> Result<Self> {
+        let malformed = || Error::damaged("it is no event that this version of gateledger knows");
         match bytes.split_first() {
             Some((&version, _)) if version > EVENT_VERSION => {
                 Err(crate::newer_format(version.into()))
             }
-            Some((&EVENT_VERSION, rest)) if let Some(event) = codec::decode(rest) => Ok(event),
-            _ => Err(Error::damaged("it is no event that this version of gateledger knows")),
+            Some((&EVENT_VERSION, rest)) => codec::try_decode(rest).map_err(|cause| match cause {
+                DecodeError::UnknownVariant => Error::later_event(),
+                DecodeError::Malformed => malformed(),
+            }),
+            _ => Err(malformed()),
         }
+    }
+
+    /// How many versions, kinds and words of events this build knows.
+    pub fn vocabulary() -> u64 {
+        static VARIANTS: LazyLock<u64> = LazyLock::new(codec::count_variants::<Event>);
+        u64::from(EVENT_VERSION) + *VARIANTS
     }
 
     /// Whether a body may be of a `trial` or a `live_trial`, which is told without decoding all of it.

@@ -70,7 +70,9 @@ impl Recorder {
         let key = SigningKey::generate(origin, KeyUse::Log)?;
         Writer::create(layout, keyring, &key)?;
         let after = after.map(|(key, checkpoint)| (key.to_string(), checkpoint.to_string()));
-        Self::start(Writer::open(layout, keyring, keys::of_body)?, after)?.writer.close()?;
+        Self::start(Writer::open(layout, keyring, keys::of_body, Event::vocabulary())?, after)?
+            .writer
+            .close()?;
         Ok(key.public().clone())
     }
 
@@ -80,7 +82,7 @@ impl Recorder {
         keyring: &Keyring,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        Self::with_writer(Writer::open(layout, keyring, keys::of_body)?, work)
+        Self::with_writer(Writer::open(layout, keyring, keys::of_body, Event::vocabulary())?, work)
     }
 
     pub fn with_writer<T>(writer: Writer, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {

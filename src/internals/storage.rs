@@ -44,7 +44,7 @@ impl Appender {
             &keyring,
             &SigningKey::generate("benchmark.invalid", KeyUse::Log)?,
         )?;
-        Writer::open(&layout, &keyring, keys::of_body).map(Self)
+        Writer::open(&layout, &keyring, keys::of_body, crate::event::Event::vocabulary()).map(Self)
     }
 
     pub fn append(&mut self, events: &[Event]) -> Result<()> {

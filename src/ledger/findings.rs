@@ -1,6 +1,6 @@
 use std::cmp::Ordering;
 
-use crate::{ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 
 const MAX_PROBLEMS: usize = 100_000;
 
@@ -9,6 +9,9 @@ const MAX_PROBLEMS: usize = 100_000;
 pub struct Findings {
     pub problems: Vec<String>,
     pub notes: Vec<String>,
+    /// The first event of a later version. From there on only hashes and signatures are checked.
+    #[serde(skip)]
+    pub later_event: Option<Error>,
 }
 
 impl Findings {
@@ -24,6 +27,19 @@ impl Findings {
 
     pub fn note(&mut self, note: impl ToString) {
         self.notes.push(note.to_string());
+    }
+
+    /// Fails if an event of a later version is all that stands in the way. Damage comes first, since
+    /// a forged event can be of any kind.
+    pub fn require_known(&mut self) -> Result<()> {
+        match self.later_event.take() {
+            Some(error) if self.problems.is_empty() => return Err(error),
+            Some(error) => self.note(format_args!(
+                "{error}, or else it is damaged; from there on only hashes and signatures were checked"
+            )),
+            None => {}
+        }
+        Ok(())
     }
 
     /// Turns damage into a problem, and lets any other failure through.

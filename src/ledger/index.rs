@@ -124,6 +124,10 @@ impl SegmentIndex {
         }
     }
 
+    pub(super) fn has_unknown_events(&self) -> bool {
+        self.summary.counts.contains_key(&Key::UNKNOWN)
+    }
+
     /// The first event of each block that may hold `key`, or `None` if the index's file is damaged.
     pub(super) fn find(&self, key: Key) -> Option<Vec<u64>> {
         match &self.postings {

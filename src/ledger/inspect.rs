@@ -225,6 +225,10 @@ impl Walk<'_> {
         if !self.unbroken || (is_partial && !self.findings.problems.is_empty()) {
             return Ok(());
         }
+        // A later version has indexed its events under keys that we cannot work out.
+        if self.index.has_unknown_events() {
+            return Ok(());
+        }
         let (path, events) =
             (segment.with_extension("idx"), name_events(&(self.index.summary.first..self.end)));
         match durable::read_if_present(&path)? {

@@ -70,6 +70,10 @@ impl Layout {
         self.dir.join("lost")
     }
 
+    fn vocabulary_mark(&self) -> PathBuf {
+        self.dir.join("vocabulary")
+    }
+
     pub fn set_aside(&self) -> PathBuf {
         self.dir.join("set-aside")
     }
@@ -144,6 +148,15 @@ impl Layout {
     /// The events that a repair found in neither copy.
     pub fn read_lost(&self) -> Result<Vec<Range<u64>>> {
         read_lines(&self.lost(), |start, end| Some(parse_decimal(start)?..parse_decimal(end)?))
+    }
+
+    pub(super) fn read_vocabulary_mark(&self) -> Result<Option<String>> {
+        let bytes = durable::read_if_present(&self.vocabulary_mark())?;
+        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    pub(super) fn write_vocabulary_mark(&self, mark: &str) -> Result<()> {
+        durable::replace(&self.vocabulary_mark(), mark.as_bytes())
     }
 
     /// Keeps bytes that leave the ledger. The same bytes again take the same name.

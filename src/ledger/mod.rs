@@ -56,6 +56,9 @@ impl fmt::Display for Seq {
 pub struct Key(pub u64);
 
 impl Key {
+    /// What an [`Indexer`] gives for an event of a later version. It is counted.
+    pub const UNKNOWN: Self = Self(u64::MAX << 16);
+
     /// A key whose events the indexes also count. Any key that ends in 16 zero bits is one.
     pub fn counted(number: u64) -> Self {
         Self(number << 16)

@@ -27,7 +27,8 @@ pub struct Repaired {
 
 /// Tells a repair which texts must stay erased, from the events that it can find.
 pub trait Erasures {
-    fn note(&mut self, entry: Entry);
+    /// Fails on an event of a later version, which may erase texts in a way of its own.
+    fn note(&mut self, entry: Entry) -> Result<()>;
     fn covers(&self, seq: Seq, slot: usize) -> bool;
 }
 
@@ -42,6 +43,7 @@ pub fn repair(
     layout: &Layout,
     key: SigningKey,
     indexer: Indexer,
+    vocabulary: u64,
     erasures: &mut dyn Erasures,
 ) -> Result<Repaired> {
     let lock = layout.lock()?;
@@ -51,12 +53,6 @@ pub fn repair(
         opened => opened.ok(),
     };
     let mut mender = Mender { layout, mac_key: mac_key(&key), sled, actions: Vec::new() };
-    mender.identity(&key)?;
-    let checkpoint_is_current =
-        layout.read_checkpoint().is_ok_and(|found| found.verify(key.public()).is_ok());
-    let checkpoint = mender.checkpoint(&key)?;
-    let closed_with = layout.read_clean_close().ok().flatten().map_or(0, |closed| closed.size);
-
     let firsts = mender.segment_starts()?;
     let bounds = || {
         firsts
@@ -64,13 +60,21 @@ pub fn repair(
             .zip(firsts.iter().skip(1).chain([&u64::MAX]))
             .map(|(first, next)| *first..*next)
     };
+    // Before anything is changed, so that a ledger of a later version is left as it is.
     for events in bounds() {
         mender
             .best_frames(&events, &|_, _| true)?
             .iter()
             .flat_map(Frame::entries)
-            .for_each(|entry| erasures.note(entry));
+            .try_for_each(|entry| erasures.note(entry))?;
     }
+
+    mender.identity(&key)?;
+    let checkpoint_is_current =
+        layout.read_checkpoint().is_ok_and(|found| found.verify(key.public()).is_ok());
+    let checkpoint = mender.checkpoint(&key)?;
+    let closed_with = layout.read_clean_close().ok().flatten().map_or(0, |closed| closed.size);
+    durable::create_dir(&layout.journal())?;
     let (mut lost, mut end) = (Vec::new(), 0);
     let promised = checkpoint.head.size.max(closed_with);
     for events in bounds() {
@@ -95,7 +99,7 @@ pub fn repair(
     Ok(Repaired {
         actions,
         lost,
-        writer: Some(Writer::open_locked(layout.clone(), lock, key, indexer)?),
+        writer: Some(Writer::open_locked(layout.clone(), lock, key, indexer, vocabulary)?),
     })
 }
 
@@ -162,7 +166,6 @@ impl Mender<'_> {
 
     /// A deleted segment's index may still say where it began.
     fn segment_starts(&self) -> Result<Vec<u64>> {
-        durable::create_dir(&self.layout.journal())?;
         let names = durable::names_in(&self.layout.journal())?;
         let indexed = names.iter().filter_map(|name| name.strip_suffix(".idx")?.parse().ok());
         let mut firsts: Vec<u64> = indexed.chain([0]).chain(self.layout.segments()?).collect();

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use super::frame::{chain, mac, spans};
-use super::reader::{Pick, Segment, mac_key};
+use super::reader::{Pick, Segment, mac_key, vocabulary};
 use super::recovery::{check_frontier, open_segment, open_store};
 use super::store::Store;
 use super::{
@@ -31,6 +31,7 @@ pub struct Writer {
     pub(super) reader: Reader,
     pub(super) key: SigningKey,
     pub(super) indexer: Indexer,
+    vocabulary: u64,
     mac_key: [u8; 32],
     pub(super) segment: File,
     pub(super) store: Option<Store>,
@@ -69,9 +70,16 @@ impl Writer {
         durable::create_dir(&layout.journal())
     }
 
-    pub fn open(layout: &Layout, keyring: &Keyring, indexer: Indexer) -> Result<Self> {
+    /// `vocabulary` is the number of kinds and words that `indexer` knows. A ledger with an event
+    /// that needs more is refused, and left as it is.
+    pub fn open(
+        layout: &Layout,
+        keyring: &Keyring,
+        indexer: Indexer,
+        vocabulary: u64,
+    ) -> Result<Self> {
         let key = keyring.require(&layout.read_identity()?)?;
-        Self::open_locked(layout.clone(), layout.lock()?, key, indexer)
+        Self::open_locked(layout.clone(), layout.lock()?, key, indexer, vocabulary)
     }
 
     pub(super) fn open_locked(
@@ -79,12 +87,15 @@ impl Writer {
         lock: File,
         key: SigningKey,
         indexer: Indexer,
+        vocabulary: u64,
     ) -> Result<Self> {
         if let Some(lost) = layout.read_lost()?.first() {
             return Err(Error::damaged(format!("this ledger has lost {}", name_events(lost)))
                 .with_hint("go on in a new one: `gateledger --ledger NEW init --after OLD`"));
         }
         let reader = Reader::open(&layout, indexer, Some(&key))?.with_unsigned(true);
+        let under_mark = reader.segments_under_mark(vocabulary);
+        reader.require_known_from(under_mark)?;
         let tail = reader.tail()?.summary.clone();
         let head = match tail.end.checked_sub(1) {
             Some(last) => reader.entry(Seq(last))?.hash(),
@@ -95,6 +106,11 @@ impl Writer {
             crate::ErrorKind::Damaged => error.with_hint(REPAIR_HINT),
             _ => error,
         })?;
+        let sealed = reader.segments.len() - 1;
+        if under_mark < sealed {
+            let last = &reader.index(sealed - 1)?.summary;
+            layout.write_vocabulary_mark(&vocabulary::mark(vocabulary, last))?;
+        }
         let mut writer = Self {
             segment: open_segment(&layout, tail.first, tail.bytes)?,
             mac_key: mac_key(&key),
@@ -110,6 +126,7 @@ impl Writer {
             reader,
             key,
             indexer,
+            vocabulary,
             head,
             _lock: lock,
         };
@@ -298,6 +315,7 @@ impl Writer {
         self.sign_synced()?;
         let sealed = self.reader.tail()?;
         durable::replace(&self.layout.index(sealed.summary.first), &sealed.to_bytes())?;
+        self.layout.write_vocabulary_mark(&vocabulary::mark(self.vocabulary, &sealed.summary))?;
         self.store()?.put_postings(sealed)?;
         let first = sealed.summary.end;
         let index = OnceLock::from(Ok(SegmentIndex::after(&sealed.summary, first)));

@@ -28,6 +28,7 @@ pub fn check(bundle: &Bundle, demands: &Demands) -> Result<Verification> {
     result.check_signatures(reader.key(), reader.checkpoint(), demands, |size| {
         bundle.root_at(size)
     })?;
+    result.findings.require_known()?;
     let hidden = reader.end() - bundle.events;
     if hidden > 0 {
         let (shown, all) = (bundle.events, reader.end());

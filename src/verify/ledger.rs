@@ -2,7 +2,7 @@ use super::structure::Structure;
 use super::{Demands, Verification, recompute};
 use crate::event::{Archive, Stored, keys};
 use crate::ledger::{Key, Layout, Reader, Scope, inspect, name_events};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// A redaction or a repair replaces files under a reader. Damage outlasts it.
 const TRIES_BESIDE_A_WRITER: usize = 3;
@@ -26,7 +26,13 @@ fn check_once(layout: &Layout, demands: &Demands) -> Result<Verification> {
     let sizes: Vec<u64> = demands.checkpoints.iter().map(|(_, kept)| kept.head.size).collect();
     let mut structure = Structure::of_ledger();
     let read = |entry, found: &mut Vec<Key>| {
-        Stored::decode(entry).inspect(|stored| keys::of_event(&stored.event, found))
+        let stored = Stored::decode(entry);
+        match &stored {
+            Ok(stored) => keys::of_event(&stored.event, found),
+            Err(error) if error.kind() == ErrorKind::Damaged => {}
+            Err(_) => found.push(Key::UNKNOWN),
+        }
+        stored
     };
     let scope = Scope { layout, sizes: &sizes, with_sled: !demands.journal_only };
     let found = inspect(scope, read, &mut structure, &mut result.findings)?;
@@ -71,6 +77,7 @@ fn check_once(layout: &Layout, demands: &Demands) -> Result<Verification> {
     }
     result
         .check_signatures(&key, &checkpoint, demands, |size| Ok(found.roots.get(&size).copied()))?;
+    result.findings.require_known()?;
 
     if demands.recompute && !result.findings.problems.is_empty() {
         result.findings.note("nothing was recomputed, since the record itself does not hold");

@@ -10,7 +10,7 @@ use crate::event::{Body, Part, Redacted, RunKind, Stored, StoredTrial, TrialAsse
 use crate::ledger::{Absence, Findings, Seq, Visitor};
 use crate::pipeline::Status;
 use crate::proof::VerifierKey;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 #[derive(Default)]
 struct RunState {
@@ -150,6 +150,9 @@ impl Structure {
     /// Reports what only the whole shows, and gives the key that the first event names.
     /// Anyone can append an event, so a redaction counts only among the first `signed`.
     pub fn finish(self, signed: u64, result: &mut Verification) -> Option<VerifierKey> {
+        if result.findings.later_event.is_some() {
+            return self.key;
+        }
         let (findings, mut redacted) = (&mut result.findings, Redacted::default());
         self.redactions
             .iter()
@@ -189,6 +192,9 @@ impl Structure {
 
 impl Visitor<Result<Stored>> for Structure {
     fn entry(&mut self, Seq(seq): Seq, stored: Result<Stored>, findings: &mut Findings) {
+        if findings.later_event.is_some() {
+            return;
+        }
         match self.shown.last_mut().filter(|last| last.end == seq) {
             Some(last) => last.end += 1,
             None => {
@@ -197,6 +203,7 @@ impl Visitor<Result<Stored>> for Structure {
             }
         }
         match stored.map(|stored| self.event(stored)) {
+            Err(later) if later.kind() != ErrorKind::Damaged => findings.later_event = Some(later),
             Err(unreadable) => findings.problem(unreadable),
             Ok(Err(fault)) if !self.has_gaps => findings.problem(fault),
             Ok(_) => {}

@@ -1,5 +1,6 @@
 //! Faults that take a ledger of several segments, or a forger with the signing key.
 
+mod later;
 mod live;
 
 use std::fs;
@@ -368,15 +369,13 @@ fn an_event_with_a_new_field_changes_no_earlier_hash() {
         unit.push(std::iter::empty(), |body, _| body.extend(newer))?;
         recorder.writer.append(&unit)
     });
-    let found = verify(
-        &fixture.layout.dir,
-        &Demands { checkpoints: vec![("kept".into(), before.clone())], ..Demands::default() },
-    );
+    assert_eq!(fixture.reader().root(0..before.head.size).unwrap(), before.head.root);
+    let refusal = verify(&fixture.layout.dir, &Demands::default()).unwrap_err();
     let only = format!(
         "event {}: it is in format 2, and this gateledger reads format 1",
         before.head.size
     );
-    assert_eq!(found.unwrap().findings.problems, [only]);
+    assert_eq!((refusal.to_string(), refusal.hint()), (only, Some("upgrade gateledger")));
 }
 
 /// A bundle of the whole ledger less `hidden`, with every hash and signature right.

@@ -28,7 +28,7 @@ impl Reader {
         }
     }
 
-    pub(super) fn index(&self, number: usize) -> Result<&SegmentIndex> {
+    pub(in crate::ledger) fn index(&self, number: usize) -> Result<&SegmentIndex> {
         let segment = &self.segments[number];
         let fits = |index: &SegmentIndex, next: &Segment| {
             (index.summary.first, index.summary.end) == (segment.first, next.first)

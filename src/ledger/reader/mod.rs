@@ -3,6 +3,7 @@
 mod blocks;
 mod indexes;
 mod proofs;
+pub(super) mod vocabulary;
 
 use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
@@ -33,6 +34,11 @@ pub struct Reader {
     shows_unsigned: bool,
     /// It holds only some trials of its runs.
     pub is_excerpt: bool,
+    is_bundle: bool,
+    /// The file `vocabulary`, if there is one.
+    vocabulary_mark: Option<String>,
+    /// Whether this build can read every event, once that has been checked.
+    all_known: OnceLock<Result<()>>,
     cache: Mutex<VecDeque<(Block, Frames)>>,
 }
 
@@ -87,6 +93,7 @@ impl Reader {
         // The checkpoint comes first: the journal is then at least as long, even beside a writer.
         let checkpoint = layout.read_checkpoint()?;
         checkpoint.verify(&public).map_err(|e| e.within(layout.checkpoint().display()))?;
+        let vocabulary_mark = layout.read_vocabulary_mark()?;
         let mut firsts = layout.segments()?;
         if firsts.first() != Some(&0) {
             // The segment that should be there, so that reading it names what is missing.
@@ -96,6 +103,7 @@ impl Reader {
             |first| Segment { first, path: layout.segment(first), index: OnceLock::new() };
         let mut reader = Self::over(firsts.into_iter().map(segment), public, checkpoint, indexer);
         (reader.mac_key, reader.lost) = (key.map(mac_key), layout.read_lost()?);
+        reader.vocabulary_mark = vocabulary_mark;
 
         let (end, signed) = (reader.tail()?.summary.end, reader.checkpoint.head.clone());
         let place = layout.journal();
@@ -122,7 +130,11 @@ impl Reader {
             Source::Memory(bytes) => ("bundle".into(), Some(bytes)),
         };
         let segment = Segment { first: 0, path, index: OnceLock::from(Ok(index)) };
-        Self { memory, ..Self::over([segment].into_iter(), key, checkpoint, indexer) }
+        Self {
+            memory,
+            is_bundle: true,
+            ..Self::over([segment].into_iter(), key, checkpoint, indexer)
+        }
     }
 
     fn over(
@@ -143,6 +155,9 @@ impl Reader {
             lost,
             shows_unsigned: false,
             is_excerpt: false,
+            is_bundle: false,
+            vocabulary_mark: None,
+            all_known: OnceLock::new(),
             cache,
         }
     }
