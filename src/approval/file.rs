@@ -1,126 +1,100 @@
-//! Reading an approvals file. A row in doubt makes the whole file unusable.
+//! Reading an approvals file.
+//!
+//! Any one row is enough to approve a call, and no row takes back what another approves. So leaving
+//! out a bad row can only approve less, and the others stand, even those that share its count of
+//! uses. Only a file whose rows or columns are in doubt is refused as a whole.
 
-use serde_json::{Map, Value};
+use std::fmt::Display;
 
-use super::mapping::{OPTIONAL, REQUIRED};
-use super::{APPROVED, Approval, Approvals, Mapping};
-use crate::input::{self, FieldError, Fields, json};
+use serde::{Deserialize, Serialize};
+
+use super::row::{self, RowError};
+use super::{APPROVED, Approvals, Mapping, records};
+use crate::Result;
 use crate::proof::Hash;
-use crate::{Error, Result};
 
-/// The keys under which REST interfaces put their list of records.
-const WRAPPERS: [&str; 3] = ["approvals", "result", "records"];
+const MOST_BAD_ROWS_LISTED: usize = 1000;
+/// A cause quotes its cell, which may be of any length.
+const LONGEST_CAUSE: usize = 400;
+
+/// The rows that could not be read. They approve nothing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BadRows {
+    pub count: usize,
+    /// The place and the cause of each, up to a limit.
+    pub listed: Vec<String>,
+}
+
+/// What the operator should hear about a file. It is not recorded.
+#[derive(Clone, Debug, Default)]
+pub struct Notes {
+    pub(super) warnings: Vec<String>,
+    /// Set if no row approves anything, and a flag or an export setting would change that.
+    pub missing_setting: Option<String>,
+}
 
 impl Approvals {
     pub fn parse(bytes: Vec<u8>, mapping: &Mapping) -> Result<Self> {
-        let (sha256, text) = (Hash::sha256(&bytes), mapping.encoding.decode(&bytes, 1)?);
-        let is_json = text.trim_start().starts_with(['{', '[']);
-        // Cut within its last cell, a table could approve `mtu 90` for `mtu 9000`.
-        if !is_json && !text.ends_with(['\n', '\r']) {
-            return Err(Error::input("it does not end with a line break, so it may be cut short"));
-        }
+        let sha256 = Hash::sha256(&bytes);
+        let mut warnings = Vec::from_iter(mapping.encoding.doubt(&bytes));
+        let text = mapping.encoding.decode(&bytes, 1).map_err(|error| {
+            error.with_hint(
+                "a mapping's `encoding` does the same. ServiceNow writes CSV in windows-1252, \
+                 unless its property glide.export.csv.charset says otherwise",
+            )
+        })?;
+        drop(bytes);
+
         let mut rows = Vec::new();
-        for row in input::rows(&text, &mapping.expected_columns())? {
-            let row = row?;
-            match WRAPPERS.iter().find_map(|key| Some((key, row.value.get(key)?.as_array()?))) {
-                None => rows.push(approval(&row.value, mapping).map_err(|e| row.error(e))?),
-                Some((key, records)) => {
-                    for (number, record) in records.iter().enumerate() {
-                        let within = |e| Error::input(e).within(format_args!("{key}[{number}]"));
-                        rows.push(approval(record, mapping).map_err(within)?);
-                    }
+        let mut bad_rows = BadRows::default();
+        let mut missing_setting = None;
+        let unread = records::split(&text, mapping, &mut |place, record| match record
+            .map_err(RowError::from)
+            .and_then(|record| row::read(&record, mapping))
+        {
+            Ok(row) => rows.push(row),
+            Err(RowError { error, needs_setting }) => {
+                if needs_setting && missing_setting.is_none() {
+                    missing_setting = Some(describe(place, &error));
+                }
+                bad_rows.count += 1;
+                if bad_rows.listed.len() < MOST_BAD_ROWS_LISTED {
+                    bad_rows.listed.push(describe(place, &error));
                 }
             }
+        })?;
+        if rows.iter().any(|row| row.status == APPROVED) {
+            missing_setting = None;
         }
-        Ok(Self::new(sha256, rows))
+        warnings.extend(unread.warnings());
+        Ok(Self { bad_rows, notes: Notes { warnings, missing_setting }, ..Self::new(sha256, rows) })
     }
 }
 
-fn approval(record: &Value, mapping: &Mapping) -> Result<Approval, FieldError> {
-    let theirs = Fields::open(record)?;
-    check_columns(&theirs, mapping)?;
-    let ours = REQUIRED.into_iter().chain(OPTIONAL).filter_map(|name| {
-        let fixed = mapping.fixed.get(name).map(|value| value.as_str().into());
-        Some((
-            name.to_owned(),
-            fixed
-                .or_else(|| theirs.get(mapping.column(name)).map(|value| unwrapped(name, value)))?,
-        ))
-    });
-    let ours = Value::Object(ours.collect::<Map<_, _>>());
-    read(&Fields::open(&ours)?, unmet_condition(&theirs, mapping), mapping)
-        .map_err(|error| FieldError { field: mapping.column(&error.field).into(), ..error })
-}
-
-/// A misspelled `max_uses` would otherwise lift the limit.
-fn check_columns(theirs: &Fields<'_>, mapping: &Mapping) -> Result<(), FieldError> {
-    let has = |column: &str| theirs.keys().any(|key| key == column);
-    let is_near = |key: &&str| *key != "max_uses" && strsim::osa_distance(key, "max_uses") <= 2;
-    // JSON may leave out what a sensitive read has no use for.
-    let may_lack = ["device", "patch"].map(|ours| mapping.column(ours));
-    if let Some(column) =
-        mapping.expected_columns().into_iter().find(|c| !has(c) && !may_lack.contains(c))
-    {
-        return Err(theirs.error(column, "it is missing"));
+/// A long cause loses its middle, since the remedy stands at its end.
+fn describe(place: &dyn Display, cause: &dyn Display) -> String {
+    let mut cause = cause.to_string();
+    if cause.len() > LONGEST_CAUSE {
+        let from = cause.floor_char_boundary(LONGEST_CAUSE / 2);
+        let to = cause.ceil_char_boundary(cause.len() - LONGEST_CAUSE / 2);
+        cause.replace_range(from..to, "...");
     }
-    match theirs.keys().find(is_near).filter(|_| !has(mapping.column("max_uses"))) {
-        Some(near) => Err(theirs.error(near, "unknown column; did you mean `max_uses`?")),
-        None => Ok(()),
+    format!("{place}: {cause}")
+}
+
+impl BadRows {
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
     }
-}
 
-/// ServiceNow can give a field both as it is stored and as it is shown. A name must be the one shown,
-/// and a time the one stored, since it is shown in some user's zone.
-fn unwrapped(ours: &str, value: &Value) -> Value {
-    let form = if ours.starts_with("window_") { "value" } else { "display_value" };
-    value.get(form).filter(|_| value.get("display_value").is_some()).unwrap_or(value).clone()
-}
-
-/// The first condition that a row fails, in the form of a status.
-fn unmet_condition(theirs: &Fields<'_>, mapping: &Mapping) -> Option<String> {
-    mapping.conditions.iter().find_map(|condition| {
-        let value = theirs
-            .get(&condition.column)
-            .map(|value| unwrapped("status", value))
-            .unwrap_or_default();
-        let value = json::text_of(&value);
-        (!condition.holds(value.trim())).then(|| format!("{} is {value:?}", condition.column))
-    })
-}
-
-fn read(
-    row: &Fields<'_>,
-    unmet: Option<String>,
-    mapping: &Mapping,
-) -> Result<Approval, FieldError> {
-    let status = match unmet {
-        Some(unmet) => unmet,
-        None if mapping.reads_status() => row.label("status")?.unwrap_or_default(),
-        None => APPROVED.into(),
-    };
-    let time = |name| {
-        let parsed = row.text(name)?.map(|text| input::parse_time(&text, mapping.zone));
-        match parsed.transpose() {
-            // A draft's window may be anything, and approves nothing.
-            Err(_) if status != APPROVED => Ok(None),
-            parsed => parsed.map_err(|cause| row.error(name, cause)),
+    /// A message for each of the first `most`, and one for the rest.
+    pub fn messages(&self, most: usize) -> Vec<String> {
+        let first = self.listed.iter().take(most);
+        let mut messages: Vec<_> =
+            first.map(|row| format!("{row} (this row approves nothing)")).collect();
+        if self.count > messages.len() {
+            messages.push(format!("{} more bad rows approve nothing", self.count - messages.len()));
         }
-    };
-    let name = |column| row.name(column).map(Option::unwrap_or_default);
-    let patch = match row.get("patch") {
-        Some(Value::Array(lines)) => lines.iter().map(json::text_of).collect::<Vec<_>>().join("\n"),
-        _ => row.text("patch")?.unwrap_or_default(),
-    };
-    Ok(Approval {
-        change_request_id: name("change_request_id")?,
-        tool: name("tool")?,
-        device: name("device")?,
-        window_start: time("window_start")?,
-        window_end: time("window_end")?,
-        max_uses: row.count("max_uses")?,
-        arguments: row.object("arguments")?.unwrap_or_default(),
-        approved_by: name("approved_by")?,
-        patch,
-        status,
-    })
+        messages
+    }
 }

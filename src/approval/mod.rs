@@ -1,14 +1,21 @@
 //! Approvals, as a change-management system exports them.
 
+mod cell;
+mod columns;
 mod file;
 mod mapping;
+mod misfits;
+mod records;
+mod row;
 
 use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+pub use file::{BadRows, Notes};
 pub use mapping::Mapping;
+pub use records::{are_approval_keys, first_keys};
 
 use crate::proof::Hash;
 use crate::tool::{Arguments, device_form, patch_form};
@@ -50,6 +57,10 @@ pub struct Approvals {
     /// Of the file's bytes.
     pub sha256: Hash,
     pub rows: Vec<Approval>,
+    #[serde(default, skip_serializing_if = "BadRows::is_empty")]
+    pub bad_rows: BadRows,
+    #[serde(skip)]
+    pub notes: Notes,
     #[serde(skip)]
     by_change_request: HashMap<String, Vec<usize>>,
     #[serde(skip)]

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::options;
-use crate::approval::Mapping;
 use crate::gateway::{ApprovalsFile, Policy, TOKEN_VARIABLE};
 use crate::input::{Encoding, Zone};
 use crate::pipeline::defense::DefenseKind;
@@ -51,20 +50,12 @@ impl PolicyOptions {
         }
         // Only a warning, since an MCP server may have tools that the file does not list.
         defense.misfit(&tools).into_iter().for_each(crate::progress::warn);
-        let mapping =
-            self.mapping.map(|path| options::named_file(&path, |_, text| Mapping::parse(text)));
-        let mut mapping = mapping.transpose()?.unwrap_or_default();
-        mapping.zone = self.zone.or(mapping.zone);
-        mapping.encoding = encoding.or(mapping.encoding);
+        let mapping = options::mapping(self.mapping.as_deref(), self.zone, encoding)?;
         let open = |path| ApprovalsFile::open(path, mapping, self.max_age.map(Duration::from_secs));
+        let tools = Arc::new(tools);
         let approvals = self.approvals.map(open).transpose()?;
-        Ok(Policy {
-            run: self.name,
-            tools: Arc::new(tools),
-            enforced: !self.shadow,
-            defense,
-            approvals,
-        })
+        let approvals = approvals.map(|file| file.checked_against(Arc::clone(&tools)));
+        Ok(Policy { run: self.name, tools, enforced: !self.shadow, defense, approvals })
     }
 }
 

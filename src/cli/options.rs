@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::approval::Mapping;
 use crate::event::{Selection, Time};
 use crate::input::{self, Encoding, Zone};
 use crate::pipeline::defense::NamedDefense;
@@ -95,6 +96,17 @@ pub fn defense(name: &str, tools: Option<&ToolConfig>) -> Result<NamedDefense> {
         return NamedDefense::built_in(name);
     }
     named_file(path, |stem, text| NamedDefense::cedar(&format!("{stem}.cedar"), text, tools))
+}
+
+/// How to read an approvals file. The flags come before what the mapping says.
+pub fn mapping(path: Option<&Path>, zone: Option<Zone>, encoding: Encoding) -> Result<Mapping> {
+    let mut mapping = match path {
+        Some(path) => named_file(path, |_, text| Mapping::parse(text))?,
+        None => Mapping::default(),
+    };
+    mapping.zone = zone.or(mapping.zone);
+    mapping.encoding = encoding.or(mapping.encoding);
+    Ok(mapping)
 }
 
 pub fn rules(path: &Path) -> Result<Rules> {

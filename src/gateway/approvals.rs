@@ -1,5 +1,6 @@
 //! Keeping up with the approvals file.
 
+use std::collections::HashSet;
 use std::fs::Metadata;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,10 +9,14 @@ use std::time::{Duration, SystemTime};
 use crate::approval::{Approvals, Mapping};
 use crate::error::{AtPath, Error, Result};
 use crate::input;
+use crate::progress::warn;
 use crate::proof::Hash;
+use crate::tool::ToolConfig;
 
 /// Within this time of a write, another could leave the file with the same stamp.
 const STAMP_GRAIN: Duration = Duration::from_secs(2);
+/// `check` lists more.
+const BAD_ROWS_SHOWN: usize = 20;
 
 pub struct ApprovalsFile {
     path: PathBuf,
@@ -20,6 +25,11 @@ pub struct ApprovalsFile {
     /// What the file was like when it was read, once any further write would show.
     settled: Option<Stamp>,
     last: Option<(Hash, Result<Arc<Approvals>>)>,
+    /// The tools that rows are held against, for warnings alone.
+    tools: Option<Arc<ToolConfig>>,
+    /// The version that was last reported on, and its warnings.
+    reported: Option<Hash>,
+    warnings: HashSet<String>,
 }
 
 #[derive(PartialEq)]
@@ -46,10 +56,29 @@ impl Stamp {
 }
 
 impl ApprovalsFile {
-    /// A file that cannot be read from the start is a mistake in the set-up, and so an error.
+    /// A file that cannot be read from the start is a mistake in the set-up, and so an error. So
+    /// is one that approves nothing for want of a setting.
     pub fn open(path: PathBuf, mapping: Mapping, max_age: Option<Duration>) -> Result<Self> {
-        let mut file = Self { path, mapping, max_age, settled: None, last: None };
-        file.read().map(|_| file)
+        let mut file = Self {
+            path,
+            mapping,
+            max_age,
+            settled: None,
+            last: None,
+            tools: None,
+            reported: None,
+            warnings: HashSet::new(),
+        };
+        let (approvals, _) = file.read()?;
+        match &approvals.notes.missing_setting {
+            Some(cause) => Err(Error::input(cause).within(file.path.display())),
+            None => Ok(file),
+        }
+    }
+
+    /// Also warns of rows that no call of these tools could match.
+    pub fn checked_against(self, tools: Arc<ToolConfig>) -> Self {
+        Self { tools: Some(tools), ..self }
     }
 
     pub fn name(&self) -> String {
@@ -59,6 +88,7 @@ impl ApprovalsFile {
     /// The file as it is now, or why it cannot be used.
     pub fn current(&mut self) -> Result<Arc<Approvals>> {
         let (approvals, modified) = self.read()?;
+        self.report(&approvals);
         // A time ahead of the clock says as little about freshness as one far behind it.
         let age = modified.elapsed().unwrap_or_else(|ahead| ahead.duration());
         match self.max_age.filter(|most| age > *most).map(|most| most.as_secs()) {
@@ -68,6 +98,19 @@ impl ApprovalsFile {
             }
             None => Ok(approvals),
         }
+    }
+
+    /// Warns of what is new in this version, since an export may be written anew every minute.
+    fn report(&mut self, approvals: &Approvals) {
+        if self.reported.replace(approvals.sha256) == Some(approvals.sha256) {
+            return;
+        }
+        let mut warnings = approvals.bad_rows.messages(BAD_ROWS_SHOWN);
+        warnings.extend(approvals.warnings(self.tools.as_deref()));
+        for warning in warnings.iter().filter(|warning| !self.warnings.contains(*warning)) {
+            warn(format_args!("{}: {warning}", self.path.display()));
+        }
+        self.warnings = warnings.into_iter().collect();
     }
 
     fn read(&mut self) -> Result<(Arc<Approvals>, SystemTime)> {

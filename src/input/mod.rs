@@ -4,16 +4,19 @@ mod fields;
 pub mod json;
 mod pieces;
 mod rows;
+pub mod spans;
+mod table;
 mod text;
 mod time;
 
 pub use fields::{FieldError, Fields, fold, nearest, same_word};
 pub use pieces::{Piece, Pieces};
-pub use rows::{json_rows, rows, rows_from};
+pub use rows::{is_json, json_records, json_rows, rows_from};
+pub use table::{Table, TableRow, is_misspelling};
 pub use text::{
     Encoding, MAX_FILE_BYTES, decode, decode_from, line_and_column, read_bytes, read_text,
 };
-pub use time::{Zone, parse_time};
+pub use time::{TimeError, TimeFormat, Zone, parse_time, read_time};
 
 use std::path::{Path, PathBuf};
 

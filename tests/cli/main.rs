@@ -7,6 +7,7 @@ mod check;
 mod damage;
 mod demo;
 mod encodings;
+mod exports;
 mod format_1;
 mod gate;
 mod import;
