@@ -14,6 +14,7 @@ mod import;
 mod large;
 mod live_replay;
 mod mock;
+mod network_tools;
 mod paper;
 mod redact;
 mod replay;

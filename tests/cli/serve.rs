@@ -1,6 +1,5 @@
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::process::Command;
 use std::sync::mpsc;
 
 use serde_json::{Value, json};
@@ -219,40 +218,6 @@ fn requests_beyond_the_limit_are_turned_away() {
     slow.peek(&mut [0]).unwrap();
     assert_eq!(gate.send("POST /v1/decisions", &bearer(TOKEN), &read("t")).0, 429);
     assert_eq!(gate.get("/healthz").0, 200);
-}
-
-#[test]
-fn a_show_command_is_a_read_only_if_that_is_all_that_it_is() {
-    let sandbox = Sandbox::new();
-    let gate = Gate::start(&sandbox, "--tools PROJECT/policies/network-tools.json");
-    let junos = |command| {
-        question("t", "execute_junos_command", json!({"router_name": "mx-1", "command": command}))
-    };
-    for command in [
-        "show bgp summary\nrequest system reboot",
-        "show version | save /tmp/x",
-        "show a; start shell",
-        "show a | match b | tee c",
-        "clear bgp neighbor",
-    ] {
-        assert_eq!(gate.verdict(&junos(command)), "block no_approval", "{command}");
-    }
-    assert_eq!(
-        gate.verdict(&junos("show conf | display set")),
-        "block sensitive_read_not_approved no_approval"
-    );
-    let allowed = gate.decide(&junos("show snmp v3 | match community"));
-    assert_eq!((gate.report(&allowed, "community s3cret"), gate.stop()), (200, Some(0)));
-    let hash = Command::new("sh")
-        .args(["-c", "printf 'community s3cret' | sha256sum"])
-        .output()
-        .unwrap()
-        .stdout;
-    assert_eq!(
-        sandbox.events("outcome")[0]["texts"],
-        json!([str::from_utf8(&hash[..64]).unwrap()])
-    );
-    assert!(!sandbox.ok("--json log --texts").contains("s3cret"));
 }
 
 #[test]
