@@ -11,8 +11,9 @@ static TARGET: LazyLock<Target> = LazyLock::new(|| match std::env::var("PARSER")
     Ok("frames") => fuzz::FRAMES,
     Ok("bundle") => fuzz::BUNDLE,
     Ok("events") => fuzz::EVENTS,
+    Ok("approvals") => fuzz::APPROVALS,
     Ok("notes") => fuzz::NOTES,
-    _ => panic!("PARSER must be reply, frames, bundle, events or notes"),
+    _ => panic!("PARSER must be reply, frames, bundle, events, approvals or notes"),
 });
 
 libfuzzer_sys::fuzz_target!(

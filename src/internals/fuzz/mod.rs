@@ -1,5 +1,6 @@
 //! Our own parsers, each behind a function that must not panic, whatever the bytes.
 
+mod approvals;
 mod events;
 mod frames;
 #[cfg(test)]
@@ -30,6 +31,7 @@ pub const REPLY: Target = Target { run: reply, seeds: replies };
 pub const FRAMES: Target = Target { run: frames::run, seeds: frames::seeds };
 pub const BUNDLE: Target = Target { run: bundle, seeds: || vec![fixture("calls.evidence")] };
 pub const EVENTS: Target = Target { run: events::run, seeds: events::seeds };
+pub const APPROVALS: Target = Target { run: approvals::run, seeds: approvals::seeds };
 pub const NOTES: Target = Target {
     run: notes,
     seeds: || ["ledger/checkpoint", "event-7.tlog-proof", "ledger.vkey"].map(fixture).into(),

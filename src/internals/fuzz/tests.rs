@@ -46,6 +46,11 @@ fn signed_events() {
 }
 
 #[test]
+fn approvals_files() {
+    survives_changes(APPROVALS, 1000);
+}
+
+#[test]
 fn notes_and_proofs() {
     survives_changes(NOTES, 1000);
 }
