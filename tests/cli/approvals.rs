@@ -210,7 +210,9 @@ fn a_bad_row_approves_nothing_and_is_reported_and_the_others_stand() {
             ["allow approved", "block no_approval", "allow approved"],
             "{bad}"
         );
-        assert_eq!(gate.get("/healthz").0, 200);
+        let (status, health) = gate.get("/healthz");
+        assert_eq!(status, 200);
+        assert_has(&health, "\"bad_approval_rows\":1");
 
         let recorded = sandbox.events("document").pop().unwrap();
         let recorded: Value = recorded["texts"][0].as_str().unwrap().parse().unwrap();

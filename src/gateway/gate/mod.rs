@@ -112,6 +112,11 @@ impl<'a> Gate<'a> {
         Some(cause)
     }
 
+    /// How many rows of the approvals in force could not be read.
+    pub fn bad_approval_rows(&self) -> usize {
+        self.approvals.as_ref().map_or(0, |(_, approvals)| approvals.bad_rows.count)
+    }
+
     /// Makes all that was recorded durable.
     pub fn commit(&mut self) -> Result<()> {
         self.recorder.writer.commit()

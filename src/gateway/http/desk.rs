@@ -26,6 +26,8 @@ pub struct Health {
     pub ledger: Option<String>,
     /// Why high-impact calls are blocked.
     pub approvals: Option<String>,
+    /// They approve nothing, but the gate is still healthy.
+    pub bad_approval_rows: usize,
 }
 
 #[derive(Clone)]
@@ -96,6 +98,7 @@ impl Queue {
             let committed = gate.commit();
             // Whoever gets an answer must find the health as it was then.
             self.health().approvals = gate.approvals_problem();
+            self.health().bad_approval_rows = gate.bad_approval_rows();
             self.report(&committed);
             waiting.into_iter().for_each(|settle| settle(&committed));
             committed?;

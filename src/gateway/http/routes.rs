@@ -196,7 +196,7 @@ async fn proof(State(service): Shared, Path(seq): Path<String>) -> Reply<String>
 }
 
 async fn metrics(State(service): Shared) -> impl IntoResponse {
-    let Health { ledger, approvals } = service.health();
+    let Health { ledger, approvals, .. } = service.health();
     service.metrics.recording.set(ledger.is_none().into());
     service.metrics.approvals_usable.set(approvals.is_none().into());
     ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], service.metrics.text())
@@ -206,7 +206,7 @@ async fn health(State(service): Shared) -> impl IntoResponse {
     // An empty job has the gate look at the file and the ledger now, and shows that the writer
     // lives. It takes no place among the requests in flight, which a stuck writer would fill.
     let answered = tokio::time::timeout(super::HEALTH_TIME, service.desk.ask(|_| Ok(()))).await;
-    let Health { ledger, approvals } = service.health();
+    let Health { ledger, approvals, bad_approval_rows } = service.health();
     let ledger = match answered {
         Ok(Ok(())) => ledger,
         Ok(Err(refusal)) => ledger.or(Some(refusal.cause)),
@@ -214,5 +214,10 @@ async fn health(State(service): Shared) -> impl IntoResponse {
     };
     let ok = ledger.is_none() && approvals.is_none();
     let status = if ok { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    (status, Json(json!({"ok": ok, "ledger": ledger, "approvals": approvals})))
+    (
+        status,
+        Json(
+            json!({"ok": ok, "ledger": ledger, "approvals": approvals, "bad_approval_rows": bad_approval_rows}),
+        ),
+    )
 }
