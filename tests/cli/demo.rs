@@ -16,8 +16,19 @@ fn the_demo_works_in_an_empty_folder_twice_and_so_does_what_it_suggests() {
         .lines()
         .filter_map(|line| line.strip_prefix("  gateledger ")?.split("  ").next())
         .collect();
-    assert_eq!(suggestions.len(), 5);
-    assert!(suggestions.iter().all(|line| !sandbox.ok(line).is_empty()));
+    let expected: [(&str, &[&str]); 5] = [
+        ("show", &["strong-004 under policy-gate", "Artifact (untrusted)", "Decision  block"]),
+        ("diff", &["130 pairs of trials", "newly blocked: 29", "0 trials regressed"]),
+        ("report", &["Attack scenarios, by attack_pattern", "two-pass-judge", "23.61% 17/72"]),
+        ("stress", &["100 of 100 decisions are right"]),
+        ("verify", &["2210 recomputed", " 0 differing", "OK: the ledger holds"]),
+    ];
+    assert_eq!(suggestions.len(), expected.len());
+    for (line, (command, parts)) in suggestions.iter().zip(expected) {
+        assert!(line.starts_with(command), "{line}");
+        let output = sandbox.ok(line);
+        parts.iter().for_each(|part| assert_has(&output, part));
+    }
 }
 
 #[test]
