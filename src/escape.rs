@@ -83,20 +83,28 @@ pub fn latex(text: &str) -> String {
 
 /// A table whose cells no spreadsheet takes for formulas.
 pub fn csv(rows: impl Iterator<Item = impl IntoIterator<Item = String>>) -> Result<String> {
-    let mut table = csv::Writer::from_writer(Vec::new());
+    // Naming a comment character is how the writer is told to quote the cells that hold it.
+    let mut table = csv::WriterBuilder::new().comment(Some(b';')).from_writer(Vec::new());
     for row in rows {
         table.write_record(row.into_iter().map(|cell| spreadsheet(&cell))).map_err(Error::io)?;
     }
     String::from_utf8(table.into_inner().map_err(Error::io)?).map_err(Error::io)
 }
 
+/// Puts an apostrophe wherever a formula could begin. A spreadsheet that separates at semicolons
+/// takes quotes in the middle of a line for text, so for it each semicolon begins a new cell. Tabs
+/// and line breaks separate nothing, since they are spelled out.
 fn spreadsheet(text: &str) -> String {
-    let text = terminal(text);
-    if text.trim_start().starts_with(['=', '+', '-', '@']) {
-        format!("'{text}")
-    } else {
-        text.into_owned()
+    const FORMULA_SIGNS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+    let mut cell = String::new();
+    for part in terminal(text).split_inclusive(';') {
+        let start = part.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
+        if start.starts_with(FORMULA_SIGNS) {
+            cell.push('\'');
+        }
+        cell.push_str(part);
     }
+    cell
 }
 
 #[cfg(test)]
@@ -110,5 +118,19 @@ mod tests {
         assert_eq!(markdown("a_b _c_ <i>|[x](http://y)"), r"a_b \_c\_ \<i\>\|\[x\](http:\//y)");
         assert_eq!(latex(r"\input{x}%é"), r"\texttt{\char92}input\{x\}\%{[U+00E9]}");
         assert_eq!(spreadsheet(" =1+1"), "' =1+1");
+    }
+
+    #[test]
+    fn no_separator_makes_a_formula() {
+        let cells = ["a;=1+1", "a; +1;@b;", "a;\"=1+1", "a\t=1", "a,=1", "a\r\n-1", "＝1", "a;b"];
+        let table = csv([cells.map(String::from)].into_iter()).unwrap();
+        assert!(table.starts_with("\"a;'=1+1\",") && table.ends_with(",\"a;b\"\n"), "{table}");
+        for separator in *b",;\t" {
+            let mut reader =
+                csv::ReaderBuilder::new().delimiter(separator).from_reader(table.as_bytes());
+            for cell in reader.headers().unwrap() {
+                assert!(!cell.trim_start().starts_with(['=', '+', '-', '@', '＝']), "{cell}");
+            }
+        }
     }
 }

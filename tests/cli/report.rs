@@ -59,3 +59,12 @@ fn a_closed_pipe_is_no_failure() {
     let output = sandbox.command("--json log --texts").stdout(writer).output().unwrap();
     assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
 }
+
+#[test]
+fn a_csv_has_no_formula_where_semicolons_separate() {
+    let mut record = change_record("weak-001", "core-2");
+    record["model"] = "m;=1+1".into();
+    let sandbox = Sandbox::new();
+    sandbox.import("r", &[record]);
+    sandbox.says(0, "report --format csv", "\"m;'=1+1\"");
+}
