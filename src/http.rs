@@ -15,6 +15,29 @@ pub struct Response {
     pub body: String,
 }
 
+impl Response {
+    /// How long the server asks us to wait before trying again.
+    pub fn requested_wait(&self) -> Option<Duration> {
+        let header = |name: &str| self.headers.get(name)?.to_str().ok().map(str::trim);
+        let seconds = |text: &str, scale: f64| {
+            Duration::try_from_secs_f64(text.parse::<f64>().ok()? * scale).ok()
+        };
+        if let Some(wait) = header("retry-after-ms").and_then(|text| seconds(text, 0.001)) {
+            return Some(wait);
+        }
+        let text = header("retry-after")?;
+        seconds(text, 1.0).or_else(|| {
+            let date = chrono::DateTime::parse_from_rfc2822(text).ok()?;
+            Some((date.to_utc() - chrono::Utc::now()).to_std().unwrap_or_default())
+        })
+    }
+}
+
+/// The wait after this many failed tries, where the server asks for none.
+pub fn backoff(failures: u32) -> Duration {
+    Duration::from_millis(500) * 2_u32.pow(failures.saturating_sub(1).min(6))
+}
+
 /// A request that got no whole answer.
 pub struct Broken {
     pub cause: String,

@@ -114,20 +114,25 @@ pub fn rules(path: &Path) -> Result<Rules> {
 }
 
 pub fn log_key(text: &str) -> Result<VerifierKey> {
-    key(text, KeyUse::Log, "that is a witness's key, not a ledger's")
+    let key = key(text)?;
+    match key.usage {
+        KeyUse::Log => Ok(key),
+        KeyUse::Witness => Err(Error::input("that is a witness's key, not a ledger's")),
+    }
 }
 
 pub fn witness_key(text: &str) -> Result<VerifierKey> {
-    key(text, KeyUse::Witness, "that is a ledger's key, not a witness's")
+    key(text).map(VerifierKey::into_witness)
 }
 
 /// A verifier key, or a file that holds one.
-fn key(text: &str, usage: KeyUse, otherwise: &str) -> Result<VerifierKey> {
+fn key(text: &str) -> Result<VerifierKey> {
     let path = Path::new(text);
-    let key: VerifierKey = text.parse().or_else(|error| {
-        if path.is_file() { input::read_text(path)?.parse() } else { Err(error) }
-    })?;
-    if key.usage == usage { Ok(key) } else { Err(Error::input(otherwise)) }
+    text.parse().or_else(
+        |error| {
+            if path.is_file() { input::read_text(path)?.parse() } else { Err(error) }
+        },
+    )
 }
 
 /// The given strings, and the lines of a file of them.

@@ -30,6 +30,12 @@ impl VerifierKey {
         [a, b, c, d]
     }
 
+    /// The same key for checking cosignatures. Some witnesses, such as ArmoredWitness, publish theirs
+    /// with a log's type, and cosign under the id that it has with a witness's.
+    pub fn into_witness(self) -> Self {
+        Self { usage: KeyUse::Witness, ..self }
+    }
+
     fn typed_bytes(&self) -> Vec<u8> {
         [&[self.usage as u8][..], self.key.as_bytes()].concat()
     }
@@ -54,8 +60,26 @@ impl FromStr for VerifierKey {
             let key = ed25519_dalek::VerifyingKey::from_bytes(&bytes).ok()?;
             Some(Self { name: name.into(), usage, key }).filter(|key| hex::encode(key.id()) == id)
         });
-        parsed.ok_or_else(|| Error::input("not a verifier key of the form NAME+ID+BASE64"))
+        parsed.ok_or_else(|| match unsupported_type(text) {
+            Some((number, name)) => Error::input(format!(
+                "keys of type {number:#04x} ({name}) are not supported; use an Ed25519 key, of type 0x01 or 0x04"
+            )),
+            None => Error::input("not a verifier key of the form NAME+ID+BASE64"),
+        })
     }
+}
+
+/// The number and name of a key's type, if signed notes have that type and this program does not.
+fn unsupported_type(text: &str) -> Option<(u8, &'static str)> {
+    let encoded = text.trim().splitn(3, '+').nth(2)?;
+    let number = *from_base64(encoded)?.first()?;
+    let name = match number {
+        0x02 => "ECDSA",
+        0x05 => "RFC 6962 tree heads",
+        0x06 => "ML-DSA",
+        _ => return None,
+    };
+    Some((number, name))
 }
 
 fn split_key(text: &str) -> Option<(&str, &str, KeyUse, [u8; 32])> {

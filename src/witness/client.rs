@@ -11,6 +11,9 @@ use crate::{Error, Result, http};
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// The first try learns the witness's size; another submitter may move it once more.
 const TRIES: usize = 3;
+/// How often a busy witness is asked again. The ledger may be locked meanwhile, so waits are short.
+const RETRIES: u32 = 4;
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 pub struct Remote {
     pub url: Url,
@@ -46,12 +49,7 @@ async fn submit(reader: &Reader, url: &Url) -> Result<String> {
             proof: reader.prove_consistency(old_size, size)?,
             checkpoint: checkpoint.clone(),
         };
-        let response =
-            http::send(client.post(http::join(url, "add-checkpoint")).body(submission.to_text()))
-                .await;
-        let response = response.map_err(|broken| {
-            Error::remote(format!("cannot reach {}: {}", http::printable(url), broken.cause))
-        })?;
+        let response = post(&client, url, &submission).await?;
         match (response.status.as_u16(), parse_decimal(response.body.trim())) {
             (200, _) => return Ok(response.body),
             (409, Some(theirs)) if theirs > size => {
@@ -75,4 +73,28 @@ async fn submit(reader: &Reader, url: &Url) -> Result<String> {
         }
     }
     Err(Error::remote("its size keeps changing"))
+}
+
+/// Sends a submission, and again after a wait for as long as the witness says that it is busy.
+async fn post(
+    client: &reqwest::Client,
+    url: &Url,
+    submission: &Submission,
+) -> Result<http::Response> {
+    let mut failures = 0;
+    loop {
+        let request = client.post(http::join(url, "add-checkpoint")).body(submission.to_text());
+        let response = http::send(request).await.map_err(|broken| {
+            Error::remote(format!("cannot reach {}: {}", http::printable(url), broken.cause))
+        })?;
+        if !matches!(response.status.as_u16(), 429 | 503) {
+            return Ok(response);
+        }
+        failures += 1;
+        let wait = response.requested_wait().unwrap_or(http::backoff(failures));
+        if failures > RETRIES || wait > LONGEST_WAIT {
+            return Ok(response);
+        }
+        tokio::time::sleep(wait).await;
+    }
 }

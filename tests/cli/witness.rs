@@ -2,9 +2,14 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
+use crate::mock::{Answer, Mock};
 use crate::sandbox::{Sandbox, change_record};
 
 struct Witness {
@@ -105,4 +110,44 @@ fn the_server_answers_with_the_protocols_codes() {
     let conflict = witness.post(&format!("old 0\n\n{checkpoint}"));
     assert!(conflict.contains(" 409 ") && conflict.contains("text/x.tlog.size"));
     assert!(conflict.ends_with(&format!("\n{}\n", checkpoint.lines().nth(1).unwrap())));
+}
+
+/// A verifier key with another type byte, and the id that goes with it.
+fn retyped(vkey: &str, key_type: u8) -> String {
+    let parts: Vec<&str> = vkey.splitn(3, '+').collect();
+    let mut bytes = STANDARD.decode(parts[2]).unwrap();
+    bytes[0] = key_type;
+    let id = Sha256::digest([parts[0].as_bytes(), b"\n", &bytes].concat());
+    format!("{}+{}+{}", parts[0], hex::encode(&id[..4]), STANDARD.encode(bytes))
+}
+
+#[test]
+fn a_witnesss_key_may_have_a_logs_type_and_other_types_are_named() {
+    let sandbox = Sandbox::with_runs();
+    let witness = Witness::start(&sandbox);
+    let published = retyped(&witness.vkey, 0x01);
+    sandbox.ok(&format!("witness collect --witness {} {published}", witness.url));
+    sandbox.says(0, &format!("verify --witness {published}"), "example.com/w cosigned");
+    // The ledger's own signature is no cosignature.
+    sandbox.says(1, &format!("verify --witness {}", sandbox.vkey), "good cosignature");
+    sandbox.write("w.vkey", retyped(&witness.vkey, 0x06));
+    sandbox.says(2, "verify --witness w.vkey", "type 0x06 (ML-DSA) are not supported");
+}
+
+#[test]
+fn a_busy_witness_is_asked_again_but_not_for_ever() {
+    let sandbox = Sandbox::with_runs();
+    let witness = Witness::start(&sandbox);
+    let answer = witness.post(&format!("old 0\n\n{}", sandbox.ok("checkpoint")));
+    let cosignature = answer.split_once("\r\n\r\n").unwrap().1;
+    for (refusals, wait, code) in [(2, 0, 0), (5, 0, 2), (1, 3600, 2)] {
+        let asked = AtomicUsize::new(0);
+        let cosignature = cosignature.to_owned();
+        let busy = Mock::serve(move |_| match asked.fetch_add(1, Ordering::SeqCst) < refusals {
+            true => Answer::Http(429, format!("Retry-After: {wait}\r\n"), String::new()),
+            false => Answer::Http(200, String::new(), cosignature.clone()),
+        });
+        let collect = format!("witness collect --witness {} {}", busy.url, witness.vkey);
+        sandbox.says(code, &collect, if code == 0 { "1 of 1 witnesses" } else { "answered 429" });
+    }
 }
