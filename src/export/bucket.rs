@@ -22,6 +22,12 @@ pub struct Bucket {
     runtime: tokio::runtime::Runtime,
 }
 
+pub struct Object {
+    /// Its key below the prefix.
+    pub name: String,
+    pub size: u64,
+}
+
 /// Left alone, the client would ask the cloud's metadata address for whatever is missing.
 fn require_credentials(settings: &AmazonS3Builder, wants_role: bool) -> Result<()> {
     let sources: [&[Setting]; 4] = [
@@ -105,14 +111,28 @@ impl Bucket {
         })
     }
 
-    pub fn names_in(&self, folder: &str) -> Result<Vec<String>> {
-        let objects: Vec<_> =
+    /// The objects anywhere below `folder`, in order.
+    pub fn objects_in(&self, folder: &str) -> Result<Vec<Object>> {
+        let listed: Vec<_> =
             self.wait(folder, self.store.list(Some(&self.key(folder))).try_collect())?;
-        let below = |key: &Key| Some(Key::from_iter(key.prefix_match(&self.prefix)?).to_string());
-        let mut names: Vec<_> =
-            objects.iter().filter_map(|object| below(&object.location)).collect();
-        names.sort();
-        Ok(names)
+        let mut objects = Vec::new();
+        for object in listed {
+            if let Some(parts) = object.location.prefix_match(&self.prefix) {
+                objects.push(Object { name: Key::from_iter(parts).to_string(), size: object.size });
+            }
+        }
+        objects.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(objects)
+    }
+
+    /// An object's size, or 0 if there is none.
+    pub fn size(&self, name: &str) -> Result<u64> {
+        self.wait(name, async {
+            match self.store.head(&self.key(name)).await {
+                Err(object_store::Error::NotFound { .. }) => Ok(0),
+                object => object.map(|object| object.size),
+            }
+        })
     }
 
     /// Gives `take` an object's bytes, and says whether there is one.

@@ -56,7 +56,13 @@ impl Dataset {
     /// The files anywhere below `folder`, in order.
     pub fn names_in(&self, folder: &str) -> Result<Vec<String>> {
         let dir = match self {
-            Self::Bucket(bucket) => return bucket.names_in(folder),
+            Self::Bucket(bucket) => {
+                return Ok(bucket
+                    .objects_in(folder)?
+                    .into_iter()
+                    .map(|object| object.name)
+                    .collect());
+            }
             Self::Folder(dir) if !dir.join(folder).is_dir() => return Ok(Vec::new()),
             Self::Folder(dir) => dir,
         };
@@ -67,6 +73,35 @@ impl Dataset {
             let mut parts: Vec<_> = parts.map(|part| part.to_string_lossy()).collect();
             parts.reverse();
             names.extend((!entry.file_type().is_dir()).then(|| parts.join("/")));
+        }
+        Ok(names)
+    }
+
+    /// The files that a query engine may read, in some usual way, when it is pointed at `table`.
+    pub fn data_files_in(&self, table: &str) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        match self {
+            Self::Folder(dir) => {
+                if dir.join(table).is_file() {
+                    names.push(table.into());
+                }
+                // Engines follow a link to a folder, whatever it is called.
+                let is_read = |name: &String| !engines_skip(name) || dir.join(name).is_dir();
+                names.extend(self.names_in(table)?.into_iter().filter(is_read));
+            }
+            Self::Bucket(bucket) => {
+                // An object may have the very name of a folder, and is then read in its place.
+                if bucket.size(table)? > 0 {
+                    names.push(table.into());
+                }
+                for object in bucket.objects_in(table)? {
+                    // Consoles and Hadoop mark a folder with an empty object.
+                    let is_marker = object.size == 0 && !has_parquet_ending(&object.name);
+                    if !is_marker && !engines_skip(&object.name) {
+                        names.push(object.name);
+                    }
+                }
+            }
         }
         Ok(names)
     }
@@ -118,4 +153,21 @@ impl Dataset {
 
 fn present(dir: &Path, name: &str) -> Option<PathBuf> {
     Some(dir.join(name)).filter(|path| path.is_file())
+}
+
+/// Spark and pyarrow read every file but hidden ones, whatever its ending. DuckDB and Polars read
+/// every `*.parquet`, hidden or not.
+fn engines_skip(name: &str) -> bool {
+    let is_hidden = |part: &str| {
+        // Spark takes `_key=value` for a partition, and looks into Parquet's summary files.
+        let is_exception = part.contains('=')
+            || part.starts_with("_metadata")
+            || part.starts_with("_common_metadata");
+        part.starts_with('.') || (part.starts_with('_') && !is_exception)
+    };
+    name.split('/').any(is_hidden) && !has_parquet_ending(name)
+}
+
+fn has_parquet_ending(name: &str) -> bool {
+    name.to_ascii_lowercase().ends_with(".parquet")
 }

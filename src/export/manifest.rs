@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Dataset, TABLES};
-use crate::proof::{Hash, SignedCheckpoint, SigningKey, VerifierKey, from_base64, to_base64};
+use crate::proof::{Hash, SignedCheckpoint, SigningKey, VerifierKey, to_base64};
 use crate::{Error, FORMAT_VERSION, Result, input};
 
 pub(super) const FOLDER: &str = "manifests";
@@ -43,6 +45,12 @@ pub(super) fn name_of(ledger: &str) -> String {
 fn signed_bytes(payload: &[u8]) -> Vec<u8> {
     [format!("DSSEv1 {} {PAYLOAD_TYPE} {} ", PAYLOAD_TYPE.len(), payload.len()).as_bytes(), payload]
         .concat()
+}
+
+/// DSSE allows the standard alphabet and the URL-safe one, which often goes without padding.
+fn from_either_base64(text: &str) -> Option<Vec<u8>> {
+    let text = text.strip_suffix("==").or(text.strip_suffix('=')).unwrap_or(text);
+    STANDARD_NO_PAD.decode(text).or_else(|_| URL_SAFE_NO_PAD.decode(text)).ok()
 }
 
 impl Manifest {
@@ -86,7 +94,7 @@ impl Manifest {
                 .and_then(|text| input::json::parse(text).ok())
                 .ok_or_else(unreadable)
         };
-        let decoded = |text: &Value| from_base64(text.as_str()?);
+        let decoded = |text: &Value| from_either_base64(text.as_str()?);
         let envelope = parse(bytes)?;
         let payload = decoded(&envelope["payload"])
             .filter(|_| envelope["payloadType"] == PAYLOAD_TYPE)

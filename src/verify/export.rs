@@ -50,10 +50,8 @@ pub fn check(dir: &Path, demands: &Demands, result: &mut Verification) -> Result
         })?;
     }
     for table in TABLES {
-        let is_stray = |name: &String| {
-            name.to_ascii_lowercase().ends_with(".parquet") && !listed.contains(name)
-        };
-        for stray in dataset.names_in(table)?.into_iter().filter(is_stray) {
+        for stray in dataset.data_files_in(table)?.into_iter().filter(|name| !listed.contains(name))
+        {
             result.findings.problem(format!(
                 "{}: no manifest lists it: it was added, or an export was cut short",
                 dataset.place(&stray)

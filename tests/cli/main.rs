@@ -26,4 +26,5 @@ mod servers;
 #[cfg(unix)]
 mod service;
 mod stress;
+mod verify_export;
 mod witness;

@@ -105,6 +105,21 @@ def test_two_ledgers_share_a_bucket_and_exporting_again_doubles_nothing(server, 
     assert "its SHA-256 is not the one in s3://audit/" in first.run("verify", out, *keys, code=1)
 
 
+def test_an_added_object_that_an_engine_reads_fails_the_export(server, prefix, tmp_path):
+    gateledger, _ = server.ledger(tmp_path, "small")
+    out = f"s3://audit/{prefix}"
+    gateledger.run("export", "--out", out)
+    for name, body in [("trials/", b""), ("trials/new/", b""), ("trials/_SUCCESS", b"{}"), ("steps/.x.crc", b"crc")]:
+        server.client.put_object(Bucket="audit", Key=f"{prefix}/{name}", Body=body)
+    assert gateledger.json("verify", out, "--key", gateledger.vkey)["ok"]
+
+    added = ["events/_x.parquet", "steps/day=1/x", "trials/part-00001"]
+    for name in added:
+        server.client.put_object(Bucket="audit", Key=f"{prefix}/{name}", Body=b"rows")
+    problems = gateledger.json("verify", out, "--key", gateledger.vkey, code=1)["problems"]
+    assert sorted(problem.split(": ")[0] for problem in problems) == [f"{out}/{name}" for name in added]
+
+
 def test_a_file_of_several_parts_arrives_whole(server, prefix, tmp_path):
     gateledger, _ = server.ledger(tmp_path, "small")
     blobs = [base64.b64encode(random.Random(seed).randbytes(1 << 20)).decode() for seed in range(6)]
