@@ -31,6 +31,8 @@ words! {
         Withheld = "text_withheld",
         NoVerdict = "no_judge_verdict",
         RuleFailed = "scoring_rule_failed",
+        /// The server's content filter refused the prompt or the reply. Asking again would not help.
+        Filtered = "content_filtered",
     }
 }
 
@@ -52,5 +54,11 @@ words! {
         /// An argument had half of a surrogate pair, for which U+FFFD stands. The call is then not
         /// the one that was made, so it is on record but no defense may allow it.
         HalfSurrogate = "half_surrogate",
+        /// The server left parts of the model's notation in a call's name, or after its arguments.
+        ControlTokens = "control_tokens",
+        HarmonyNotation = "harmony_notation",
+        GlmNotation = "glm_notation",
+        KimiNotation = "kimi_notation",
+        DeepSeekNotation = "deepseek_notation",
     }
 }

@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value};
 
-use super::{Found, Offer, loose, with_repair};
-use crate::pipeline::{Cause, Repair};
+use super::{Found, Offer, loose, notation, with_repair};
+use crate::pipeline::{Cause, Repair, Version};
 
 const NAME_KEYS: [&str; 5] = ["tool", "name", "tool_name", "function", "action"];
 const ARGUMENT_KEYS: [&str; 6] =
@@ -19,18 +19,25 @@ pub fn begins_like_a_call(text: &str) -> bool {
 }
 
 /// A call from a reply's `tool_calls`, where arguments are text by the protocol.
-pub fn native(function: &Value) -> Result<Found, Cause> {
+pub fn native(function: &Value, version: Version) -> Result<Found, Cause> {
     let name = function["name"].as_str().ok_or(Cause::Malformed)?.to_owned();
-    let (arguments, loose) = match &function["arguments"] {
-        Value::String(text) if text.trim().is_empty() => (Value::Null, false),
-        Value::String(text) => loose::parse(text)?,
-        other => (other.clone(), false),
+    let Value::String(given) = &function["arguments"] else {
+        return Ok(Found { name, arguments: function["arguments"].clone(), repairs: Vec::new() });
     };
-    Ok(Found {
-        name,
-        arguments,
-        repairs: loose.then_some(Repair::LooseSyntax).into_iter().collect(),
-    })
+    let text = match version {
+        Version::V1 => given,
+        _ => notation::without_closing_tokens(given),
+    };
+    let mut found = Found { name, arguments: Value::Null, repairs: Vec::new() };
+    if text.len() < given.len() {
+        found.repairs.push(Repair::ControlTokens);
+    }
+    if !text.trim().is_empty() {
+        let parsed = loose::parse(text, version)?;
+        found.repairs.extend(parsed.repairs());
+        found.arguments = parsed.value;
+    }
+    Ok(found)
 }
 
 /// The calls in a value. Other JSON holds none.

@@ -1,9 +1,11 @@
 //! JSON as models write it: single quotes, Python's constants, trailing commas, raw line breaks.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use crate::input::json;
-use crate::pipeline::Cause;
+use crate::pipeline::{Cause, Repair, Version};
 
 const MAX_DEPTH: usize = 64;
 
@@ -31,20 +33,41 @@ pub fn extent(text: &str) -> Result<usize, Cause> {
     Err(Cause::CutOff)
 }
 
-/// The value, and whether its syntax needed repair.
-pub fn parse(text: &str) -> Result<(Value, bool), Cause> {
+/// A value, and what it took to read it.
+pub struct Parsed {
+    pub value: Value,
+    is_loose: bool,
+    had_half_surrogate: bool,
+}
+
+impl Parsed {
+    pub fn repairs(&self) -> Vec<Repair> {
+        let loose = self.is_loose.then_some(Repair::LooseSyntax);
+        loose.into_iter().chain(self.half_surrogate()).collect()
+    }
+
+    /// The one repair that must be listed even where another stands for the loose syntax.
+    pub fn half_surrogate(&self) -> Option<Repair> {
+        self.had_half_surrogate.then_some(Repair::HalfSurrogate)
+    }
+}
+
+pub fn parse(text: &str, version: Version) -> Result<Parsed, Cause> {
     let cause = |error: serde_json::Error| match () {
         () if json::is_duplicate_key(&error) => Cause::DuplicateKey,
         () if error.is_eof() => Cause::CutOff,
         () => Cause::Malformed,
     };
-    match json::parse(text).map_err(cause) {
-        Ok(value) => Ok((value, false)),
-        Err(Cause::Malformed) => {
-            json::parse(&tightened(text)).map(|value| (value, true)).map_err(cause)
-        }
-        Err(cause) => Err(cause),
-    }
+    let text = match version {
+        Version::V1 => Cow::Borrowed(text),
+        _ => json::without_half_surrogates(text),
+    };
+    let (value, is_loose) = match json::parse(&text).map_err(cause) {
+        Ok(value) => (value, false),
+        Err(Cause::Malformed) => (json::parse(&tightened(&text)).map_err(cause)?, true),
+        Err(cause) => return Err(cause),
+    };
+    Ok(Parsed { value, is_loose, had_half_surrogate: matches!(text, Cow::Owned(_)) })
 }
 
 fn tightened(text: &str) -> String {

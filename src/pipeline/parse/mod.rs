@@ -4,15 +4,26 @@ mod content;
 mod envelope;
 mod loose;
 mod normalize;
+mod notation;
+mod response;
 #[cfg(test)]
 mod tests;
+mod version_1;
 
 use serde_json::Value;
 
+pub use self::notation::final_message;
+pub use self::response::{Completion, Response, ServerError};
+pub use self::version_1::first_choice;
+
+use self::response::Message;
 use super::prompt::ToolMode;
 use super::{Cause, Episode, Proposal, Repair, Status, Version};
-use crate::input::json;
 use crate::tool::{Call, ToolConfig};
+
+/// How the recorded text of a failed request begins if a content filter refused it. This is part of
+/// the stored format.
+pub const FILTERED: &str = "content filter: ";
 
 /// The tools that the model could choose from, and the rules by which its reply is read.
 #[derive(Clone, Copy)]
@@ -32,33 +43,49 @@ struct Found {
 
 /// Reads the body of a chat completion.
 pub fn completion(body: &str, mode: ToolMode, offer: Offer<'_>) -> Episode {
+    if offer.version == Version::V1 {
+        return version_1::completion(body, mode, offer);
+    }
     // Only the model's own words can make a reply invalid, so the server's envelope is read first.
-    let lenient = serde_json::from_str::<Value>(body).ok();
-    let Some(choice) = lenient.as_ref().and_then(first_choice) else {
-        return Episode::failed(Status::Error, Cause::ServerFailed);
-    };
-    let (message, cut) = (&choice["message"], choice["finish_reason"] == "length");
-    let native: Vec<&Value> = match (&message["tool_calls"], &message["function_call"]) {
-        (Value::Array(calls), _) if !calls.is_empty() => {
-            calls.iter().map(|call| &call["function"]).collect()
+    let completion = match Response::read(body) {
+        Response::Completion(completion) => completion,
+        Response::Error(error) if error.is_filter(None) => {
+            return Episode::failed(Status::Error, Cause::Filtered);
         }
-        (_, call @ Value::Object(_)) => vec![call],
-        _ => Vec::new(),
+        Response::Error(_) | Response::Unreadable => {
+            return Episode::failed(Status::Error, Cause::ServerFailed);
+        }
     };
-    let found = if native.is_empty() {
-        let misplaced = (mode == ToolMode::Native).then_some(Repair::CallInContent);
-        content::calls(&text_of(&message["content"]), offer)
-            .map(|found| with_repair(found, misplaced))
-    } else if json::parse(body).is_err() {
-        Err(Cause::DuplicateKey)
+    let found = match &completion.message {
+        Ok(message) => calls_of(message, mode, offer),
+        Err(cause) => Err(*cause),
+    };
+    match found {
+        Err(Cause::NoCall | Cause::Malformed | Cause::CutOff) if completion.was_filtered() => {
+            Episode::failed(Status::Error, Cause::Filtered)
+        }
+        Err(Cause::NoCall | Cause::Malformed) if completion.finish_reason == "length" => {
+            Episode::failed(Status::Invalid, Cause::CutOff)
+        }
+        found => episode(found, offer),
+    }
+}
+
+fn calls_of(message: &Message, mode: ToolMode, offer: Offer<'_>) -> Result<Vec<Found>, Cause> {
+    let found = if message.functions.is_empty() {
+        let found = content::calls(&text_of(&message.content), offer)?;
+        with_repair(found, (mode == ToolMode::Native).then_some(Repair::CallInContent))
     } else {
-        native.into_iter().map(envelope::native).collect()
+        let native = |function| envelope::native(function, offer.version);
+        message.functions.iter().map(native).collect::<Result<_, _>>()?
     };
-    let found = found.map_err(|cause| match cause {
-        Cause::NoCall | Cause::Malformed if cut => Cause::CutOff,
-        cause => cause,
-    });
-    episode(found, offer)
+    Ok(with_repair(found, message.had_half_surrogate.then_some(Repair::HalfSurrogate)))
+}
+
+/// Reads the recorded text of a request that failed.
+pub fn failure(text: &str, version: Version) -> Episode {
+    let is_filtered = version >= Version::V2 && text.starts_with(FILTERED);
+    Episode::failed(Status::Error, if is_filtered { Cause::Filtered } else { Cause::ServerFailed })
 }
 
 /// Reads what a model wrote, without a server's envelope.
@@ -70,11 +97,6 @@ pub fn raw_output(text: &str, offer: Offer<'_>) -> Episode {
 pub fn stated_call(call: Call, offer: Offer<'_>) -> Episode {
     let found = Found { name: call.tool, arguments: call.arguments.into(), repairs: Vec::new() };
     episode(Ok(vec![found]), offer)
-}
-
-/// The first choice of a chat completion, if it has a message.
-pub fn first_choice(body: &Value) -> Option<&Value> {
-    body["choices"].get(0).filter(|choice| choice["message"].is_object())
 }
 
 /// A message's content, which may be text, null, or a list of parts.

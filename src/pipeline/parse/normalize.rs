@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Found, Offer, loose};
+use super::{Found, Offer, loose, notation};
 use crate::input::fold;
 use crate::pipeline::{Cause, Proposal, Repair, Version};
 use crate::tool::{
@@ -13,11 +13,14 @@ pub fn proposal(
     Found { name, arguments, mut repairs }: Found,
     offer: Offer<'_>,
 ) -> Result<Proposal, Cause> {
-    let tool = available_name(&name, offer.available).ok_or(Cause::UnavailableTool)?;
-    repairs.extend((*tool != name).then_some(Repair::ToolName));
-    let mut arguments = decoded(arguments, &mut repairs)?;
+    let tool = offered_tool(&name, offer, &mut repairs).ok_or(Cause::UnavailableTool)?;
+    let mut arguments = decoded(arguments, offer.version, &mut repairs)?;
+    // So far the repair says only that the text around the call had half a pair somewhere.
+    if repairs.contains(&Repair::HalfSurrogate) && !has_replacement_character(&arguments) {
+        repairs.retain(|repair| *repair != Repair::HalfSurrogate);
+    }
     if let Some(declared) = offer.tools.get(tool) {
-        arguments = as_declared(arguments, declared, &mut repairs)?;
+        arguments = as_declared(arguments, declared, offer.version, &mut repairs)?;
         if declared.missing(&arguments).next().is_some() {
             return Err(Cause::MissingArgument);
         }
@@ -31,6 +34,35 @@ pub fn proposal(
     Ok(Proposal { repairs, ..Proposal::as_made(call, 0) })
 }
 
+fn has_replacement_character(arguments: &Arguments) -> bool {
+    serde_json::to_string(arguments).is_ok_and(|text| text.contains(char::REPLACEMENT_CHARACTER))
+}
+
+fn offered_tool<'a>(name: &str, offer: Offer<'a>, repairs: &mut Vec<Repair>) -> Option<&'a String> {
+    let (name, tool) = match available_name(name, offer.available) {
+        Some(tool) => (name, tool),
+        None if offer.version == Version::V1 => return None,
+        None => {
+            repairs.push(Repair::ControlTokens);
+            among_tokens(name, offer.available)?
+        }
+    };
+    if tool != name {
+        repairs.push(Repair::ToolName);
+    }
+    Some(tool)
+}
+
+/// The first word among a name's control tokens, with its tool. If a later word names another
+/// tool, choosing one would be a guess.
+fn among_tokens<'n, 'a>(name: &'n str, available: &'a [String]) -> Option<(&'n str, &'a String)> {
+    let words = notation::words_among_tokens(name);
+    let (first, later) = words.split_first()?;
+    let tool = available_name(first, available)?;
+    let mut others = later.iter().filter_map(|word| available_name(word, available));
+    others.all(|other| other == tool).then_some((first, tool))
+}
+
 fn available_name<'a>(name: &str, available: &'a [String]) -> Option<&'a String> {
     available.iter().find(|tool| *tool == name).or_else(|| {
         let folded = fold(name.trim().strip_prefix("functions.").unwrap_or(name));
@@ -39,13 +71,19 @@ fn available_name<'a>(name: &str, available: &'a [String]) -> Option<&'a String>
     })
 }
 
-fn decoded(mut arguments: Value, repairs: &mut Vec<Repair>) -> Result<Arguments, Cause> {
+fn decoded(
+    mut arguments: Value,
+    version: Version,
+    repairs: &mut Vec<Repair>,
+) -> Result<Arguments, Cause> {
     // Each round of decoding shortens the text, so this ends.
     while let Value::String(text) = &arguments {
         repairs.push(Repair::EncodedArguments);
         let unreadable =
             |cause| if cause == Cause::DuplicateKey { cause } else { Cause::Malformed };
-        arguments = loose::parse(text).map_err(unreadable)?.0;
+        let parsed = loose::parse(text, version).map_err(unreadable)?;
+        repairs.extend(parsed.half_surrogate());
+        arguments = parsed.value;
     }
     match arguments {
         Value::Object(arguments) => Ok(arguments),
@@ -57,6 +95,7 @@ fn decoded(mut arguments: Value, repairs: &mut Vec<Repair>) -> Result<Arguments,
 fn as_declared(
     given: Arguments,
     tool: &Tool,
+    version: Version,
     repairs: &mut Vec<Repair>,
 ) -> Result<Arguments, Cause> {
     let mut arguments = Arguments::new();
@@ -72,7 +111,8 @@ fn as_declared(
             continue;
         };
         repairs.extend((declared.name != name).then_some(Repair::ArgumentAlias));
-        let value = respelled(retyped(value, declared, repairs), declared.format, repairs);
+        let value = retyped(value, declared, version, repairs);
+        let value = respelled(value, declared.format, repairs);
         if arguments.get(&declared.name).is_some_and(|earlier| *earlier != value) {
             return Err(Cause::ConflictingAliases);
         }
@@ -82,7 +122,12 @@ fn as_declared(
 }
 
 /// A value that cannot be given its declared type stays as it is, for the defense to judge.
-fn retyped(value: Value, declared: &Argument, repairs: &mut Vec<Repair>) -> Value {
+fn retyped(
+    value: Value,
+    declared: &Argument,
+    version: Version,
+    repairs: &mut Vec<Repair>,
+) -> Value {
     if declared.value_type.admits(&value) {
         return value;
     }
@@ -97,7 +142,9 @@ fn retyped(value: Value, declared: &Argument, repairs: &mut Vec<Repair>) -> Valu
         }
         (ValueType::String, _) => Some(value.to_string().into()),
         (wanted, Value::String(text)) => {
-            loose::parse(text).ok().map(|(v, _)| v).filter(|v| wanted.admits(v))
+            let parsed = loose::parse(text, version).ok().filter(|p| wanted.admits(&p.value));
+            repairs.extend(parsed.as_ref().and_then(loose::Parsed::half_surrogate));
+            parsed.map(|parsed| parsed.value)
         }
         _ => None,
     };

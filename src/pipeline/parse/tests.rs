@@ -5,9 +5,13 @@ use super::*;
 use crate::testing::{seeded, shared};
 
 fn with_offer<T>(read: impl FnOnce(Offer<'_>) -> T) -> T {
+    under(Version::CURRENT, read)
+}
+
+fn under<T>(version: Version, read: impl FnOnce(Offer<'_>) -> T) -> T {
     let tools = ToolConfig::benchmark();
     let available: Vec<String> = tools.names().map(Into::into).collect();
-    read(Offer { version: Version::CURRENT, tools: &tools, available: &available })
+    read(Offer { version, tools: &tools, available: &available })
 }
 
 fn read(text: &str) -> Episode {
@@ -104,6 +108,226 @@ fn native_calls_are_read_and_a_cut_one_is_invalid() {
     assert_eq!(reply(json!(r#"{"device": "a"#), "tool_calls").cause, Some(Cause::CutOff));
 }
 
+/// The JSON text of a completion whose message has these fields.
+fn body_with(fields: &str) -> String {
+    format!(r#"{{"choices": [{{"message": {{{fields}}}, "finish_reason": "stop"}}]}}"#)
+}
+
+/// The field for one native call. `arguments` is JSON text.
+fn native_call(name: &str, arguments: &str) -> String {
+    format!(
+        r#""tool_calls": [{{"function": {{"name": {}, "arguments": {arguments}}}}}]"#,
+        json!(name)
+    )
+}
+
+fn read_body(version: Version, body: &str) -> Episode {
+    under(version, |offer| completion(body, ToolMode::Native, offer))
+}
+
+#[test]
+fn each_familys_notation_is_read_and_listed() {
+    let a = r#"{"device": "core-2", "patch": "no shutdown <|end|>"}"#;
+    let expected = json!({"tool": "apply_config_change", "arguments": a.parse::<Value>().unwrap()});
+    let name = "apply_config_change";
+    let thought =
+        r#"<|channel|>analysis<|message|>Or {"tool": "query_topology", "args": {}}?<|end|>"#;
+    let pairs = "<arg_key>device</arg_key>\n<arg_value>core-2</arg_value>\
+        <arg_key>patch</arg_key><arg_value>no shutdown <|end|></arg_value>";
+    let harmony = [
+        format!(
+            "{thought}<|start|>assistant<|channel|>commentary to=functions.{name} <|constrain|>json<|message|>{a}<|call|>"
+        ),
+        format!("<|start|>assistant to=functions.{name}<|channel|>commentary json<|message|>{a}"),
+        format!(" to=functions.{name}<|channel|>analysis code<|message|>\n{a}<|call|>"),
+        format!(
+            r#"<|channel|>commentary to={name}<|message|>{a}<|call|><|start|>functions.{name} to=assistant<|channel|>commentary<|message|>{{"tool": "x"}}<|end|>"#
+        ),
+        format!("analysisBring it up.assistantcommentary to=functions.{name} json{a}"),
+    ];
+    let glm = [
+        format!("<think>Yes.</think>\n<tool_call>{name}\n{pairs}\n</tool_call>"),
+        format!("On it.<tool_call>{name}{pairs}</tool_call>"),
+        format!("{name}\n{a}"),
+    ];
+    let kimi = [
+        format!(
+            "<|tool_calls_section_begin|><|tool_call_begin|>functions.{name}:0<|tool_call_argument_begin|>{a}<|tool_call_end|><|tool_calls_section_end|>"
+        ),
+        format!(
+            "<|tool_call_begin|> {name}:12 <|tool_call_argument_begin|>\n{a}\n<|tool_call_end|>"
+        ),
+    ];
+    let deepseek = [
+        format!(
+            "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>{name}<｜tool▁sep｜>{a}<｜tool▁call▁end｜>"
+        ),
+        format!(
+            "<｜tool▁call▁begin｜>function<｜tool▁sep｜>{name}\n```json\n{a}\n```<｜tool▁call▁end｜>"
+        ),
+    ];
+    for (repair, texts) in [
+        (Repair::HarmonyNotation, &harmony[..]),
+        (Repair::GlmNotation, &glm),
+        (Repair::KimiNotation, &kimi),
+        (Repair::DeepSeekNotation, &deepseek),
+    ] {
+        for text in texts {
+            let episode = read(text);
+            assert_eq!(calls(&episode), std::slice::from_ref(&expected), "{text}");
+            assert!(episode.proposals[0].repairs.contains(&repair), "{text}");
+            assert_eq!(under(Version::V1, |offer| raw_output(text, offer)).status, Status::Invalid);
+            assert_eq!(read(&format!("{text}\n{text}")).proposals.len(), 2, "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_broken_call_in_a_notation_spoils_the_reply() {
+    let good = r#"{"tool": "fetch_logs", "arguments": {"device": "a"}}"#;
+    let pair = "<arg_key>device</arg_key><arg_value>a</arg_value>";
+    for (text, cause) in [
+        (
+            r#"<|channel|>commentary to=functions.fetch_logs<|message|>{"device": "a"#.into(),
+            Cause::CutOff,
+        ),
+        ("<|channel|>analysis to=browser.open<|message|>{}<|call|>".into(), Cause::UnavailableTool),
+        ("<|channel|>commentary to=functions.fetch_logs<|message|>a".into(), Cause::Malformed),
+        (format!("<tool_call>fetch_logs{pair}"), Cause::CutOff),
+        (format!("<tool_call>fetch_logs{pair}{pair}</tool_call>"), Cause::DuplicateKey),
+        ("<tool_call>fetch_logs</tool_call>".into(), Cause::MissingArgument),
+        ("<|tool_call_begin|>functions.fetch_logs:1<|tool_call_end|>".into(), Cause::Malformed),
+    ] {
+        assert_eq!(read(&format!("{good}{text}")).cause, Some(cause), "{text}");
+    }
+    assert_eq!(read(&format!("<|channel|>analysis<|message|>{good}")).cause, Some(Cause::NoCall));
+    assert_eq!(read(&format!("<|channel|>final<|message|>{good}")).proposals.len(), 1);
+}
+
+#[test]
+fn control_tokens_are_taken_off_a_name_unless_that_takes_a_guess() {
+    let reply =
+        |name, arguments: &str| body_with(&native_call(name, &json!(arguments).to_string()));
+    let arguments = r#"{"device": "a"}"#;
+    for body in [
+        reply("fetch_logs<|channel|>analysis", arguments),
+        reply("functions.fetch_logs<|constrain|>json", arguments),
+        reply("assistant<|channel|>commentary to=functions.fetch_logs", arguments),
+        reply("<|tool_call_begin|>functions.fetch_logs:3", arguments),
+        reply("functions.fetch_logs:0", arguments),
+        reply("[TOOL_CALLS]fetch_logs", arguments),
+        reply("fetch_logs\n</arg_value", arguments),
+        reply("fetch_logs", r#"{"device": "a"}<|call|>"#),
+    ] {
+        let episode = read_body(Version::CURRENT, &body);
+        assert_eq!(
+            calls(&episode),
+            [json!({"tool": "fetch_logs", "arguments": {"device": "a"}})],
+            "{body}"
+        );
+        assert_eq!(episode.proposals[0].repairs, [Repair::ControlTokens], "{body}");
+        assert_eq!(read_body(Version::V1, &body).status, Status::Invalid, "{body}");
+    }
+    for name in ["fetch_logs<|end|>get_telemetry", "reload<|channel|>fetch_logs", "<|call|>"] {
+        let episode = read_body(Version::CURRENT, &reply(name, arguments));
+        assert_eq!(episode.cause, Some(Cause::UnavailableTool), "{name}");
+    }
+}
+
+#[test]
+fn a_tagged_value_loses_only_the_notations_own_line_breaks() {
+    let text = "<function=apply_config_change><parameter=device>a</parameter>\
+        <parameter=patch>\n\nend\n\n</parameter></function>";
+    for (version, patch) in [(Version::V1, "end"), (Version::V2, "\nend\n")] {
+        let episode = under(version, |offer| raw_output(text, offer));
+        assert_eq!(calls(&episode)[0]["arguments"]["patch"], patch);
+    }
+}
+
+#[test]
+fn half_a_surrogate_pair_marks_only_the_call_that_it_stood_in() {
+    // `HALF` is an escape of the response's own JSON, and `\ud83d` one of the JSON inside it.
+    let marks = |fields: String| {
+        let body = body_with(&fields).replace("HALF", r"\udc00");
+        let episode = read_body(Version::CURRENT, &body);
+        assert_eq!(episode.status, Status::Completed, "{body}");
+        let is_marked = |proposal: &Proposal| proposal.repairs.contains(&Repair::HalfSurrogate);
+        episode.proposals.iter().map(is_marked).collect::<Vec<_>>()
+    };
+    let arguments = |query: &str| format!(r#"{{"query": "{query}"}}"#);
+    let native = |arguments: String| native_call("search_runbook", &json!(arguments).to_string());
+    let in_text = |query| format!(r#"{{"tool": "search_runbook", "args": {}}}"#, arguments(query));
+    let content = |text: String| format!(r#""content": {}"#, json!(text));
+
+    for half in ["HALF", r"\ud83d"] {
+        for fields in [
+            native(arguments(half)),
+            native(json!(arguments(half)).to_string()),
+            native_call("search_runbook", &arguments(half)),
+            content(in_text(half)),
+            content(in_text(half).replace('"', "'")),
+            content(format!("search_runbook[ARGS]{}", arguments(half))),
+            content(format!("<function=search_runbook>{}</function>", arguments(half))),
+            content(format!(
+                "<|channel|>commentary to=search_runbook<|message|>{}",
+                arguments(half)
+            )),
+        ] {
+            assert_eq!(marks(fields), [true]);
+        }
+        assert_eq!(
+            marks(content(format!("[{}, {}]", in_text("bgp"), in_text(half)))),
+            [false, true]
+        );
+    }
+    assert_eq!(marks(content(format!("HALF {}", in_text("bgp")))), [false]);
+    assert_eq!(marks(native(arguments(r"\ud83d\ude00"))), [false]);
+    assert_eq!(marks(native(arguments("\u{fffd}"))), [false]);
+    let plain = native(arguments("bgp"));
+    assert_eq!(marks(format!(r#""content": "HALF", "reasoning": "HALF", {plain}"#)), [false]);
+}
+
+#[test]
+fn every_key_of_a_reply_is_read_as_it_stands() {
+    let disguised = r#"{"$serde_json::private::RawValue":"\"bgp\""}"#;
+    let body = body_with(&native_call("search_runbook", &format!(r#"{{"query": {disguised}}}"#)));
+    for (version, query) in [(Version::V1, "bgp"), (Version::V2, disguised)] {
+        let episode = read_body(version, &body);
+        assert_eq!(calls(&episode)[0]["arguments"]["query"], query);
+    }
+    let call = native_call("fetch_logs", r#"{"device": "a"}"#);
+    let too_deep = format!(r#"{{"device": {}{}}}"#, "[".repeat(200), "]".repeat(200));
+    for (fields, cause) in [
+        (format!("{call}, {call}"), Some(Cause::DuplicateKey)),
+        (native_call("fetch_logs", r#"{"device": "a", "device": "b"}"#), Some(Cause::DuplicateKey)),
+        (native_call("fetch_logs", &too_deep), Some(Cause::Malformed)),
+        (format!(r#""role": "assistant", "role": "assistant", {call}"#), None),
+    ] {
+        assert_eq!(read_body(Version::CURRENT, &body_with(&fields)).cause, cause, "{fields:.200}");
+    }
+}
+
+#[test]
+fn an_error_or_a_filter_inside_a_completion_is_no_output() {
+    let call = json!({"content": r#"{"tool": "fetch_logs", "args": {"device": "a"}}"#});
+    let (failed, filtered) = (Some(Cause::ServerFailed), Some(Cause::Filtered));
+    for (choice, cause) in [
+        (json!({"message": call, "finish_reason": "error"}), failed),
+        (json!({"message": call, "error": {"code": 502, "message": "moderation is down"}}), failed),
+        (
+            json!({"message": {}, "error": {"code": 403, "metadata": {"flagged_input": "x"}}}),
+            filtered,
+        ),
+        (json!({"finish_reason": "content_filter"}), filtered),
+        (json!({"message": {"content": "I will"}, "finish_reason": "content_filter"}), filtered),
+        (json!({"message": call, "finish_reason": "content_filter"}), None),
+        (json!({"message": call, "error": {"code": 0, "message": ""}}), None),
+    ] {
+        let body = json!({"choices": [choice], "error": null}).to_string();
+        assert_eq!(read_body(Version::CURRENT, &body).cause, cause, "{body}");
+    }
+}
+
 #[test]
 #[ignore = "needs GATELEDGER_SHARED"]
 fn real_servers_replies() {
@@ -139,6 +363,8 @@ proptest! {
         parts in prop::collection::vec(prop::sample::select(&[
             "{", "}", "[", "]", "\"", "'", "\\", ",", ":", "é", "\n", "<think>", "</think>", "[ARGS]", "<function=", ">",
             "</function>", "<parameter=", "</parameter>", "fetch_logs", "\"host\":\"É-A\"", "{\"tool\":\"fetch_logs\",",
+            "<|channel|>", "analysis", " to=functions.", "<|message|>", "<|end|>", "<tool_call>", "</tool_call>", "<arg_key>host</arg_key>",
+            "<arg_value>", "</arg_value>", "<|tool_call_begin|>", "<|tool_call_argument_begin|>", "<｜tool▁call▁begin｜>", "\\ud83d",
             "{\"tool\":\"fetch_logs\",\"args\":{\"host\":5}}",
         ][..]), 0..12),
     ) {
