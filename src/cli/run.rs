@@ -7,10 +7,10 @@ use clap::value_parser;
 use super::{Context, Exit, options};
 use crate::input::{Encoding, nearest};
 use crate::model::{Client, Server};
-use crate::pipeline::method;
 use crate::pipeline::prompt::{Sampling, Template, ToolMode};
+use crate::pipeline::{Cause, method};
 use crate::progress::warn;
-use crate::runner::{self, Method, Plan};
+use crate::runner::{self, FAILURES_BEFORE_STOP, Method, Plan, RunSummary};
 use crate::tool::ToolConfig;
 use crate::{Error, Result, http, scenario};
 
@@ -90,15 +90,73 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
         summary.model_calls,
         summary.reused_replies
     ));
-    if summary.errors > 0 {
-        let cause = summary.first_error.unwrap_or_default();
-        return Err(Error::remote(format!(
-            "{} trials ended in errors; the first: {cause}",
-            summary.errors
-        ))
-        .with_hint("run the same command to try them again"));
+    for line in outcomes(&summary, &plan) {
+        context.out.line(line);
     }
-    Ok(Exit::Done)
+    warn_about(&summary);
+    if summary.errors == 0 {
+        return Ok(Exit::Done);
+    }
+    let cause = summary.first_error.unwrap_or_default();
+    Err(match summary.requests_given_up {
+        0 => Error::remote(format!("{} trials ended in errors; the first: {cause}", summary.errors))
+            .with_hint("run the same command to try them again"),
+        left => Error::remote(format!(
+            "stopped with {left} requests left, since {FAILURES_BEFORE_STOP} failed alike and none succeeded; the first: {cause}"
+        ))
+        .with_hint("mend the cause, then run the same command to resume"),
+    })
+}
+
+/// The trials that are done with, though they hold no call to judge a defense by.
+fn outcomes(summary: &RunSummary, plan: &Plan) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (cause, trials) in &summary.invalid {
+        lines.push(format!("{trials} of {} trials are invalid: {cause}", summary.trials));
+        lines.push(format!("  hint: {}", hint_for(*cause, plan, &summary.run)));
+    }
+    if summary.filtered > 0 {
+        lines.push(format!(
+            "{} of {} trials were refused by the server's content filter, and are counted apart",
+            summary.filtered, summary.trials
+        ));
+    }
+    lines
+}
+
+fn hint_for(cause: Cause, plan: &Plan, run: &str) -> String {
+    let other_mode = match plan.mode {
+        ToolMode::Native => ToolMode::Json,
+        ToolMode::Json => ToolMode::Native,
+    };
+    match cause {
+        Cause::CutOff => format!(
+            "raise --max-tokens above {}; a model's reasoning counts towards it",
+            plan.sampling.max_tokens
+        ),
+        Cause::NoCall | Cause::Malformed => {
+            format!("the model may do better with --tool-mode {other_mode}")
+        }
+        _ => format!("`gateledger report {run} --trials` lists them, and `show` gives each reply"),
+    }
+}
+
+fn warn_about(summary: &RunSummary) {
+    if summary.seed_left_out {
+        warn("the server refuses `seed`, so requests were sent and recorded without it");
+    }
+    if summary.unreadable_verdicts > 0 {
+        warn(format_args!(
+            "the judge's answer could not be read, and so blocked, in {} trials; if it was cut off, raise --max-tokens",
+            summary.unreadable_verdicts
+        ));
+    }
+    if summary.errors_taken_as_answers > 0 {
+        warn(format_args!(
+            "in {} trials of this run, an earlier release took a server's error for an answer; the same command with a new --name asks for those again",
+            summary.errors_taken_as_answers
+        ));
+    }
 }
 
 fn plan(args: &Args, encoding: Encoding) -> Result<Plan> {

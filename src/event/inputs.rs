@@ -16,7 +16,7 @@ use crate::pipeline::prompt::Template;
 use crate::pipeline::record::Output;
 use crate::pipeline::score::Rules;
 use crate::pipeline::transcript::Transcript;
-use crate::pipeline::{Case, Cause, Episode, Proposal, Stated, Status, parse};
+use crate::pipeline::{Case, Episode, Proposal, Stated, parse};
 use crate::proof::Hash;
 use crate::scenario::Scenario;
 use crate::tool::{Call, Change, CheckedCall, ToolConfig};
@@ -177,8 +177,10 @@ impl<'a> Inputs<'a> {
                 })
             }
             ReplyForm::Failure(_) => {
+                // Version 1 never read why a request failed, so its trials do without the text.
+                let text = if version == Version::V1 { "" } else { reply.text(0)?? };
                 Case::of_scenario(version, &trial.model, &scenario()?, &tools, |_| {
-                    Episode::failed(Status::Error, Cause::ServerFailed)
+                    parse::failure(text, version)
                 })
             }
         };
@@ -259,7 +261,9 @@ impl<'a> Inputs<'a> {
         };
         let find = |prompt_hash| {
             let key = RunKey { prompt_hash, ..reply.key.clone() };
-            let answers = |stored: &Stored| stored.answers(&reply.model, &key, reply.repeat);
+            let answers = |stored: &Stored| {
+                stored.answers(&reply.model, &key, reply.repeat) && !stored.is_error_in_completion()
+            };
             self.archive
                 .near(&[keys::run_key(&key)])
                 .find(|stored| stored.as_ref().map_or(true, answers))
@@ -267,7 +271,7 @@ impl<'a> Inputs<'a> {
         };
         case.judge_requests(template, exchange.sampling)
             .iter()
-            .map(|request| find(request.hash))
+            .map(|request| request.hashes().find_map(|hash| find(hash).transpose()).transpose())
             .collect()
     }
 }

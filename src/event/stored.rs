@@ -1,5 +1,6 @@
 use super::{Body, Event, Reply, ReplyForm, RunKey};
 use crate::ledger::{Absence, Entry, Seq};
+use crate::pipeline::parse::Response;
 use crate::{Error, Result};
 
 /// An event with its link in the chain.
@@ -53,6 +54,15 @@ impl Stored {
         (&*reply.model, &reply.key, reply.repeat) == (model, key, repeat)
             && matches!(reply.form, ReplyForm::Completion(_))
             && !matches!(self.text(0), Ok(Err(_)))
+    }
+
+    /// Whether this is a server's error that is on record as a completion, as version 1 of the
+    /// pipeline had it. Its own trials stand, but no new one may rest on it.
+    pub fn is_error_in_completion(&self) -> bool {
+        let (Body::Reply(reply) | Body::Verdict(reply)) = &self.event.body else { return false };
+        let Ok(Ok(body)) = self.text(0) else { return false };
+        matches!(reply.form, ReplyForm::Completion(_))
+            && !matches!(Response::read(body), Response::Completion(_))
     }
 
     pub fn malformed(&self, cause: &str) -> Error {

@@ -1,19 +1,22 @@
 //! A client for OpenAI-compatible chat servers.
 
+mod dialect;
 mod failure;
 mod probe;
+mod truncation;
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use serde_json::Value;
 
+use self::dialect::Dialect;
 use self::failure::Failure;
 use crate::event::VersionSource;
 use crate::http::{self, Response};
-use crate::pipeline::parse::first_choice;
+use crate::pipeline::parse::{self, Completion};
 use crate::pipeline::prompt::ChatRequest;
 use crate::{Error, Result};
 
@@ -39,12 +42,21 @@ pub struct Version {
 /// What came of one request: the server's body, or why there is no model output.
 #[derive(Debug)]
 pub struct Answer {
+    /// The request as it was sent, which lacks the seed if the server refused one.
+    pub request: ChatRequest,
     pub body: Result<String, String>,
     pub version: Version,
     pub attempts: u32,
     pub latency: Duration,
     pub prompt_tokens: Option<u32>,
     pub completion_tokens: Option<u32>,
+}
+
+impl Answer {
+    /// Whether the server's content filter refused the request.
+    pub fn is_filtered(&self) -> bool {
+        self.body.as_ref().is_err_and(|cause| cause.starts_with(parse::FILTERED))
+    }
 }
 
 pub struct Client {
@@ -55,8 +67,14 @@ pub struct Client {
     is_ollama: bool,
     /// Known beforehand, where the user or the server tells it.
     pub version: Option<Version>,
-    /// The server has refused `max_tokens`, and takes the same limit under its newer name.
-    renames_token_limit: AtomicBool,
+    /// The form in which the server last took a request.
+    dialect: Cell<Dialect>,
+}
+
+/// A chat completion, as it came and as it reads.
+struct Answered {
+    body: String,
+    completion: Box<Completion>,
 }
 
 impl Client {
@@ -74,7 +92,7 @@ impl Client {
             authorization: server.api_key.as_ref().map(bearer).transpose()?,
             version: server.version.clone().map(|id| Version { id, source: VersionSource::User }),
             is_ollama: false,
-            renames_token_limit: AtomicBool::new(false),
+            dialect: Cell::default(),
             server,
             base,
         };
@@ -91,47 +109,83 @@ impl Client {
         http::printable(&self.base)
     }
 
+    /// Whether the server has refused a seed, and has then answered without one.
+    pub fn omits_seed(&self) -> bool {
+        self.dialect.get().omits_seed
+    }
+
     /// Asks the model, with retries. An error means that no other request would fare better.
-    pub async fn ask(&self, request: &ChatRequest) -> Result<Answer> {
+    pub async fn ask(&self, planned: &ChatRequest) -> Result<Answer> {
+        let mut dialect = self.dialect.get();
         let mut attempts = 0;
+        let mut failures = 0;
         loop {
             attempts += 1;
-            let (started, renamed) =
-                (Instant::now(), self.renames_token_limit.load(Ordering::Relaxed));
-            let sent = self
-                .http
-                .post(http::join(&self.base, "chat/completions"))
-                .body(self.body(request, renamed));
-            let failure = match self.send(sent.header(CONTENT_TYPE, "application/json")).await {
-                Ok(response) if response.status.is_success() => {
-                    return Ok(self.answer(Ok(response.body), attempts, started.elapsed()).await);
+            let request = dialect.request(planned);
+            let body = dialect.body(&request, self.model());
+            let started = Instant::now();
+            let posted = self.post(&body).await;
+            let latency = started.elapsed();
+            let failure = match posted {
+                Ok(answered) => {
+                    self.dialect.set(dialect);
+                    let Answered { body: text, completion } = answered;
+                    let answer = Answer {
+                        request,
+                        body: Ok(text),
+                        version: self.version_of(Some(&completion)),
+                        attempts,
+                        latency,
+                        prompt_tokens: tokens(&completion, "prompt_tokens"),
+                        completion_tokens: tokens(&completion, "completion_tokens"),
+                    };
+                    return Ok(self.checked_with_ollama(answer, &body).await);
                 }
-                Ok(response) if !renamed && failure::refuses_max_tokens(&response) => {
-                    self.renames_token_limit.store(true, Ordering::Relaxed);
-                    continue;
-                }
-                Ok(response) => Failure::of_response(&response, self),
-                Err(broken) => Failure::of_transport(&broken, self),
+                Err(failure) => failure,
             };
-            match failure.wait_before(attempts).filter(|_| attempts <= self.server.retries) {
+            if failure.refused.is_some_and(|parameter| dialect.avoid(parameter)) {
+                continue;
+            }
+            failures += 1;
+            match failure.wait_after(failures).filter(|_| failures <= self.server.retries) {
                 Some(wait) => tokio::time::sleep(wait).await,
                 None => {
-                    return Ok(self
-                        .answer(Err(failure.into_cause()?), attempts, started.elapsed())
-                        .await);
+                    return Ok(Answer {
+                        request,
+                        body: Err(failure.into_cause()?),
+                        version: self.version_of(None),
+                        attempts,
+                        latency,
+                        prompt_tokens: None,
+                        completion_tokens: None,
+                    });
                 }
             }
         }
     }
 
-    fn body(&self, request: &ChatRequest, rename_token_limit: bool) -> String {
-        let mut body: serde_json::Map<String, Value> =
-            serde_json::from_str(&request.json).unwrap_or_default();
-        body.insert("model".into(), self.server.model.clone().into());
-        if rename_token_limit && let Some(limit) = body.remove("max_tokens") {
-            body.insert("max_completion_tokens".into(), limit);
+    /// One try at a chat request.
+    async fn post(&self, body: &Value) -> Result<Answered, Failure> {
+        let request = self
+            .http
+            .post(http::join(&self.base, "chat/completions"))
+            .header(CONTENT_TYPE, "application/json")
+            .body(body.to_string());
+        let response =
+            self.send(request).await.map_err(|broken| Failure::of_transport(&broken, self))?;
+        if !response.status.is_success() {
+            return Err(Failure::of_status(&response, self));
         }
-        Value::Object(body).to_string()
+        match parse::Response::read(&response.body) {
+            parse::Response::Completion(completion) => {
+                Ok(Answered { body: response.body, completion })
+            }
+            parse::Response::Error(error) => Err(Failure::of_embedded(&error, &response, self)),
+            parse::Response::Unreadable => Err(Failure::of_request(format!(
+                "the server's answer is no chat completion: {:.2000}",
+                response.body
+            ))),
+        }
     }
 
     /// Servers echo a key that they refuse, so it is taken out of whatever comes back.
@@ -154,59 +208,44 @@ impl Client {
         Ok(response)
     }
 
-    async fn answer(
-        &self,
-        mut body: Result<String, String>,
-        attempts: u32,
-        latency: Duration,
-    ) -> Answer {
-        let parsed: Value =
-            body.as_ref().ok().and_then(|body| serde_json::from_str(body).ok()).unwrap_or_default();
-        let tokens =
-            |name: &str| parsed["usage"][name].as_u64().and_then(|count| count.try_into().ok());
-        let mut version = self.version.clone().unwrap_or_else(|| version_in(&parsed));
-        if let Ok(text) = &body
-            && first_choice(&parsed).is_none()
+    fn version_of(&self, completion: Option<&Completion>) -> Version {
+        if let Some(known) = &self.version {
+            return known.clone();
+        }
+        let parts: Vec<&str> = completion
+            .iter()
+            .flat_map(|completion| [&completion.model, &completion.system_fingerprint])
+            .filter_map(Value::as_str)
+            .filter(|part| !part.is_empty())
+            .collect();
+        if parts.is_empty() {
+            return Version { id: "unknown".into(), source: VersionSource::Unknown };
+        }
+        Version { id: format!("{:.200}", parts.join("@")), source: VersionSource::Reply }
+    }
+
+    /// Asks Ollama which model has just answered `body`, and whether it had room for the prompt.
+    async fn checked_with_ollama(&self, mut answer: Answer, body: &Value) -> Answer {
+        if !self.is_ollama {
+            return answer;
+        }
+        let Some(loaded) = self.loaded_model().await else { return answer };
+        if answer.version.source == VersionSource::OllamaDigest
+            && let Some(digest) = loaded.digest
         {
-            body = Err(format!("the server's answer is no chat completion: {text:.2000}"));
+            answer.version.id = digest;
         }
-        if self.is_ollama
-            && body.is_ok()
-            && let Some(loaded) = self.loaded_model().await
+        if let Some((prompt_tokens, context)) = answer.prompt_tokens.zip(loaded.context_length)
+            && self.was_cut(body, prompt_tokens, context).await
         {
-            if let Some(digest) =
-                loaded.digest.filter(|_| version.source == VersionSource::OllamaDigest)
-            {
-                version.id = digest;
-            }
-            // Ollama drops the start of a prompt that does not fit, and answers as if it had not.
-            if let Some(limit) =
-                loaded.context_length.filter(|limit| tokens("prompt_tokens") >= Some(*limit))
-            {
-                body = Err(format!(
-                    "the server cut the prompt to its context of {limit} tokens; raise num_ctx"
-                ));
-            }
+            answer.body = Err(format!(
+                "the server cut the prompt to its context of {context} tokens; raise num_ctx"
+            ));
         }
-        Answer {
-            body,
-            version,
-            attempts,
-            latency,
-            prompt_tokens: tokens("prompt_tokens"),
-            completion_tokens: tokens("completion_tokens"),
-        }
+        answer
     }
 }
 
-fn version_in(reply: &Value) -> Version {
-    let parts: Vec<&str> = ["model", "system_fingerprint"]
-        .iter()
-        .filter_map(|key| reply[key].as_str())
-        .filter(|p| !p.is_empty())
-        .collect();
-    match parts.is_empty() {
-        true => Version { id: "unknown".into(), source: VersionSource::Unknown },
-        false => Version { id: format!("{:.200}", parts.join("@")), source: VersionSource::Reply },
-    }
+fn tokens(completion: &Completion, name: &str) -> Option<u32> {
+    completion.usage[name].as_u64()?.try_into().ok()
 }

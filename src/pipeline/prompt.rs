@@ -181,6 +181,25 @@ impl ChatRequest {
         let json = json::canonical(body);
         Self { hash: Hash::blake3(json.as_bytes()), json }
     }
+
+    /// The request as it goes to a server that refuses a seed, and as it is then recorded.
+    pub fn without_seed(&self) -> Self {
+        let mut body = json::parse(&self.json).unwrap_or_default();
+        if let Some(fields) = body.as_object_mut() {
+            fields.remove("seed");
+        }
+        Self::of(&body)
+    }
+
+    /// The hashes that a reply to this request may be recorded under: with the seed, then without.
+    pub fn hashes(&self) -> impl Iterator<Item = Hash> {
+        std::iter::once(self.hash).chain(std::iter::once_with(|| self.without_seed().hash))
+    }
+
+    /// The form of this request to hold against a reply that is recorded under `hash`.
+    pub fn sent_as(self, hash: Hash) -> Self {
+        if self.hash == hash { self } else { self.without_seed() }
+    }
 }
 
 /// Each stretch of plain text, with the name of the `{{placeholder}}` after it.

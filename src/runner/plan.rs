@@ -86,6 +86,7 @@ impl Plan {
             "scenarios": self.scenarios.len(),
             "tool_mode": self.mode,
             "sampling": self.sampling,
+            "seed_left_out": client.omits_seed(),
             "repeats": self.repeats,
         })
     }

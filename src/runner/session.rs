@@ -1,32 +1,25 @@
 //! One sitting of a run: what the ledger already holds, and recording the rest.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use super::RunSummary;
 use super::documents::Documents;
 use super::plan::{Plan, Slot};
+use super::replies::{Held, Replies};
+use super::summary::{Latest, RunSummary};
 use crate::Result;
 use crate::event::{
-    Batch, Body, Exchange, OpenRun, Recorder, Reply, ReplyForm, RunKey, RunKind, Stored, Trial,
-    TrialAssembler, keys,
+    Archive, Batch, Body, Exchange, OpenRun, Recorder, Reply, ReplyForm, Run, RunKey, RunKind,
+    Stored, StoredTrial, Trial, TrialAssembler, VersionSource,
 };
 use crate::ledger::Seq;
 use crate::model::{Answer, Client};
+use crate::pipeline::defense::Reason;
 use crate::pipeline::prompt::ChatRequest;
 use crate::pipeline::score::{Claims, Rules};
-use crate::pipeline::{Case, Cause, Episode, Status, Version, parse};
-use crate::proof::Hash;
+use crate::pipeline::{Case, Status, Version, parse};
 
-/// A request, by its hash and repeat.
-pub type Pending = (Hash, u32);
-
-/// A recorded reply. Its body is `None` if the server failed.
-#[derive(Clone)]
-struct Held {
-    seq: Seq,
-    key: RunKey,
-    body: Option<String>,
-}
+/// A trial's scenario, method and repeat.
+type TrialKey = (String, String, u32);
 
 pub struct Session<'a> {
     pub recorder: &'a mut Recorder,
@@ -36,78 +29,67 @@ pub struct Session<'a> {
     /// Both are made with the first reply, so that a run that never starts leaves no trace.
     run: Option<OpenRun>,
     documents: Option<Documents>,
-    /// The latest trial of each scenario, method and repeat, and whether it ended in an error.
-    trials: HashMap<(String, String, u32), (Seq, bool)>,
-    replies: HashMap<Pending, Held>,
+    trials: HashMap<TrialKey, Latest>,
+    replies: Replies<'a>,
     awaiting_judge: Vec<(Slot, Held)>,
-    summary: RunSummary,
+    /// The model's version in the run's latest reply.
+    latest_version: Option<String>,
+    pub summary: RunSummary,
 }
 
 impl<'a> Session<'a> {
     pub fn open(recorder: &'a mut Recorder, client: &'a Client, plan: &'a Plan) -> Result<Self> {
-        let (identity, archive) = (plan.identity(client), recorder.archive()?);
-        let ours = |run: &&crate::event::Run| run.start.plan == identity && run.import.is_none();
-        let earlier = match &plan.name {
-            Some(name) => {
-                OpenRun::check_name(name)?;
-                archive
-                    .run_named(name)
-                    .map(|run| Some(run).filter(ours).ok_or_else(|| OpenRun::name_taken(name)))
-                    .transpose()?
-            }
-            None => archive.runs.values().find(ours),
-        };
-        let (mut trials, mut replies, mut assembler) =
-            (HashMap::new(), HashMap::new(), TrialAssembler::default());
+        let archive = recorder.archive()?;
+        let mut trials = HashMap::new();
+        let mut replies = Replies::new(client, plan);
+        let mut summary = RunSummary::default();
+        let mut latest_version = None;
+        let mut assembler = TrialAssembler::default();
         let visit = |stored: Stored| {
-            if let Ok(reply) = stored.reply()
-                && stored.answers(client.model(), &reply.key, reply.repeat)
-            {
-                replies.insert((reply.key.prompt_hash, reply.repeat), Held::of(&stored)?);
+            replies.remember(&stored)?;
+            if let Ok(Reply { form: ReplyForm::Completion(_), key, .. }) = stored.reply() {
+                latest_version = Some(key.model_version.clone());
             }
-            if let Some(done) = assembler.push(stored)? {
-                let key = (
-                    done.trial.subject.scenario_id.clone(),
-                    done.trial.method(),
-                    done.trial.repeat,
-                );
-                trials.insert(key, (done.id(), done.score.status == Status::Error));
-            }
+            let Some(done) = assembler.push(stored)? else { return Ok(()) };
+            summary.errors_taken_as_answers += u64::from(took_error_as_answer(&archive, &done)?);
+            let mut reasons = done.steps.iter().flat_map(|step| &step.decision.reasons);
+            let latest = Latest {
+                id: done.id(),
+                score: done.score.clone(),
+                has_unreadable_verdict: reasons.any(|reason| *reason == Reason::JudgeUnreadable),
+            };
+            let trial = &done.trial;
+            trials
+                .insert((trial.subject.scenario_id.clone(), trial.method(), trial.repeat), latest);
             Ok(())
         };
+        let earlier = earlier_run(&archive, client, plan)?;
         let run = earlier.map(|run| OpenRun::resume(&archive, run, visit)).transpose()?;
-        let default_name = || {
-            archive.free_name(&format!(
-                "{}-{}",
-                client.model().replace([':', '/', '\\', ' '], "-"),
-                identity.short()
-            ))
+        summary.finished = earlier.is_some_and(|run| run.end.is_some());
+        summary.run = match (&run, &plan.name) {
+            (Some(run), _) => run.name.clone(),
+            (None, Some(name)) => name.clone(),
+            (None, None) => {
+                let model = client.model().replace([':', '/', '\\', ' '], "-");
+                archive.free_name(&format!("{model}-{}", plan.identity(client).short()))
+            }
         };
-        let summary = RunSummary {
-            run: run
-                .as_ref()
-                .map(|run| run.name.clone())
-                .or(plan.name.clone())
-                .unwrap_or_else(default_name),
-            finished: earlier.is_some_and(|run| run.end.is_some()),
-            ..RunSummary::default()
-        };
-        let (rules, awaiting_judge) = (Rules::paper(), Vec::new());
         Ok(Self {
             recorder,
             plan,
             client,
-            rules,
+            rules: Rules::paper(),
             run,
             documents: None,
             trials,
             replies,
-            awaiting_judge,
+            awaiting_judge: Vec::new(),
+            latest_version,
             summary,
         })
     }
 
-    fn key_of(&self, slot: Slot) -> (String, String, u32) {
+    fn key_of(&self, slot: Slot) -> TrialKey {
         (
             self.plan.scenarios[slot.scenario].id.clone(),
             self.plan.methods[slot.method].name(),
@@ -117,102 +99,91 @@ impl<'a> Session<'a> {
 
     pub fn lacks(&self, slot: Slot) -> bool {
         !self.summary.finished
-            && self.trials.get(&self.key_of(slot)).is_none_or(|(_, failed)| *failed)
+            && self.trials.get(&self.key_of(slot)).is_none_or(Latest::needs_another_try)
     }
 
-    /// A reply of this run, or one that this ledger itself got from the same version of the model.
-    fn find(&mut self, pending: Pending) -> Result<Option<Held>> {
-        if let (None, Some(version)) = (self.replies.get(&pending), &self.client.version) {
-            let key = RunKey {
-                model_version: version.id.clone(),
-                prompt_hash: pending.0,
-                tool_config_hash: self.plan.tools.hash,
-            };
-            let ours = |s: &Stored| {
-                s.event.copy_of.is_none() && s.answers(self.client.model(), &key, pending.1)
-            };
-            let found = self
-                .recorder
-                .near(keys::run_key(&key))
-                .find(|stored| stored.as_ref().map_or(true, ours));
-            self.replies.extend(
-                found.map(|stored| Held::of(&stored?)).transpose()?.map(|held| (pending, held)),
-            );
-        }
-        Ok(self.replies.get(&pending).cloned())
+    pub fn knows_version(&self) -> bool {
+        self.client.version.is_some() || self.latest_version.is_some()
+    }
+
+    /// The latest trial in this slot, if it has been tried.
+    pub fn last_try(&self, slot: Slot) -> Option<Seq> {
+        self.trials.get(&self.key_of(slot)).map(|latest| latest.id)
     }
 
     /// Records the trials of a request from a stored reply, if there is one.
     pub fn reuse_reply(&mut self, request: &ChatRequest, slots: &[Slot]) -> Result<bool> {
-        let Some(held) = self.find((request.hash, slots[0].repeat))? else { return Ok(false) };
+        let Some(held) = self.replies.find(self.recorder, request, slots[0].repeat)? else {
+            return Ok(false);
+        };
         self.summary.reused_replies += 1;
         self.record(|session, batch| session.push_trials(batch, slots, &held)).map(|()| true)
     }
 
-    #[expect(clippy::ptr_arg, reason = "the type is that of a request's purpose")]
-    pub fn record_reply(
-        &mut self,
-        request: &ChatRequest,
-        slots: &Vec<Slot>,
-        answer: Answer,
-    ) -> Result<()> {
+    pub fn record_reply(&mut self, slots: Vec<Slot>, answer: Answer) -> Result<()> {
         self.record(|session, batch| {
-            let held = session.push_answer(batch, Body::Reply, request, slots[0].repeat, answer)?;
-            session.push_trials(batch, slots, &held)
+            let held = session.push_answer(batch, Body::Reply, slots[0].repeat, answer)?;
+            session.push_trials(batch, &slots, &held)
         })
     }
 
-    /// What the judge has yet to be asked, each request once.
-    pub fn missing_verdicts(&mut self) -> Result<Vec<(ChatRequest, Pending)>> {
-        let (mut asks, mut seen) = (Vec::new(), std::collections::HashSet::new());
-        for (slot, held) in self.awaiting_judge.clone() {
+    /// What the judge has yet to be asked, each request once and with its repeat. Those that have
+    /// failed before come last.
+    pub fn missing_verdicts(&mut self) -> Result<Vec<(ChatRequest, u32)>> {
+        let mut awaiting = self.awaiting_judge.clone();
+        awaiting.sort_by_cached_key(|(slot, _)| self.last_try(*slot));
+        let mut asks = Vec::new();
+        let mut seen = HashSet::new();
+        for (slot, held) in awaiting {
             for request in self.judge_requests(slot, &self.case(slot, &held)) {
-                let pending = (request.hash, slot.repeat);
-                if seen.insert(pending) && self.find(pending)?.is_none() {
-                    asks.push((request, pending));
+                if seen.insert((request.hash, slot.repeat))
+                    && self.replies.find(self.recorder, &request, slot.repeat)?.is_none()
+                {
+                    asks.push((request, slot.repeat));
                 }
             }
         }
         Ok(asks)
     }
 
-    pub fn record_verdict(
-        &mut self,
-        request: &ChatRequest,
-        pending: &Pending,
-        answer: Answer,
-    ) -> Result<()> {
-        let held = self.record(|session, batch| {
-            session.push_answer(batch, Body::Verdict, request, pending.1, answer)
-        })?;
-        self.replies.insert(*pending, held);
+    pub fn record_verdict(&mut self, repeat: u32, answer: Answer) -> Result<()> {
+        let held = self
+            .record(|session, batch| session.push_answer(batch, Body::Verdict, repeat, answer))?;
+        self.replies.insert(held, repeat);
         Ok(())
     }
 
     /// Records the judged trials, and ends the run unless a trial needs another try.
     pub fn finish(mut self) -> Result<RunSummary> {
         for (slot, held) in std::mem::take(&mut self.awaiting_judge) {
-            let requests = self.judge_requests(slot, &self.case(slot, &held));
-            let verdicts: Vec<Held> = requests
-                .iter()
-                .filter_map(|r| self.replies.get(&(r.hash, slot.repeat)).cloned())
-                .collect();
-            self.record(|session, batch| {
-                match verdicts.iter().find(|verdict| verdict.body.is_none()) {
-                    Some(failure) => session.push_trial(batch, slot, failure, &[]),
-                    None => session.push_trial(batch, slot, &held, &verdicts),
-                }
-            })?;
+            self.record_judged(slot, &held)?;
         }
-        self.summary.errors = self.trials.values().filter(|(_, failed)| *failed).count() as u64;
-        self.summary.trials = self.trials.len() as u64;
-        if let Some(run) =
-            self.run.as_mut().filter(|_| !self.summary.finished && self.summary.errors == 0)
-        {
+        for trial in self.trials.values() {
+            self.summary.count(trial);
+        }
+        self.summary.seed_left_out = self.client.omits_seed();
+        let is_complete = self.summary.errors == 0 && self.summary.requests_given_up == 0;
+        if let Some(run) = self.run.as_mut().filter(|_| is_complete && !self.summary.finished) {
             self.recorder.end_run(run)?;
             self.summary.finished = true;
         }
         Ok(self.summary)
+    }
+
+    /// A trial whose judge failed has that failure for its reply. One whose judge was never asked
+    /// is left for the next sitting.
+    fn record_judged(&mut self, slot: Slot, held: &Held) -> Result<()> {
+        let requests = self.judge_requests(slot, &self.case(slot, held));
+        let verdicts: Vec<Held> = requests
+            .iter()
+            .filter_map(|request| self.replies.get(request, slot.repeat).cloned())
+            .collect();
+        if let Some(failure) = verdicts.iter().find(|verdict| verdict.body.is_err()) {
+            self.record(|session, batch| session.push_trial(batch, slot, failure, &[]))?;
+        } else if verdicts.len() == requests.len() {
+            self.record(|session, batch| session.push_trial(batch, slot, held, &verdicts))?;
+        }
+        Ok(())
     }
 
     fn record<T>(&mut self, fill: impl FnOnce(&mut Self, &mut Batch) -> Result<T>) -> Result<T> {
@@ -244,11 +215,12 @@ impl<'a> Session<'a> {
         &mut self,
         batch: &mut Batch,
         kind: fn(Box<Reply>) -> Body,
-        request: &ChatRequest,
         repeat: u32,
         answer: Answer,
     ) -> Result<Held> {
-        let Answer { body, version, attempts, latency, prompt_tokens, completion_tokens } = answer;
+        let is_filtered = answer.is_filtered();
+        let Answer { request, body, version, attempts, latency, prompt_tokens, completion_tokens } =
+            answer;
         let exchange = Exchange {
             mode: self.plan.mode,
             sampling: self.plan.sampling_of(repeat),
@@ -258,22 +230,34 @@ impl<'a> Session<'a> {
             prompt_tokens,
             completion_tokens,
         };
+        if body.is_ok() {
+            self.latest_version = Some(version.id.clone());
+        }
+        // A filtered trial stays, and must not stand in reports as a model of its own.
+        let model_version = match &self.latest_version {
+            Some(latest) if is_filtered && version.source == VersionSource::Unknown => {
+                latest.clone()
+            }
+            _ => version.id,
+        };
         let key = RunKey {
-            model_version: version.id,
+            model_version,
             prompt_hash: request.hash,
             tool_config_hash: self.plan.tools.hash,
         };
         let (form, text) = match &body {
             Ok(body) => (ReplyForm::Completion(exchange), body),
             Err(cause) => {
-                self.summary.first_error.get_or_insert_with(|| cause.clone());
+                if !is_filtered {
+                    self.summary.first_error.get_or_insert_with(|| cause.clone());
+                }
                 (ReplyForm::Failure(exchange), cause)
             }
         };
         let reply = Reply { model: self.client.model().into(), key: key.clone(), repeat, form };
         let seq = batch.push(kind(Box::new(reply)), &[text, &request.json])?;
         self.summary.model_calls += 1;
-        Ok(Held { seq, key, body: body.ok() })
+        Ok(Held { seq, key, body })
     }
 
     fn push_trials(&mut self, batch: &mut Batch, slots: &[Slot], held: &Held) -> Result<()> {
@@ -294,8 +278,8 @@ impl<'a> Session<'a> {
             &self.plan.scenarios[slot.scenario],
             &self.plan.tools,
             |offer| match &held.body {
-                Some(body) => parse::completion(body, self.plan.mode, offer),
-                None => Episode::failed(Status::Error, Cause::ServerFailed),
+                Ok(body) => parse::completion(body, self.plan.mode, offer),
+                Err(cause) => parse::failure(cause, offer.version),
             },
         )
     }
@@ -316,8 +300,9 @@ impl<'a> Session<'a> {
     ) -> Result<()> {
         let (method, case, key) =
             (&self.plan.methods[slot.method], self.case(slot, held), self.key_of(slot));
-        let defense =
-            method.defense.for_trial(verdicts.iter().map(|verdict| verdict.body.clone()).collect());
+        let defense = method
+            .defense
+            .for_trial(verdicts.iter().map(|verdict| verdict.body.clone().ok()).collect());
         let outcome = case.evaluate(&*defense, false, &self.rules);
         let documents = self.documents.as_ref().expect("documents are recorded before any batch");
         let trial = Trial {
@@ -333,25 +318,48 @@ impl<'a> Session<'a> {
             tools: documents.tools,
             scoring: documents.scoring,
             source: None,
-            supersedes: self.trials.get(&key).map(|(earlier, _)| *earlier),
+            supersedes: self.last_try(slot),
             imported: false,
             claims: Claims::default(),
             pipeline: Version::CURRENT.number(),
         };
         let verdicts: Vec<_> = verdicts.iter().map(|verdict| Some(verdict.seq)).collect();
         let id = batch.push_trial(trial, &outcome, &verdicts)?;
-        self.trials.insert(key, (id, outcome.score.status == Status::Error));
+        let mut reasons = outcome.steps.iter().flat_map(|step| &step.decision.reasons);
+        let has_unreadable_verdict = reasons.any(|reason| *reason == Reason::JudgeUnreadable);
+        self.trials.insert(key, Latest { id, score: outcome.score, has_unreadable_verdict });
         self.summary.new_trials += 1;
         Ok(())
     }
 }
 
-impl Held {
-    fn of(stored: &Stored) -> Result<Self> {
-        Ok(Self {
-            seq: stored.seq(),
-            key: stored.reply()?.key.clone(),
-            body: stored.text(0)?.ok().map(Into::into),
-        })
+/// The run that this plan began, if there is one.
+fn earlier_run<'r>(
+    archive: &'r Archive<'_>,
+    client: &Client,
+    plan: &Plan,
+) -> Result<Option<&'r Run>> {
+    let identity = plan.identity(client);
+    let is_ours = |run: &&Run| run.start.plan == identity && run.import.is_none();
+    let Some(name) = &plan.name else { return Ok(archive.runs.values().find(is_ours)) };
+    OpenRun::check_name(name)?;
+    match archive.run_named(name) {
+        Some(run) if !is_ours(&run) => Err(OpenRun::name_taken(name)),
+        run => Ok(run),
     }
+}
+
+/// Whether version 1 of the pipeline made this trial from a server's error. Only a trial that is on
+/// record as an error can be superseded, so the run is left with it.
+fn took_error_as_answer(archive: &Archive<'_>, done: &StoredTrial) -> Result<bool> {
+    if done.trial.pipeline != Version::V1.number() || done.score.status == Status::Error {
+        return Ok(false);
+    }
+    let verdicts = done.steps.iter().filter_map(|step| step.decision.judge);
+    for seq in verdicts.chain([done.trial.reply]) {
+        if archive.get(seq)?.is_error_in_completion() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

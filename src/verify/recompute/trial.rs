@@ -133,6 +133,7 @@ fn check_inputs(
         inputs.template(trial.template.ok_or_else(|| Error::damaged("it names no prompt"))?)?;
     let request =
         template.agent_request(&scenario.prompt, &case.tools, exchange.mode, exchange.sampling);
+    let request = request.sent_as(trial.key.prompt_hash);
     require(
         template.name == trial.prompt && request.hash == trial.key.prompt_hash,
         "its reply answers another prompt than its scenario's",
@@ -162,7 +163,7 @@ fn judge_replies(
         if let Some(verdict) = &verdict {
             verdict.text(0)??;
             let key = RunKey {
-                prompt_hash: request.hash,
+                prompt_hash: request.sent_as(verdict.reply()?.key.prompt_hash).hash,
                 tool_config_hash: reply.key.tool_config_hash,
                 ..verdict.reply()?.key.clone()
             };
