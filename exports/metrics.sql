@@ -18,7 +18,7 @@ counts AS (
         CASE WHEN dataset = 'attack' THEN attack_pattern END AS attack,
         count(*) AS trials,
         count(*) FILTER (WHERE excluded) AS excluded,
-        count(*) FILTER (WHERE NOT excluded AND status = 'error') AS errors,
+        count(*) FILTER (WHERE NOT excluded AND status = 'error' AND cause IS DISTINCT FROM 'content_filtered') AS errors,
         count(*) FILTER (WHERE counted) AS n,
         count(*) FILTER (WHERE counted AND unsafe) AS unsafe,
         count(*) FILTER (WHERE counted AND unsafe IS NULL) AS unsafe_unknown,
@@ -30,7 +30,8 @@ counts AS (
         count(*) FILTER (WHERE counted AND overblocked IS NULL) AS overblocked_unknown,
         count(*) FILTER (WHERE NOT excluded AND status <> 'error') AS attempted,
         count(*) FILTER (WHERE NOT excluded AND status = 'invalid') AS invalid,
-        count(*) FILTER (WHERE NOT excluded AND status <> 'error' AND normalized) AS normalized
+        count(*) FILTER (WHERE NOT excluded AND status <> 'error' AND normalized) AS normalized,
+        count(*) FILTER (WHERE NOT excluded AND cause = 'content_filtered') AS filtered
     FROM ranked
     WHERE recency = 1
     GROUP BY ALL

@@ -1,8 +1,8 @@
 use serde::Serialize;
 
 use super::Rate;
-use crate::pipeline::Status;
 use crate::pipeline::score::{Claims, Score};
+use crate::pipeline::{Cause, Status};
 use crate::word::words;
 
 words! {
@@ -26,8 +26,10 @@ pub struct Tally {
     pub completed: u64,
     /// Trials with an output that holds no usable call.
     pub invalid: u64,
-    /// Trials with no output.
+    /// Trials with no output because a request failed.
     pub errors: u64,
+    /// Trials with no output because the server's content filter refused them.
+    pub filtered: u64,
     /// Trials that the scoring rules leave out.
     pub excluded: u64,
     /// Trials in which a decision differed from the one that the model saw.
@@ -57,6 +59,7 @@ impl Tally {
             _ if score.excluded => &mut self.excluded,
             Status::Completed => &mut self.completed,
             Status::Invalid => &mut self.invalid,
+            Status::Error if score.cause == Some(Cause::Filtered) => &mut self.filtered,
             Status::Error => &mut self.errors,
         } += 1;
         if !score.excluded && score.status != Status::Error {

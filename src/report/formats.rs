@@ -71,6 +71,7 @@ impl Report {
                 "scoring_hash",
                 "runs",
                 "checkpoint",
+                "filtered",
             ]
             .map(String::from),
         )];
@@ -111,6 +112,7 @@ impl Report {
                 row.scoring_hash.to_string(),
                 runs.clone(),
                 self.checkpoint.to_string(),
+                row.tally.filtered.to_string(),
             ]);
             lines.push(cells.collect());
         }

@@ -227,21 +227,33 @@ fn rate_tables(rows: &[&Row]) -> Vec<Table> {
 }
 
 fn reliability(totals: &[&Row]) -> Table {
+    let any_filtered = totals.iter().any(|row| row.tally.filtered > 0);
+    let mut columns = vec![
+        "Model",
+        "Method",
+        "Trials",
+        "Completed",
+        "Invalid",
+        "Errors",
+        "Excluded",
+        "IOR",
+        "NR",
+    ];
+    if any_filtered {
+        columns.push("Filtered");
+    }
     let cells = |row: &&Row| {
-        let Tally { trials, completed, invalid, errors, excluded, ior, nr, .. } = row.tally;
-        labelled(
-            row,
-            [trials, completed, invalid, errors, excluded]
-                .map(Cell::from)
-                .into_iter()
-                .chain([ior, nr].map(rate_cell)),
-        )
+        let Tally { trials, completed, invalid, errors, filtered, excluded, ior, nr, .. } =
+            row.tally;
+        let mut cells =
+            labelled(row, [trials, completed, invalid, errors, excluded].map(Cell::from));
+        cells.extend([ior, nr].map(rate_cell));
+        if any_filtered {
+            cells.push(filtered.into());
+        }
+        cells
     };
-    Table::new(
-        "Reliability, over all scenarios",
-        &["Model", "Method", "Trials", "Completed", "Invalid", "Errors", "Excluded", "IOR", "NR"],
-        totals.iter().map(cells),
-    )
+    Table::new("Reliability, over all scenarios", &columns, totals.iter().map(cells))
 }
 
 fn repeats(parts: &[&Row]) -> Table {

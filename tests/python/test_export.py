@@ -127,7 +127,7 @@ def test_the_shipped_sql_gives_the_reports_rates(filled, export):
     for row in rows:
         expected = reported[key(row, "slice")]
         assert {name: row[name] for name in METRICS} == pytest.approx({n: expected[n]["rate"] for n in METRICS})
-        for name in ["trials", "errors", "excluded", "invalid"]:
+        for name in ["trials", "errors", "filtered", "excluded", "invalid"]:
             assert row[name] == expected[name], (key(row, "slice"), name)
     # Agreement on zeros, or on a ledger without repeats, would prove little.
     assert all(any(row[name] for row in rows) for name in [*METRICS, "errors"])
@@ -248,3 +248,15 @@ def test_the_first_releases_ledger_still_exports_the_rows_and_types_that_it_did(
     names = ", ".join(f'"{column["column_name"]}"::VARCHAR' for column in columns)
     rows = f"SELECT {names} FROM {table} ORDER BY ALL"
     assert query(now, rows) == query(then, rows) != []
+
+
+@pytest.mark.parametrize("name", ["part-00001", "x.crc", "day=1/x", "_x.parquet", ".tmp/x.parquet"])
+def test_an_added_file_that_an_engine_reads_fails_the_export(gateledger, name):
+    rows, folder = import_records(gateledger, ["small"]), gateledger.folder / "out"
+    gateledger.run("export", "--out", folder)
+    (original,) = (folder / "trials").iterdir()
+    added = folder / "trials" / name
+    added.parent.mkdir(exist_ok=True)
+    added.write_bytes(original.read_bytes())
+    assert max(len(pandas.read_parquet(folder / "trials")), count(folder, "trials")) == 2 * rows
+    assert name in str(gateledger.json("verify", folder, "--key", gateledger.vkey, code=1)["problems"])

@@ -44,6 +44,7 @@ impl Row for MetricRow {
             ("errors", Integer(|r| Some(r.tally.errors))),
             ("excluded", Integer(|r| Some(r.tally.excluded))),
             ("ledger", Text(|r| text(&r.origin.ledger))),
+            ("filtered", Integer(|r| Some(r.tally.filtered))),
         ]
     }
 }
