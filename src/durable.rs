@@ -83,5 +83,7 @@ pub fn names_in(dir: &Path) -> Result<Vec<String>> {
     let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
     let mut names = names.collect::<io::Result<Vec<_>>>().at(dir)?;
     names.sort();
+    // A file that is replaced during the listing may be listed twice.
+    names.dedup();
     Ok(names)
 }

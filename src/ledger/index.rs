@@ -43,6 +43,15 @@ pub(super) struct Summary {
     pub counts: BTreeMap<Key, u64>,
 }
 
+impl Summary {
+    /// The blocks that hold any of `events`.
+    pub fn blocks_over(&self, events: &Range<u64>) -> &[Block] {
+        let before = self.blocks.partition_point(|block| block.events.end <= events.start);
+        let rest = &self.blocks[before..];
+        &rest[..rest.partition_point(|block| block.events.start < events.end)]
+    }
+}
+
 /// A key, and the first event of a block that holds it.
 type Posting = (Key, u64);
 

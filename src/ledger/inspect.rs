@@ -238,6 +238,8 @@ impl Walk<'_> {
                 path.display()
             )),
             Some(stored) if stored == self.index.to_bytes() => {}
+            // A redaction has replaced the segment since we read it, and this is the new one's index.
+            Some(_) if segment.metadata().at(segment)?.len() != last.file_len as u64 => {}
             Some(_) => self
                 .findings
                 .problem(format!("{}: it is not the index of {events}", path.display())),

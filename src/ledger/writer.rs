@@ -318,11 +318,11 @@ impl Writer {
         self.layout.write_vocabulary_mark(&vocabulary::mark(self.vocabulary, &sealed.summary))?;
         self.store()?.put_postings(sealed)?;
         let first = sealed.summary.end;
-        let index = OnceLock::from(Ok(SegmentIndex::after(&sealed.summary, first)));
+        let index = SegmentIndex::after(&sealed.summary, first);
         self.segment = open_segment(&self.layout, first, 0)?;
         // The sealed index is read back from its file when needed, which keeps memory flat.
         self.reader.segments.last_mut().map(|sealed| sealed.index.take());
-        self.reader.segments.push(Segment { first, path: self.layout.segment(first), index });
+        self.reader.segments.push(Segment::indexed(first, self.layout.segment(first), index));
         Ok(())
     }
 }

@@ -1,23 +1,47 @@
 use super::structure::Structure;
 use super::{Demands, Verification, recompute};
-use crate::event::{Archive, Stored, keys};
+use crate::event::{Archive, Body, Stored, keys};
 use crate::ledger::{Key, Layout, Reader, Scope, inspect, name_events};
 use crate::{Error, ErrorKind, Result};
 
-/// A redaction or a repair replaces files under a reader. Damage outlasts it.
+/// A repair replaces files under a reader, and a writer begins to change sled. Damage outlasts both.
 const TRIES_BESIDE_A_WRITER: usize = 3;
+const TRIES_BESIDE_REDACTIONS: usize = 30;
 
 pub fn check(layout: &Layout, demands: &Demands) -> Result<Verification> {
-    let state = || (layout.read_checkpoint().ok(), layout.erasing().exists());
-    for _ in 1..TRIES_BESIDE_A_WRITER {
-        let (before, result) = (state(), check_once(layout, demands));
-        if result.as_ref().is_ok_and(|result| result.findings.problems.is_empty())
-            || (state() == before && !before.1)
-        {
+    let signed = || layout.read_checkpoint().ok().map(|checkpoint| checkpoint.head.size);
+    let mut tries_beside_a_writer = 1;
+    for _ in 0..TRIES_BESIDE_REDACTIONS {
+        let signed_before = signed();
+        let was_erasing = layout.erasing().exists();
+        let result = check_once(layout, demands);
+        if result.as_ref().is_ok_and(|result| result.findings.problems.is_empty()) {
             return result;
         }
+        // Its texts may be gone from the journal, with no word of it under the older checkpoint.
+        if signed_before.is_some_and(|size| has_redaction_from(layout, size).unwrap_or(false)) {
+            continue;
+        }
+        let is_at_rest = signed() == signed_before && !was_erasing && !layout.erasing().exists();
+        if is_at_rest || tries_beside_a_writer == TRIES_BESIDE_A_WRITER {
+            return result;
+        }
+        tries_beside_a_writer += 1;
     }
-    check_once(layout, demands)
+    Err(Error::io("one redaction after another changed the ledger while it was being checked")
+        .with_hint("verify it again when they are done"))
+}
+
+/// Whether the checkpoint now signs a redaction among the events from `first` on.
+fn has_redaction_from(layout: &Layout, first: u64) -> Result<bool> {
+    let reader = Reader::open(layout, keys::of_body, None)?;
+    for stored in Archive::without_runs(&reader).near(&[keys::REDACTIONS]) {
+        let stored = stored?;
+        if stored.seq().0 >= first && matches!(stored.event.body, Body::Redaction { .. }) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn check_once(layout: &Layout, demands: &Demands) -> Result<Verification> {

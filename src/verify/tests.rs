@@ -1,5 +1,6 @@
 //! Faults that take a ledger of several segments, or a forger with the signing key.
 
+mod beside_redact;
 mod later;
 mod live;
 

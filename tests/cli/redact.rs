@@ -4,8 +4,9 @@ use std::io::Read;
 
 use serde_json::json;
 
+use crate::gate::{Gate, change};
 use crate::mock::{self, Mock};
-use crate::sandbox::{Sandbox, files_under};
+use crate::sandbox::{Sandbox, change_record, files_under};
 
 const SECRET: &str = "hunter\"2<é";
 const PLAIN_PART: &[u8] = b"hunter";
@@ -109,4 +110,49 @@ fn what_cannot_be_erased_is_said() {
     let sandbox = Sandbox::with_runs();
     sandbox.says(2, "redact --text gated --reason name", "cannot be erased");
     sandbox.says(2, "redact --text hunter --reason was-hunter", "the reason holds the text");
+}
+
+#[test]
+fn every_reader_succeeds_beside_one_redaction_after_another() {
+    const REDACTIONS: usize = 10;
+    let sandbox = Sandbox::new();
+    let record = |repeat: usize| {
+        let mut record = change_record("weak-001", &format!("edge-{repeat}."));
+        record["repeat"] = repeat.into();
+        record
+    };
+    sandbox.import("base", &(0..200).map(record).collect::<Vec<_>>());
+    sandbox.ok("replay base --defense policy-gate --name gated");
+    let gate = Gate::start(&sandbox, "");
+    for number in 0..REDACTIONS {
+        gate.decide(&change("t", &format!("edge-{number}.")));
+    }
+    assert_eq!(gate.stop(), Some(0));
+
+    std::thread::scope(|scope| {
+        let redactions = scope.spawn(|| {
+            for number in 0..REDACTIONS {
+                sandbox.ok(&format!("redact --text edge-{number}. --reason leaked"));
+            }
+        });
+        loop {
+            let is_last_round = redactions.is_finished();
+            for reader in [
+                "report base",
+                "audit",
+                "export",
+                "verify",
+                "--json log --texts",
+                "show t",
+                "replay base --defense static-allowlist --dry-run",
+                "diff base gated",
+                "prove 9",
+            ] {
+                sandbox.ok(reader);
+            }
+            if is_last_round {
+                break;
+            }
+        }
+    });
 }

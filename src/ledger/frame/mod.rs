@@ -88,6 +88,12 @@ pub(super) fn stated_len(bytes: &[u8]) -> Result<usize, &'static str> {
     Ok(HEADER_LEN + number_at(header, 20) + number_at(header, 28) + 2 * TAG_LEN)
 }
 
+/// The events that a whole header states for its frame.
+pub(super) fn stated_events(header: &[u8]) -> Range<u64> {
+    let first = u64::from_le_bytes(std::array::from_fn(|i| header[4 + i]));
+    first..first.saturating_add(number_at(header, 12) as u64)
+}
+
 fn decompress(packed: &[u8], len: usize) -> Option<Vec<u8>> {
     thread_local!(static ZSTD: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default());
     let mut bytes = Vec::new();
@@ -136,7 +142,7 @@ impl Frame {
             places.push((span.start as u32..span.end as u32, text_count as u32));
             (text_count, end) = (text_count + slots, span.end);
         }
-        let first = u64::from_le_bytes(std::array::from_fn(|i| bytes[4 + i]));
+        let first = stated_events(bytes).start;
         if places.is_empty() || places.len() != number_at(bytes, 12) || end != entries.len() {
             return Err("the frame does not hold the entries that it states");
         }

@@ -6,7 +6,7 @@ use std::sync::{Arc, PoisonError};
 use super::{Frames, Pick, Reader, damage_at, missing, with_repair_hint};
 use crate::error::{AtPath, Result};
 use crate::ledger::index::{Block, read_range};
-use crate::ledger::{Entry, Frame, Key, SegmentIndex};
+use crate::ledger::{Entry, Frame, Key};
 use crate::proof::Hash;
 
 impl Reader {
@@ -56,14 +56,11 @@ impl Reader {
     pub fn blocks_near(&self, keys: &[Key]) -> Result<Vec<u64>> {
         let mut starts = Vec::new();
         for number in (0..self.segments.len()).filter(|_| !keys.is_empty()) {
-            let find_all = |index: &SegmentIndex| {
-                keys.iter().map(|key| index.find(*key)).collect::<Option<Vec<_>>>()
-            };
-            let found = match find_all(self.index(number)?) {
-                Some(found) => found,
-                None => find_all(&self.scan(number)?).unwrap_or_default(),
-            };
-            starts.extend(found.into_iter().flatten());
+            let index = self.index(number)?;
+            match keys.iter().map(|key| index.find(*key)).collect::<Option<Vec<_>>>() {
+                Some(found) => starts.extend(found.into_iter().flatten()),
+                None => starts.extend(self.find_by_scan(number, keys)?),
+            }
         }
         starts.sort_unstable();
         starts.dedup();
@@ -110,13 +107,24 @@ impl Reader {
     }
 
     fn read_uncached(&self, block: &Block) -> Result<Frames> {
+        let place = self.place_of(block);
+        if let Some(memory) = &self.memory {
+            let bytes = &memory[place.start as usize..place.end as usize];
+            return self.decode_block(block, place.start, bytes);
+        }
         let path = &self.segments[self.segment_of(block.events.start)].path;
-        let bytes = match &self.memory {
-            Some(memory) => memory[block.bytes.start as usize..block.bytes.end as usize].to_vec(),
-            None => read_range(path, block.bytes.clone()).at(path)?,
-        };
+        let bytes = read_range(path, place.clone()).at(path)?;
+        match self.decode_block(block, place.start, &bytes) {
+            Err(damage) if !self.is_bundle => self.read_moved(block)?.ok_or(damage),
+            decoded => decoded,
+        }
+    }
+
+    /// Checks that `bytes`, which were read from `offset`, begin with the frames of `block`.
+    pub(super) fn decode_block(&self, block: &Block, offset: u64, bytes: &[u8]) -> Result<Frames> {
+        let path = &self.segments[self.segment_of(block.events.start)].path;
         let vouched = || self.vouched.lock().unwrap_or_else(PoisonError::into_inner);
-        let unproven = self.mac_key.map(|key| (key, Hash::blake3(&bytes)));
+        let unproven = self.mac_key.map(|key| (key, Hash::blake3(bytes)));
         let unproven = unproven.filter(|(_, hash)| !vouched().contains(hash));
         let (mut frames, mut at, mut next) = (Vec::new(), 0, block.events.start);
         while next < block.events.end {
@@ -127,7 +135,7 @@ impl Reader {
                 }
                 _ => Ok(frame),
             });
-            let offset = block.bytes.start + at as u64;
+            let offset = offset + at as u64;
             let frame = checked.map_err(|cause| damage_at(path, offset, next, cause))?;
             (at, next) = (at + frame.bytes().len(), frame.events().end);
             frames.push(Arc::new(frame));

@@ -3,9 +3,10 @@
 mod blocks;
 mod indexes;
 mod proofs;
+mod replaced;
 pub(super) mod vocabulary;
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -19,6 +20,7 @@ use crate::{Error, Result};
 type Frames = Arc<[Arc<Frame>]>;
 
 /// The ledger as it stood when it was opened. What it cannot read whole is an error, never a gap.
+/// Only a text that is redacted meanwhile may be read as absent.
 pub struct Reader {
     key: VerifierKey,
     pub(super) checkpoint: SignedCheckpoint,
@@ -39,6 +41,8 @@ pub struct Reader {
     vocabulary_mark: Option<String>,
     /// Whether this build can read every event, once that has been checked.
     all_known: OnceLock<Result<()>>,
+    /// By their events, the places of blocks that a redaction has moved since they were indexed.
+    moved: Mutex<HashMap<Range<u64>, Range<u64>>>,
     cache: Mutex<VecDeque<(Block, Frames)>>,
 }
 
@@ -56,6 +60,19 @@ pub(super) struct Segment {
     pub first: u64,
     pub path: PathBuf,
     pub index: OnceLock<Result<SegmentIndex>>,
+    /// An index from the frames, for look-ups once the index's file has failed.
+    rescanned: OnceLock<Result<SegmentIndex>>,
+}
+
+impl Segment {
+    /// A segment whose index is loaded when it is first needed.
+    fn unread(first: u64, path: PathBuf) -> Self {
+        Self { first, path, index: OnceLock::new(), rescanned: OnceLock::new() }
+    }
+
+    pub fn indexed(first: u64, path: PathBuf, index: SegmentIndex) -> Self {
+        Self { index: OnceLock::from(Ok(index)), ..Self::unread(first, path) }
+    }
 }
 
 pub(super) fn mac_key(key: &SigningKey) -> [u8; 32] {
@@ -99,8 +116,7 @@ impl Reader {
             // The segment that should be there, so that reading it names what is missing.
             firsts.insert(0, 0);
         }
-        let segment =
-            |first| Segment { first, path: layout.segment(first), index: OnceLock::new() };
+        let segment = |first| Segment::unread(first, layout.segment(first));
         let mut reader = Self::over(firsts.into_iter().map(segment), public, checkpoint, indexer);
         (reader.mac_key, reader.lost) = (key.map(mac_key), layout.read_lost()?);
         reader.vocabulary_mark = vocabulary_mark;
@@ -129,7 +145,7 @@ impl Reader {
             Source::File(path) => (path, None),
             Source::Memory(bytes) => ("bundle".into(), Some(bytes)),
         };
-        let segment = Segment { first: 0, path, index: OnceLock::from(Ok(index)) };
+        let segment = Segment::indexed(0, path, index);
         Self {
             memory,
             is_bundle: true,
@@ -158,6 +174,7 @@ impl Reader {
             is_bundle: false,
             vocabulary_mark: None,
             all_known: OnceLock::new(),
+            moved: Mutex::default(),
             cache,
         }
     }
