@@ -5,20 +5,51 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use crate::error::{AtPath, Result};
+use crate::ownership::Ownership;
 
 /// The ending of a file that is still being written.
 pub const PARTIAL: &str = ".partial";
 
-/// Gives `path` these contents, whole or not at all.
+/// Gives `path` these contents, whole or not at all. It keeps its owner and mode.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    replace_with(path, |file| file.write_all(bytes).at(path))
+    replace_or_create(path, bytes, Ownership::default)
 }
 
-/// Gives `path` what `write` writes, whole or not at all.
+/// As [`replace`]. If there is no such file yet, it gets what `if_new` gives.
+pub fn replace_or_create(
+    path: &Path,
+    bytes: &[u8],
+    if_new: impl FnOnce() -> Ownership,
+) -> Result<()> {
+    let ownership = Ownership::replacing(path).unwrap_or_else(if_new);
+    write_and_rename(path, &ownership, |file| file.write_all(bytes).at(path))
+}
+
+/// Gives `path` what `write` writes, whole or not at all. It keeps its owner and mode.
 pub fn replace_with<T>(path: &Path, write: impl FnOnce(&mut File) -> Result<T>) -> Result<T> {
+    write_and_rename(path, &Ownership::replacing(path).unwrap_or_default(), write)
+}
+
+fn write_and_rename<T>(
+    path: &Path,
+    ownership: &Ownership,
+    write: impl FnOnce(&mut File) -> Result<T>,
+) -> Result<T> {
     let partial = partial_path(path);
-    let mut file = File::create(&partial).at(path)?;
-    let written = write(&mut file).and_then(|value| file.sync_all().at(path).map(|()| value));
+    let mut options = File::options();
+    ownership.restrict(options.write(true).create_new(true));
+    let mut file = match options.open(&partial) {
+        // A crash left it, and it may be another user's.
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            fs::remove_file(&partial).and_then(|()| options.open(&partial))
+        }
+        opened => opened,
+    }
+    .at(path)?;
+    let written = ownership
+        .apply(&file, path)
+        .and_then(|()| write(&mut file))
+        .and_then(|value| file.sync_all().at(path).map(|()| value));
     drop(file);
     match written {
         Ok(value) => rename(&partial, path).map(|()| value),
@@ -27,6 +58,24 @@ pub fn replace_with<T>(path: &Path, write: impl FnOnce(&mut File) -> Result<T>) 
             let _ = fs::remove_file(&partial);
             Err(error)
         }
+    }
+}
+
+/// Opens a file to append to. If there is none, it is made with what `if_new` gives.
+pub fn open_to_append(path: &Path, if_new: impl FnOnce() -> Ownership) -> Result<File> {
+    let open = || File::options().append(true).open(path);
+    match open() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        opened => return opened.at(path),
+    }
+    let ownership = if_new();
+    let mut options = File::options();
+    ownership.restrict(options.append(true).create_new(true));
+    match options.open(path) {
+        Ok(file) => ownership.apply(&file, path).map(|()| file),
+        // Another process was quicker.
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => open().at(path),
+        Err(error) => Err(error).at(path),
     }
 }
 
@@ -57,6 +106,15 @@ pub fn create_dir(path: &Path) -> Result<()> {
     path.parent().map_or(Ok(()), create_dir)?;
     fs::create_dir_all(path).at(path)?;
     sync_parent(path)
+}
+
+/// As [`create_dir`]. If the folder is new, it gets `ownership`.
+pub fn create_dir_owned(path: &Path, ownership: &Ownership) -> Result<()> {
+    if path.is_dir() {
+        return Ok(());
+    }
+    create_dir(path)?;
+    ownership.apply_to_path(path)
 }
 
 /// Makes the entry of `path` in its folder durable. Only Unix lets a program ask for that.

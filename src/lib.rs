@@ -32,6 +32,7 @@ mod ledger;
 mod metrics;
 mod model;
 mod numbered;
+mod ownership;
 mod parallel;
 mod pipeline;
 mod progress;

@@ -40,7 +40,7 @@ impl Writer {
     /// Leaves a mark that makes every later writer finish the erasure. It comes before the event
     /// that records the intent, so that no such event is ever without one.
     pub fn begin_erasing(&mut self) -> Result<()> {
-        durable::replace(&self.layout.erasing(), b"")
+        self.layout.write(&self.layout.erasing(), b"")
     }
 
     pub fn is_erasing(&self) -> bool {
@@ -64,7 +64,7 @@ impl Writer {
             writer.segment = open_segment(&layout, tail.first, tail.bytes)?;
             // sled never overwrites in place, so only a new store is free of the texts.
             rebuild_store(&layout, &writer.reader, false)?;
-            writer.store = Some(Store::open(&layout.sled())?);
+            writer.store = Some(Store::open(&layout.sled(), layout.sled_ownership())?);
             durable::remove(&layout.erasing())
         })
     }

@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use super::store::SledOwnership;
 use crate::error::{AtPath, Error, Result};
+use crate::ownership::Ownership;
 use crate::proof::{Hash, SignedCheckpoint, VerifierKey, parse_decimal, random};
 use crate::{FORMAT_VERSION, durable};
 
@@ -90,6 +92,32 @@ impl Layout {
             .with_hint("make one with `gateledger init`, or name another with --ledger"))
     }
 
+    /// What a new file gets. It may hold texts, so it is as private as the journal.
+    fn file_ownership(&self) -> Ownership {
+        Ownership::like(&[self.segment(0), self.identity(), self.checkpoint()])
+    }
+
+    /// What sled's new files and folders get, which must be asked before the old sled is removed.
+    pub(super) fn sled_ownership(&self) -> SledOwnership {
+        SledOwnership {
+            files: Ownership::like(&[self.sled().join("db"), self.segment(0), self.identity()]),
+            folders: Ownership::like(&[&self.sled(), &self.journal(), &self.dir]),
+        }
+    }
+
+    /// Replaces one of the ledger's files, or makes it with the owner and mode of the others.
+    pub fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        durable::replace_or_create(path, bytes, || self.file_ownership())
+    }
+
+    pub(super) fn open_to_append(&self, path: &Path) -> Result<std::fs::File> {
+        durable::open_to_append(path, || self.file_ownership())
+    }
+
+    pub(super) fn create_dir(&self, path: &Path) -> Result<()> {
+        durable::create_dir_owned(path, &Ownership::like(&[&self.journal(), &self.dir]))
+    }
+
     /// The first event of each segment, in order.
     pub(super) fn segments(&self) -> Result<Vec<u64>> {
         let first_of = |name: &String| {
@@ -100,7 +128,7 @@ impl Layout {
 
     pub(super) fn write_identity(&self, key: &VerifierKey) -> Result<()> {
         let text = format!("{IDENTITY_PREFIX}{FORMAT_VERSION}\n{key}\n");
-        durable::replace(&self.identity(), text.as_bytes())
+        self.write(&self.identity(), text.as_bytes())
     }
 
     pub fn read_identity(&self) -> Result<VerifierKey> {
@@ -123,12 +151,12 @@ impl Layout {
     }
 
     pub(super) fn write_checkpoint(&self, checkpoint: &SignedCheckpoint) -> Result<()> {
-        durable::replace(&self.checkpoint(), checkpoint.to_string().as_bytes())
+        self.write(&self.checkpoint(), checkpoint.to_string().as_bytes())
     }
 
     pub(super) fn write_clean_close(&self, size: u64) -> Result<()> {
         let text = format!("{size} {}\n", sealed(size, &hex::encode(random::<8>()?)));
-        durable::replace(&self.clean_close(), text.as_bytes())
+        self.write(&self.clean_close(), text.as_bytes())
     }
 
     pub(super) fn read_clean_close(&self) -> Result<Option<CleanClose>> {
@@ -142,7 +170,7 @@ impl Layout {
 
     pub(super) fn write_lost(&self, lost: &[Range<u64>]) -> Result<()> {
         let lines = lost.iter().map(|events| format!("{} {}\n", events.start, events.end));
-        durable::replace(&self.lost(), lines.collect::<String>().as_bytes())
+        self.write(&self.lost(), lines.collect::<String>().as_bytes())
     }
 
     /// The events that a repair found in neither copy.
@@ -156,21 +184,21 @@ impl Layout {
     }
 
     pub(super) fn write_vocabulary_mark(&self, mark: &str) -> Result<()> {
-        durable::replace(&self.vocabulary_mark(), mark.as_bytes())
+        self.write(&self.vocabulary_mark(), mark.as_bytes())
     }
 
     /// Keeps bytes that leave the ledger. The same bytes again take the same name.
     pub(super) fn keep_aside(&self, what: &str, bytes: &[u8]) -> Result<()> {
-        durable::create_dir(&self.set_aside())?;
+        self.create_dir(&self.set_aside())?;
         let name = format!("{what}-{}", Hash::blake3(bytes).short());
-        durable::replace(&self.set_aside().join(name), bytes)
+        self.write(&self.set_aside().join(name), bytes)
     }
 
     pub(super) fn move_sled_aside(&self) -> Result<()> {
         if !self.sled().exists() {
             return self.keep_aside("sled-was-missing", &random::<8>()?);
         }
-        durable::create_dir(&self.set_aside())?;
+        self.create_dir(&self.set_aside())?;
         let name = format!("sled-{}", hex::encode(random::<4>()?));
         durable::rename(&self.sled(), &self.set_aside().join(name))
     }
@@ -184,7 +212,7 @@ impl Layout {
     /// Takes the writer's lock, which lasts until the file is dropped or the process ends.
     pub(super) fn lock(&self) -> Result<std::fs::File> {
         let path = self.dir.join("lock");
-        let file = std::fs::File::options().append(true).create(true).open(&path).at(&path)?;
+        let file = self.open_to_append(&path)?;
         match file.try_lock() {
             Ok(()) => Ok(file),
             Err(std::fs::TryLockError::Error(cause)) => Err(cause).at(&path),

@@ -24,7 +24,7 @@ pub(super) fn check_frontier(reader: &Reader) -> Result<()> {
 /// Opens a segment to append at `whole_bytes`. What lies past that is a torn tail, and is set aside.
 pub(super) fn open_segment(layout: &Layout, first: u64, whole_bytes: u64) -> Result<File> {
     let path = layout.segment(first);
-    let file = File::options().append(true).create(true).open(&path).at(&path)?;
+    let file = layout.open_to_append(&path)?;
     if file.metadata().at(&path)?.len() > whole_bytes {
         let torn = super::index::read_range(&path, whole_bytes..u64::MAX).at(&path)?;
         layout.keep_aside(&format!("torn-tail-{first}-{whole_bytes}"), &torn)?;
@@ -49,7 +49,9 @@ pub(super) fn open_store(layout: &Layout, reader: &Reader) -> Result<Store> {
     }
     durable::remove(&layout.clean_close())?;
     let existed = layout.sled().join("db").is_file();
-    let old = existed.then(|| Store::open(&layout.sled()).and_then(|s| Ok((s.end()?, s))));
+    let old = existed.then(|| {
+        Store::open(&layout.sled(), layout.sled_ownership()).and_then(|s| Ok((s.end()?, s)))
+    });
     let damaged = match old {
         Some(Ok((Some(end), _))) if end > reader.end() => return Err(ahead(end)),
         Some(Ok((Some(end), store))) if closed.is_some() && end == reader.end() => {
@@ -63,14 +65,14 @@ pub(super) fn open_store(layout: &Layout, reader: &Reader) -> Result<Store> {
         _ => closed.is_some(),
     };
     rebuild_store(layout, reader, damaged)?;
-    Store::open(&layout.sled())
+    Store::open(&layout.sled(), layout.sled_ownership())
 }
 
 /// Builds sled anew from the journal. The old copy goes only once the new one is whole.
 pub(super) fn rebuild_store(layout: &Layout, reader: &Reader, keep_old: bool) -> Result<()> {
     let building = durable::partial_path(&layout.sled());
     durable::remove(&building)?;
-    let store = Store::open(&building)?;
+    let store = Store::open(&building, layout.sled_ownership())?;
     let read = |number: usize| {
         let (index, path) = (reader.scan(number)?, &reader.segments[number].path);
         let bytes = if index.summary.bytes > 0 { fs::read(path).at(path)? } else { Vec::new() };

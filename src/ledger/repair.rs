@@ -74,7 +74,7 @@ pub fn repair(
         layout.read_checkpoint().is_ok_and(|found| found.verify(key.public()).is_ok());
     let checkpoint = mender.checkpoint(&key)?;
     let closed_with = layout.read_clean_close().ok().flatten().map_or(0, |closed| closed.size);
-    durable::create_dir(&layout.journal())?;
+    layout.create_dir(&layout.journal())?;
     let (mut lost, mut end) = (Vec::new(), 0);
     let promised = checkpoint.head.size.max(closed_with);
     for events in bounds() {
@@ -108,7 +108,7 @@ pub(super) fn restore_indexes(layout: &Layout, reader: &Reader) -> Result<usize>
     let mut restored = 0;
     for (number, segment) in reader.segments.iter().enumerate().take(reader.segments.len() - 1) {
         if !layout.index(segment.first).exists() {
-            durable::replace(&layout.index(segment.first), &reader.scan(number)?.to_bytes())?;
+            layout.write(&layout.index(segment.first), &reader.scan(number)?.to_bytes())?;
             restored += 1;
         }
     }
@@ -246,7 +246,7 @@ impl Mender<'_> {
                 self.keep_aside(&path)?;
             }
             durable::remove(&self.layout.index(events.start))?;
-            durable::replace(&path, &new)?;
+            self.layout.write(&path, &new)?;
             self.actions.push(format!(
                 "rewrote the journal's segment of {}",
                 name_events(&(events.start..end))
@@ -273,7 +273,7 @@ impl Mender<'_> {
                 && durable::read_if_present(&path)?.as_ref() != Some(&bytes)
             {
                 self.keep_aside(&path)?;
-                durable::replace(&path, &bytes)?;
+                self.layout.write(&path, &bytes)?;
                 self.actions.push(format!(
                     "rebuilt the index of {}",
                     name_events(&(*first..index.summary.end))

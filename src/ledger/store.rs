@@ -14,6 +14,7 @@ use super::index::{bucket_of, search_bucket};
 use super::{Frame, Key, SegmentIndex};
 use crate::durable;
 use crate::error::{AtPath, Error, Result};
+use crate::ownership::Ownership;
 
 /// Much larger values would spill into `blobs/`, which sled never syncs, and its cache would swell.
 const CHUNK_BYTES: usize = 8 << 10;
@@ -25,10 +26,20 @@ const FRAME: u8 = b'f';
 const POSTINGS: u8 = b'p';
 const CHECKPOINT: &[u8] = b"checkpoint";
 
+/// What the files and folders that sled makes are given.
+#[derive(Clone, Default)]
+pub(super) struct SledOwnership {
+    pub files: Ownership,
+    pub folders: Ownership,
+}
+
 pub(super) struct Store {
     db: Option<sled::Db>,
     dir: PathBuf,
     written: AtomicUsize,
+    ownership: SledOwnership,
+    /// What its folder held before it was opened. All else is new, and gets `ownership`.
+    old_paths: Vec<PathBuf>,
     /// Removed when the store is dropped, after `db`.
     scratch: Option<tempfile::TempDir>,
 }
@@ -58,7 +69,10 @@ fn number_in(key: &[u8], at: usize) -> Option<u64> {
 
 impl Store {
     /// Opens sled's folder, or makes an empty store if there is none.
-    pub fn open(dir: &Path) -> Result<Self> {
+    pub fn open(dir: &Path, ownership: SledOwnership) -> Result<Self> {
+        // With the folder in the right hands, its user can clear it even if we are killed.
+        durable::create_dir_owned(dir, &ownership.folders)?;
+        let old_paths = paths_under(dir)?;
         let config = || {
             let config = sled::Config::new().path(dir).flush_every_ms(None);
             config.cache_capacity(16 << 20).segment_size(2 << 20)
@@ -72,11 +86,26 @@ impl Store {
                     std::thread::sleep(Duration::from_millis(10));
                 }
                 opened => {
-                    let written = AtomicUsize::new(0);
-                    return Ok(Self { db: Some(opened?), dir: dir.into(), written, scratch: None });
+                    let store = Self {
+                        db: Some(opened?),
+                        dir: dir.into(),
+                        written: AtomicUsize::new(0),
+                        ownership,
+                        old_paths,
+                        scratch: None,
+                    };
+                    return store.apply_ownership().map(|()| store);
                 }
             }
         }
+    }
+
+    fn apply_ownership(&self) -> Result<()> {
+        for path in paths_under(&self.dir)?.iter().filter(|path| !self.old_paths.contains(path)) {
+            let SledOwnership { files, folders } = &self.ownership;
+            if path.is_dir() { folders } else { files }.apply_to_path(path)?;
+        }
+        Ok(())
     }
 
     /// Opens a scratch copy, so that the original keeps every byte.
@@ -97,7 +126,7 @@ impl Store {
             crate::ErrorKind::Io => error,
             _ => Error::damaged("sled cannot open its files").within(dir.display()),
         };
-        let mut store = Self::open(scratch.path()).map_err(unreadable)?;
+        let mut store = Self::open(scratch.path(), SledOwnership::default()).map_err(unreadable)?;
         (store.dir, store.scratch) = (dir.into(), Some(scratch));
         Ok(store)
     }
@@ -196,10 +225,12 @@ impl Store {
     /// Closes the store and does the syncing that sled leaves out.
     pub fn close(self) -> Result<()> {
         self.with(|db| db.flush())?;
+        self.apply_ownership()?;
+        let ownership = self.ownership.clone();
         let (dir, written) = (self.dir.clone(), self.written.load(Ordering::Relaxed));
         drop(self);
         if written > MOST_BYTES_LEFT_TO_READ {
-            return Self::open(&dir)?.close();
+            return Self::open(&dir, ownership)?.close();
         }
         for path in files_in(&dir)? {
             File::options().write(true).open(&path).and_then(|file| file.sync_all()).at(&path)?;
@@ -219,4 +250,13 @@ impl Drop for Store {
 fn files_in(dir: &Path) -> Result<Vec<PathBuf>> {
     let paths = durable::names_in(dir)?.into_iter().map(|name| dir.join(name));
     Ok(paths.filter(|path| fs::metadata(path).is_ok_and(|meta| meta.is_file())).collect())
+}
+
+/// The files and folders in sled's folder, and in the one folder that it has within.
+fn paths_under(dir: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for folder in [dir, &dir.join("blobs")].into_iter().filter(|folder| folder.is_dir()) {
+        paths.extend(durable::names_in(folder)?.iter().map(|name| folder.join(name)));
+    }
+    Ok(paths)
 }

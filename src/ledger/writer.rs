@@ -314,7 +314,7 @@ impl Writer {
         self.sync()?;
         self.sign_synced()?;
         let sealed = self.reader.tail()?;
-        durable::replace(&self.layout.index(sealed.summary.first), &sealed.to_bytes())?;
+        self.layout.write(&self.layout.index(sealed.summary.first), &sealed.to_bytes())?;
         self.layout.write_vocabulary_mark(&vocabulary::mark(self.vocabulary, &sealed.summary))?;
         self.store()?.put_postings(sealed)?;
         let first = sealed.summary.end;

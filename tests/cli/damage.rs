@@ -173,17 +173,27 @@ fn where_both_copies_have_lost_events_the_rest_is_read_and_a_new_ledger_takes_ov
 }
 
 #[cfg(unix)]
+fn set_modes(sandbox: &Sandbox, folders: u32, files: u32) {
+    use std::os::unix::fs::PermissionsExt;
+    for entry in walkdir::WalkDir::new(sandbox.path("ledger")).into_iter().map(Result::unwrap) {
+        let mode = if entry.file_type().is_dir() { folders } else { files };
+        fs::set_permissions(entry.path(), fs::Permissions::from_mode(mode)).unwrap();
+    }
+}
+
+/// Root may write whatever the modes say, so a write is also looked for in what it leaves behind:
+/// even making a file and removing it again changes the time of its folder.
+#[cfg(unix)]
 #[test]
 fn a_read_only_copy_verifies_without_the_key() {
-    use std::os::unix::fs::PermissionsExt;
     let sandbox = Sandbox::with_runs();
     fs::remove_dir_all(sandbox.path("keys")).unwrap();
-    let set_mode = |mode| {
-        for entry in walkdir::WalkDir::new(sandbox.path("ledger")) {
-            fs::set_permissions(entry.unwrap().path(), fs::Permissions::from_mode(mode)).unwrap();
-        }
-    };
-    set_mode(0o555);
+    let entries = || walkdir::WalkDir::new(sandbox.path("ledger")).into_iter().map(Result::unwrap);
+    let long_ago = std::time::UNIX_EPOCH + std::time::Duration::from_secs(1_000_000_000);
+    for entry in entries() {
+        fs::File::open(entry.path()).unwrap().set_modified(long_ago).unwrap();
+    }
+    set_modes(&sandbox, 0o555, 0o444);
     let before = files_under(&sandbox.path("ledger"));
     assert_eq!(sandbox.json("verify --recompute")["sled_checked"], true);
     sandbox.says(0, "export", "the manifest is unsigned");
@@ -191,7 +201,35 @@ fn a_read_only_copy_verifies_without_the_key() {
     sandbox.says(1, &format!("verify exports --key {}", sandbox.vkey), "is unsigned");
     sandbox.says(2, "replay", "the signing key of example.com/test is not at");
     assert!(files_under(&sandbox.path("ledger")) == before);
-    set_mode(0o755);
+    for entry in entries() {
+        assert_eq!(fs::metadata(entry.path()).unwrap().modified().unwrap(), long_ago, "{entry:?}");
+    }
+    set_modes(&sandbox, 0o755, 0o644);
+}
+
+/// Owners need root, and are tested in `tests/python/test_root.py`.
+#[cfg(unix)]
+#[test]
+fn files_that_are_replaced_or_new_get_the_ledgers_modes() {
+    use std::os::unix::fs::PermissionsExt;
+    // No usual umask gives both.
+    for (folders, files) in [(0o700, 0o600), (0o770, 0o660)] {
+        let sandbox = Sandbox::with_runs();
+        set_modes(&sandbox, folders, files);
+        sandbox.ok("redact --text device-weak-001 --reason test");
+        sandbox.edit(SEGMENT, |bytes| bytes[70] ^= 1);
+        fs::remove_file(sandbox.path("ledger/lock")).unwrap();
+        sandbox.says(0, "repair", "Repair: ");
+        sandbox.ok("replay base");
+        for entry in walkdir::WalkDir::new(sandbox.path("ledger")).into_iter().map(Result::unwrap) {
+            let expected = if entry.file_type().is_dir() { folders } else { files };
+            assert_eq!(
+                fs::metadata(entry.path()).unwrap().permissions().mode() & 0o777,
+                expected,
+                "{entry:?}"
+            );
+        }
+    }
 }
 
 #[test]
