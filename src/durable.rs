@@ -145,3 +145,11 @@ pub fn names_in(dir: &Path) -> Result<Vec<String>> {
     names.dedup();
     Ok(names)
 }
+
+/// The room left on the disk that holds `path`, where the system tells.
+pub fn free_bytes(path: &Path) -> Option<u64> {
+    #[cfg(unix)]
+    return rustix::fs::statvfs(path).ok().map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+    #[cfg(not(unix))]
+    return None;
+}

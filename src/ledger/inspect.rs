@@ -165,7 +165,7 @@ impl Walk<'_> {
                 self.findings.problem(format!("{}, from event {}: {fault}", place(), self.end));
             }
             let Ok(Examined { frame, digest, texts, entries }) = piece else { continue };
-            self.sled.iter_mut().for_each(|sled| sled.frame(&frame, self.findings));
+            self.sled.iter_mut().try_for_each(|sled| sled.frame(&frame, self.findings))?;
             if frame.events().start < self.end {
                 continue;
             }
@@ -244,8 +244,7 @@ impl Walk<'_> {
                 .findings
                 .problem(format!("{}: it is not the index of {events}", path.display())),
         }
-        self.sled.iter().for_each(|sled| sled.postings(&self.index, self.findings));
-        Ok(())
+        self.sled.iter().try_for_each(|sled| sled.postings(&self.index, self.findings))
     }
 
     fn finish(&mut self, signed: u64) {

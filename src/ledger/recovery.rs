@@ -1,8 +1,9 @@
 //! Taking a ledger up as the last writer left it, cleanly or not.
 
 use std::fs::{self, File};
+use std::path::Path;
 
-use super::store::Store;
+use super::store::{SledOwnership, Store};
 use super::{Layout, Reader, frames_in, name_events};
 use crate::error::{AtPath, Error, Result};
 use crate::{durable, parallel};
@@ -61,18 +62,56 @@ pub(super) fn open_store(layout: &Layout, reader: &Reader) -> Result<Store> {
         Some(Err(error)) if closed.is_some() && error.kind() == crate::ErrorKind::Io => {
             return Err(error);
         }
-        Some(Err(_)) => true,
-        _ => closed.is_some(),
+        // After a crash that is no evidence of anything, and not worth the room that the gate needs.
+        Some(Err(_)) => closed.is_some() || has_room_for_two_stores(layout, reader),
+        Some(Ok((_, store))) => {
+            // The disk has the room of its files back only once they are closed.
+            drop(store);
+            closed.is_some()
+        }
+        None => closed.is_some(),
     };
     rebuild_store(layout, reader, damaged)?;
     Store::open(&layout.sled(), layout.sled_ownership())
 }
 
-/// Builds sled anew from the journal. The old copy goes only once the new one is whole.
+/// Builds sled anew from the journal. The old copy goes only once the new one is whole, or, on a
+/// disk without room for both, once the whole journal has been read without a fault.
 pub(super) fn rebuild_store(layout: &Layout, reader: &Reader, keep_old: bool) -> Result<()> {
+    let ownership = layout.sled_ownership();
     let building = durable::partial_path(&layout.sled());
     durable::remove(&building)?;
-    let store = Store::open(&building, layout.sled_ownership())?;
+    if !keep_old && layout.sled().exists() && !has_room_for_two_stores(layout, reader) {
+        parallel::in_order(0..reader.segments.len(), |number| reader.scan(number).map(drop), Ok)?;
+        // By way of the scratch name, so that a crash leaves no half of it to be taken for damage.
+        durable::rename(&layout.sled(), &building)?;
+        durable::remove(&building)?;
+    }
+    if let Err(error) = build_store(&building, ownership, reader) {
+        // It may be what fills the disk. The first error is the one to report.
+        let _ = durable::remove(&building);
+        return Err(error);
+    }
+    if keep_old {
+        layout.move_sled_aside()?
+    } else {
+        durable::remove(&layout.sled())?
+    }
+    durable::rename(&building, &layout.sled())
+}
+
+/// A generous guess, since a wrong no costs only one more reading of the journal.
+fn has_room_for_two_stores(layout: &Layout, reader: &Reader) -> bool {
+    const SLED_BYTES_PER_JOURNAL_BYTE: u64 = 4;
+    const SPARE_BYTES: u64 = 32 << 20;
+    let files = reader.segments.iter().filter_map(|segment| segment.path.metadata().ok());
+    let journal: u64 = files.map(|file| file.len()).sum();
+    let needed = SLED_BYTES_PER_JOURNAL_BYTE * journal + SPARE_BYTES;
+    durable::free_bytes(&layout.dir).is_none_or(|free| free >= needed)
+}
+
+fn build_store(dir: &Path, ownership: SledOwnership, reader: &Reader) -> Result<()> {
+    let store = Store::open(dir, ownership)?;
     let read = |number: usize| {
         let (index, path) = (reader.scan(number)?, &reader.segments[number].path);
         let bytes = if index.summary.bytes > 0 { fs::read(path).at(path)? } else { Vec::new() };
@@ -85,11 +124,5 @@ pub(super) fn rebuild_store(layout: &Layout, reader: &Reader, keep_old: bool) ->
         store.put_frames(&frames)
     })?;
     store.put_checkpoint(&reader.checkpoint.to_string())?;
-    store.close()?;
-    if keep_old {
-        layout.move_sled_aside()?
-    } else {
-        durable::remove(&layout.sled())?
-    }
-    durable::rename(&building, &layout.sled())
+    store.close()
 }

@@ -190,14 +190,14 @@ impl Mender<'_> {
                 frames.iter().map(|f| f.events().end).collect::<Vec<_>>().into_iter(),
             );
             while from < events.end {
-                match sled.frame_from(from) {
-                    Ok(Some((first, bytes))) => {
+                match sled.readable(sled.frame_from(from))? {
+                    Some(Some((first, bytes))) => {
                         frames.extend(Frame::decode(&bytes));
                         from = first.saturating_add(1);
                     }
-                    Ok(None) => break,
+                    Some(None) => break,
                     // Past a page that sled cannot read, try again where a journal's frame ends.
-                    Err(_) => from = known.find(|end| *end > from).unwrap_or(u64::MAX),
+                    None => from = known.find(|end| *end > from).unwrap_or(u64::MAX),
                 }
             }
         }

@@ -35,15 +35,15 @@ impl SledCheck {
         Ok(findings.attempt(copy)?.map(|store| Self { store, dir, size, lacks: Vec::new() }))
     }
 
-    pub fn frame(&mut self, frame: &Frame, findings: &mut Findings) {
+    pub fn frame(&mut self, frame: &Frame, findings: &mut Findings) -> Result<()> {
         let events = frame.events();
         if events.start >= self.size {
-            return;
+            return Ok(());
         }
-        let stored = self.store.frame_from(events.start).ok().flatten();
+        let stored = self.store.readable(self.store.frame_from(events.start))?.flatten();
         let bytes = stored.filter(|(first, _)| *first == events.start).map(|(_, bytes)| bytes);
         if bytes.as_deref() == Some(frame.bytes()) {
-            return;
+            return Ok(());
         }
         if let Some(other) = bytes.and_then(|bytes| Frame::decode(&bytes).ok()) {
             let differing = frame.hashes().iter().zip(other.hashes()).position(|(a, b)| a != b);
@@ -55,6 +55,7 @@ impl SledCheck {
         } else {
             self.lacks.push(events);
         }
+        Ok(())
     }
 
     pub fn report_lacking(&mut self, findings: &mut Findings) {
@@ -64,12 +65,15 @@ impl SledCheck {
         }
     }
 
-    pub fn postings(&self, index: &SegmentIndex, findings: &mut Findings) {
+    pub fn postings(&self, index: &SegmentIndex, findings: &mut Findings) -> Result<()> {
         let events = index.summary.first..index.summary.end;
-        if events.end <= self.size && !self.store.has_postings(index).unwrap_or(false) {
+        if events.end <= self.size
+            && self.store.readable(self.store.has_postings(index))? != Some(true)
+        {
             let (dir, events) = (self.dir.display(), name_events(&events));
             findings.problem(format!("{dir}: its index of {events} is not the journal's"));
         }
+        Ok(())
     }
 
     pub fn end(&self, findings: &mut Findings) {

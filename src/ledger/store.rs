@@ -5,6 +5,7 @@
 //! into it goes through [`contained`].
 
 use std::fs::{self, File};
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -22,6 +23,10 @@ const CHUNK_BYTES: usize = 8 << 10;
 const PAGE_KEYS: usize = 16;
 /// sled reads again all that was written since it was last opened. Past this, we do that on closing.
 const MOST_BYTES_LEFT_TO_READ: usize = 32 << 20;
+/// With less room than this on its disk, a failure of sled's says nothing about its files.
+const FULL_BELOW_BYTES: u64 = 64 << 10;
+const NO_ROOM: [io::ErrorKind; 3] =
+    [io::ErrorKind::StorageFull, io::ErrorKind::QuotaExceeded, io::ErrorKind::FileTooLarge];
 const FRAME: u8 = b'f';
 const POSTINGS: u8 = b'p';
 const CHECKPOINT: &[u8] = b"checkpoint";
@@ -44,15 +49,35 @@ pub(super) struct Store {
     scratch: Option<tempfile::TempDir>,
 }
 
-fn contained<T>(dir: &Path, call: impl FnOnce() -> sled::Result<T>) -> Result<T> {
-    match catch_unwind(AssertUnwindSafe(call)) {
-        Ok(Ok(value)) => Ok(value),
-        Ok(Err(sled::Error::Io(cause))) if cause.raw_os_error().is_some() => Err(cause).at(dir),
-        Ok(Err(sled::Error::Io(cause))) => Err(Error::damaged(cause).within(dir.display())),
-        Ok(Err(_)) | Err(_) => {
-            Err(Error::damaged("sled cannot read its files").within(dir.display()))
+/// Makes a call into the sled at `dir`, and tells the system's failures from damage. `name` is the
+/// folder that errors name, which for a scratch copy is the original.
+fn contained<T>(dir: &Path, name: &Path, call: impl FnOnce() -> sled::Result<T>) -> Result<T> {
+    let failure = match catch_unwind(AssertUnwindSafe(call)) {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(sled::Error::Io(cause))) if cause.raw_os_error().is_some() => {
+            return Err(cause).at(dir);
         }
+        // An error from one of sled's own threads has lost its number, but not its kind.
+        Ok(Err(sled::Error::Io(cause))) if NO_ROOM.contains(&cause.kind()) => {
+            return Err(no_space(dir));
+        }
+        Ok(Err(sled::Error::Io(cause))) => Error::damaged(cause),
+        Ok(Err(_)) | Err(_) => Error::damaged("sled cannot read its files"),
+    };
+    // After a failed write sled may panic, or call what it could not write corrupt.
+    require_room(dir)?;
+    Err(failure.within(name.display()))
+}
+
+fn require_room(dir: &Path) -> Result<()> {
+    match durable::free_bytes(dir) {
+        Some(free) if free < FULL_BELOW_BYTES => Err(no_space(dir)),
+        _ => Ok(()),
     }
+}
+
+fn no_space(dir: &Path) -> Error {
+    Error::io("No space left on device, or within a quota").within(dir.display())
 }
 
 fn frame_key(first: u64, chunk: u32) -> Vec<u8> {
@@ -80,7 +105,7 @@ impl Store {
         // sled's lock can outlive the handle that took it by a moment.
         let mut patience = 200;
         loop {
-            match contained(dir, || config().open()) {
+            match contained(dir, dir, || config().open()) {
                 Err(error) if patience > 0 && error.to_string().contains("acquire lock") => {
                     patience -= 1;
                     std::thread::sleep(Duration::from_millis(10));
@@ -118,9 +143,7 @@ impl Store {
             let copy = scratch.path().join(file.file_name().unwrap_or_default());
             // Not `fs::copy`, which would carry a read-only mode over.
             let mut original = File::open(&file).at(&file)?;
-            File::create(&copy)
-                .and_then(|mut to| std::io::copy(&mut original, &mut to))
-                .at(&copy)?;
+            File::create(&copy).and_then(|mut to| io::copy(&mut original, &mut to)).at(&copy)?;
         }
         let unreadable = |error: Error| match error.kind() {
             crate::ErrorKind::Io => error,
@@ -133,7 +156,20 @@ impl Store {
 
     fn with<T>(&self, call: impl FnOnce(&sled::Db) -> sled::Result<T>) -> Result<T> {
         let db = self.db.as_ref().ok_or_else(|| Error::io("sled is closed"))?;
-        contained(&self.dir, || call(db))
+        contained(self.real_dir(), &self.dir, || call(db))
+    }
+
+    fn real_dir(&self) -> &Path {
+        self.scratch.as_ref().map_or(&self.dir, |scratch| scratch.path())
+    }
+
+    /// What a read gave, or `None` if sled cannot read it. sled writes even to read, so with its
+    /// disk full a failure is an error, and no sign of damage.
+    pub fn readable<T>(&self, read: Result<T>) -> Result<Option<T>> {
+        match read {
+            Ok(value) => Ok(Some(value)),
+            Err(_) => require_room(self.real_dir()).map(|()| None),
+        }
     }
 
     /// Stores frames, each with the number of its first event.

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from .case import Case, Check
+from .case import Case, Check, require
 from .fixtures import Fixtures, Start
 from .jobs import Run
 from .ledger import Exit
@@ -90,4 +90,5 @@ def _check_by_injection(fixtures: Fixtures, start: Start, steps: list[Step], cas
 def _outcome(ended: Exit) -> str:
     if ended.code == 0:
         return "had room"
+    require(ended.code == 2, f"a full disk is no damage: {ended}")
     return "reported" if "No space left" in ended.stderr else "reported without the cause"
