@@ -59,6 +59,8 @@ pub fn redact(recorder: &mut Recorder, filter: &TextFilter, reason: &str) -> Res
         ));
     }
     let mut plan = plan(&recorder.archive()?, filter)?;
+    // Even if no text holds them now: an earlier release may have erased them, and kept no trace.
+    recorder.watch_for(&filter.strings)?;
     if plan.texts > 0 {
         recorder.writer.begin_erasing()?;
         plan.seq = Some(recorder.record_alone(

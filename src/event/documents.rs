@@ -2,43 +2,65 @@
 
 use serde_json::json;
 
-use super::{Body, DefenseRef, Document, DocumentKind, Recorder, keys};
+use super::{Body, DefenseRef, Document, DocumentKind, Recorder, Redacted, keys};
 use crate::Result;
-use crate::ledger::Seq;
+use crate::ledger::{Absence, Seq, Text};
 use crate::pipeline::defense::{DefenseKind, NamedDefense};
 use crate::pipeline::score::Rules;
+use crate::progress::warn;
 use crate::proof::Hash;
 use crate::scenario::Scenario;
 use crate::tool::ToolConfig;
 
 impl Recorder {
-    /// The event that holds a document. It is recorded unless the ledger has it whole.
+    /// The event that holds a document. It is recorded unless the ledger has it whole, or it is an
+    /// approvals file that was redacted for what it holds.
     fn document(&mut self, document: Document, texts: &[&str]) -> Result<Seq> {
         if let Some(seq) = self.documents.get(&document) {
             return Ok(*seq);
         }
-        let mut found = None;
-        for stored in self.near(keys::document(&document)) {
-            let stored = stored?;
-            let same = matches!(&stored.event.body, Body::Document(other) if *other == document);
-            // The texts are compared too: a copied document's hash is only another ledger's word.
-            if same
-                && stored
-                    .entry
-                    .texts()?
-                    .iter()
-                    .map(|text| text.content().ok())
-                    .eq(texts.iter().copied().map(Some))
-            {
-                found = Some(stored.seq());
-                break;
-            }
-        }
-        let seq = match found {
+        let seq = match self.find_document(&document, texts)? {
             Some(seq) => seq,
             None => self.record_alone(Body::Document(document.clone()), texts)?,
         };
         self.documents.insert(document, seq);
+        Ok(seq)
+    }
+
+    fn find_document(&self, document: &Document, texts: &[&str]) -> Result<Option<Seq>> {
+        let mut erased = Vec::new();
+        for stored in self.near(keys::document(document)) {
+            let stored = stored?;
+            if !matches!(&stored.event.body, Body::Document(other) if other == document) {
+                continue;
+            }
+            // The texts are compared too: a copied document's hash is only another ledger's word.
+            let found = stored.entry.texts()?;
+            if found.iter().map(|text| text.content()).eq(texts.iter().copied().map(Ok)) {
+                return Ok(Some(stored.seq()));
+            }
+            if stored.event.copy_of.is_none() && found == [Text::Absent(Absence::Redacted)] {
+                erased.push(stored.seq());
+            }
+        }
+        // The gate records this file at each start, unasked. Each decision keeps the rows that bear
+        // on it, so it can do without. Without any other document nothing could be recomputed.
+        if document.kind != DocumentKind::Approvals || erased.is_empty() {
+            return Ok(None);
+        }
+        let redacted = Redacted::read(self.near(keys::REDACTIONS))?;
+        let holds_secret = self
+            .erased
+            .as_ref()
+            .is_some_and(|strings| texts.iter().any(|text| !strings.found_in(text).is_empty()));
+        let seq =
+            erased.into_iter().rfind(|seq| holds_secret || redacted.covers_for_content(*seq, 0));
+        if let Some(seq) = seq {
+            warn(format_args!(
+                "{} still holds text that was redacted from event {seq}, so it is not recorded again; remove that text from the file",
+                document.name
+            ));
+        }
         Ok(seq)
     }
 

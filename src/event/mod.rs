@@ -4,6 +4,7 @@ mod archive;
 mod assembler;
 mod body;
 mod documents;
+mod erased_strings;
 mod inputs;
 pub mod keys;
 mod live;

@@ -1,7 +1,9 @@
 //! Writing events: the ledger's start, runs, and batches that commit whole.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
+use super::erased_strings::{ErasedStrings, Fingerprint};
 use super::{
     Archive, Body, Document, Event, OpenRun, Original, Place, RunKind, RunStart, SOFTWARE, Stored,
     Time, keys,
@@ -13,6 +15,9 @@ use crate::proof::{Hash, KeyUse, SignedCheckpoint, SigningKey, VerifierKey};
 pub struct Recorder {
     pub writer: Writer,
     pub(super) documents: HashMap<Document, Seq>,
+    pub(super) erased: Option<Arc<ErasedStrings>>,
+    /// Each erased string that has been warned of, with the kind of event that held it.
+    warned: HashSet<(&'static str, Fingerprint)>,
 }
 
 /// Events of one moment, which are committed together or not at all.
@@ -21,6 +26,9 @@ pub struct Batch {
     time: Time,
     place: Option<Place>,
     pub(super) trials: u64,
+    erased: Option<Arc<ErasedStrings>>,
+    /// The first event of each kind that holds each erased string.
+    recorded_again: HashMap<(&'static str, Fingerprint), Seq>,
 }
 
 impl Batch {
@@ -52,6 +60,17 @@ impl Batch {
         event: &Event,
         texts: impl ExactSizeIterator<Item = NewText<'a>>,
     ) -> Result<Seq> {
+        let seq = self.unit.next_seq();
+        let texts = texts.inspect(|text| {
+            let Some(erased) = &self.erased else { return };
+            let content = match text {
+                NewText::Fresh(text) => text,
+                NewText::Copied(_, text) => text.content().unwrap_or_default(),
+            };
+            for string in erased.found_in(content) {
+                self.recorded_again.entry((event.body.kind(), string)).or_insert(seq);
+            }
+        });
         self.unit.push(texts, |body, keys| {
             event.encode_into(body);
             keys::of_event(event, keys);
@@ -93,7 +112,9 @@ impl Recorder {
     }
 
     fn start(writer: Writer, after: Option<(String, String)>) -> Result<Self> {
-        let mut recorder = Self { writer, documents: HashMap::new() };
+        let erased = ErasedStrings::load(&writer)?.map(Arc::new);
+        let mut recorder =
+            Self { writer, documents: HashMap::new(), erased, warned: HashSet::new() };
         if recorder.writer.reader().end() == 0 {
             let key = recorder.writer.reader().key().to_string();
             recorder.record_alone(Body::Genesis { key, software: SOFTWARE.into(), after }, &[])?;
@@ -136,6 +157,29 @@ impl Recorder {
         self.writer.erase(|seq, slot| erased.covers(seq, slot))
     }
 
+    /// From now on, any writer of this ledger warns when it records one of `strings`.
+    pub fn watch_for(&mut self, strings: &[String]) -> Result<()> {
+        if !strings.is_empty() {
+            self.erased = Some(Arc::new(ErasedStrings::extend(&self.writer, strings)?));
+        }
+        Ok(())
+    }
+
+    /// The text is recorded all the same, since the record must say what happened.
+    fn warn_of_erased_strings(&mut self, found: HashMap<(&'static str, Fingerprint), Seq>) {
+        let mut events = BTreeSet::new();
+        for ((kind, string), seq) in found {
+            if self.warned.insert((kind, string)) {
+                events.insert((seq, kind));
+            }
+        }
+        for (seq, kind) in events {
+            crate::progress::warn(format_args!(
+                "event {seq} ({kind}) records a string again that was redacted, and later events of its kind may too; remove the string at its source, and run `redact` again"
+            ));
+        }
+    }
+
     /// The committed events with `key`, and their neighbours.
     pub fn near(&self, key: Key) -> impl Iterator<Item = Result<Stored>> {
         self.writer.entries_near(key).map(|entry| Stored::decode(entry?))
@@ -168,11 +212,19 @@ impl Recorder {
     /// An empty batch. Nothing else may be recorded until it is appended.
     pub fn batch(&self, run: Option<&OpenRun>) -> Batch {
         let place = run.map(|run| Place { run: run.id, index: run.events });
-        Batch { unit: self.writer.unit(), time: Time::now(), place, trials: 0 }
+        Batch {
+            unit: self.writer.unit(),
+            time: Time::now(),
+            place,
+            trials: 0,
+            erased: self.erased.clone(),
+            recorded_again: HashMap::new(),
+        }
     }
 
     pub fn append(&mut self, run: Option<&mut OpenRun>, batch: Batch) -> Result<()> {
         self.writer.append(&batch.unit)?;
+        self.warn_of_erased_strings(batch.recorded_again);
         if let Some((run, place)) = run.zip(batch.place) {
             (run.events, run.trials) = (place.index, run.trials + batch.trials);
         }

@@ -38,6 +38,11 @@ impl Redacted {
         });
     }
 
+    /// Whether the text was erased for a string that it held, and not only for its age.
+    pub fn covers_for_content(&self, seq: Seq, slot: usize) -> bool {
+        self.slots.contains(&(seq.0, slot))
+    }
+
     pub fn covers(&self, seq: Seq, slot: usize) -> bool {
         let range = self.whole.get(self.whole.partition_point(|events| events.end <= seq.0));
         range.is_some_and(|events| events.contains(&seq.0)) || self.slots.contains(&(seq.0, slot))

@@ -1,5 +1,7 @@
 //! Choosing texts to erase or withhold.
 
+use std::borrow::Cow;
+
 use super::{Body, DocumentKind, Event, Time};
 use crate::ledger::Entry;
 
@@ -37,9 +39,7 @@ impl TextFilter {
 
     pub fn is_in(&self, text: &str) -> bool {
         let holds = |text: &str| self.strings.iter().any(|string| text.contains(string));
-        let unescapings = std::iter::successors(unescaped(text), |text| unescaped(text));
-        !self.strings.is_empty()
-            && (holds(text) || unescapings.take(ESCAPE_DEPTH).any(|text| holds(&text)))
+        !self.strings.is_empty() && readings(text).any(|text| holds(&text))
     }
 
     /// Whether a string is in the chained part of an event, such as a name, which cannot be erased.
@@ -48,6 +48,14 @@ impl TextFilter {
             .iter()
             .any(|string| memchr::memmem::find(entry.body(), string.as_bytes()).is_some())
     }
+}
+
+/// The text as it is, and then with one layer of JSON's escapes after another undone.
+pub(super) fn readings(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
+    let layers = std::iter::successors(Some(text.into()), |text: &Cow<'_, str>| {
+        unescaped(text).map(Cow::Owned)
+    });
+    layers.take(1 + ESCAPE_DEPTH)
 }
 
 /// The text with one layer of JSON's escapes undone, if it has any.

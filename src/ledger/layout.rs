@@ -72,6 +72,11 @@ impl Layout {
         self.dir.join("lost")
     }
 
+    /// Fingerprints of the strings that redactions were given.
+    pub fn erased_strings(&self) -> PathBuf {
+        self.dir.join("erased-strings")
+    }
+
     fn vocabulary_mark(&self) -> PathBuf {
         self.dir.join("vocabulary")
     }

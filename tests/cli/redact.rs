@@ -1,12 +1,13 @@
 //! Erasing text.
 
 use std::io::Read;
+use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::gate::{Gate, change};
+use crate::gate::{Gate, HEADER, OPEN, change, question, read, row};
 use crate::mock::{self, Mock};
-use crate::sandbox::{Sandbox, change_record, files_under};
+use crate::sandbox::{Sandbox, assert_has, change_record, files_under, lines};
 
 const SECRET: &str = "hunter\"2<é";
 const PLAIN_PART: &[u8] = b"hunter";
@@ -155,4 +156,84 @@ fn every_reader_succeeds_beside_one_redaction_after_another() {
             }
         }
     });
+}
+
+const AGAIN: &str = "records a string again that was redacted";
+
+/// Runs a gate on `approvals.csv` while `work` lasts, and gives its standard error.
+fn warnings_of_gate(sandbox: &Sandbox, work: impl FnOnce(&Gate)) -> String {
+    let mut serve = sandbox.command("--json serve --listen 127.0.0.1:0 --approvals approvals.csv");
+    let mut gate = Gate::spawn(serve.stderr(Stdio::piped()));
+    let mut stderr = gate.process.stderr.take().unwrap();
+    work(&gate);
+    assert_eq!(gate.stop(), Some(0));
+    let mut said = String::new();
+    stderr.read_to_string(&mut said).unwrap();
+    said
+}
+
+fn approvals_with_password() -> String {
+    let secret = row("CHG1", "edge-1", OPEN, "").replace("mtu 9000", "enable secret hunter2");
+    [HEADER, &secret, &row("CHG2", "edge-2", OPEN, "")].concat()
+}
+
+#[test]
+fn a_redacted_approvals_file_is_not_recorded_again_and_a_changed_one_not_in_silence() {
+    let sandbox = Sandbox::new();
+    sandbox.write("approvals.csv", approvals_with_password());
+    assert_eq!(warnings_of_gate(&sandbox, |_| ()), "");
+    sandbox.ok("redact --text hunter2 --reason leaked");
+
+    let said = warnings_of_gate(&sandbox, |gate| {
+        assert_eq!(gate.verdict(&change("t", "edge-2")), "allow approved");
+    });
+    assert_has(&said, "approvals.csv still holds text that was redacted from event");
+    assert_eq!(files_with_secret(&sandbox), [""; 0]);
+    sandbox.ok("verify --recompute");
+
+    sandbox.write("approvals.csv", approvals_with_password() + &row("CHG3", "edge-3", OPEN, ""));
+    let said = warnings_of_gate(&sandbox, |_| ());
+    let document = sandbox.events("document").pop().unwrap();
+    assert_has(&said, &format!("event {} (document) {AGAIN}", document["seq"]));
+    assert!(!said.contains("hunter"), "{said}");
+}
+
+#[test]
+fn an_approvals_file_that_was_erased_for_its_age_is_recorded_anew() {
+    let sandbox = Sandbox::new();
+    sandbox.write("approvals.csv", approvals_with_password());
+    warnings_of_gate(&sandbox, |_| ());
+    sandbox.ok("redact --before 2999-01-01 --reason retention");
+    assert_eq!(warnings_of_gate(&sandbox, |_| ()), "");
+    assert!(!files_with_secret(&sandbox).is_empty());
+
+    // Not so if a string in it was named as well.
+    sandbox.ok("redact --before 2999-01-01 --text hunter2 --reason both");
+    assert_has(&warnings_of_gate(&sandbox, |_| ()), "not recorded again");
+    assert_eq!(files_with_secret(&sandbox), [""; 0]);
+}
+
+#[test]
+fn a_call_or_an_import_that_brings_a_redacted_string_back_is_named() {
+    let sandbox = ledger_with_secret();
+    sandbox.ok(REDACT);
+    sandbox.write("approvals.csv", HEADER);
+    let said = warnings_of_gate(&sandbox, |gate| {
+        gate.decide(&read("harmless"));
+        for trial in ["first", "second"] {
+            gate.decide(&question(trial, "search_runbook", json!({"query": SECRET})));
+        }
+    });
+    let proposals = sandbox.events("proposal");
+    let first = &proposals[proposals.len() - 2]["seq"];
+    assert_has(&said, &format!("event {first} (proposal) {AGAIN}"));
+    assert_eq!(said.matches(AGAIN).count(), 1, "{said}");
+
+    sandbox.write("clean.jsonl", lines(&[change_record("weak-001", "hunter")]));
+    assert!(!sandbox.says(0, "import clean.jsonl", "").contains(AGAIN));
+    sandbox.write("leaky.jsonl", lines(&[change_record("weak-002", SECRET)]));
+    sandbox.says(0, "import leaky.jsonl", &format!("(reply) {AGAIN}"));
+
+    sandbox.edit("ledger/erased-strings", |bytes| bytes[5] ^= 1);
+    sandbox.says(0, "replay base", "erased-strings is damaged");
 }
