@@ -94,9 +94,30 @@ fn reply(bytes: &[u8]) {
     }
 }
 
+/// The seed must pass. Whatever else passes under its key may say nothing that the seed does not.
 fn bundle(bytes: &[u8]) {
-    if let Ok(bundle) = Bundle::from_bytes(bytes) {
-        let _ = check_bundle(&bundle, &Demands::default());
+    static SEED: LazyLock<(Vec<u8>, Bundle)> = LazyLock::new(|| {
+        let bytes = fixture("calls.evidence");
+        let bundle = Bundle::from_bytes(&bytes).expect("the fixture is whole");
+        (bytes, bundle)
+    });
+    let (seed_bytes, seed) = &*SEED;
+    let demands = Demands { key: Some(seed.reader.key().clone()), ..Demands::default() };
+    let passes = |bundle: &Bundle| check_bundle(bundle, &demands).is_ok_and(|verdict| verdict.ok);
+    let Some(passed) = Bundle::from_bytes(bytes).ok().filter(passes) else {
+        assert!(bytes != seed_bytes, "the untouched bundle failed");
+        return;
+    };
+    assert_eq!(passed.reader.checkpoint().head, seed.reader.checkpoint().head);
+    for entry in passed.reader.entries(0..passed.reader.end()) {
+        let entry = entry.expect("a bundle that passed can be read");
+        let original = seed.reader.entry(entry.seq()).expect("the seed has the event");
+        assert_eq!((entry.hash(), entry.body()), (original.hash(), original.body()));
+        let [texts, originals] =
+            [&entry, &original].map(|entry| entry.texts().expect("its texts were checked"));
+        for (text, original) in texts.iter().zip(&originals) {
+            assert!(text == original || text.content().is_err(), "event {}", entry.seq());
+        }
     }
 }
 
