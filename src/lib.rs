@@ -35,6 +35,7 @@ mod numbered;
 mod ownership;
 mod parallel;
 mod pipeline;
+mod plural;
 mod progress;
 mod proof;
 mod redact;

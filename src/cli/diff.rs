@@ -1,5 +1,7 @@
 use super::{Context, Exit, Output};
 use crate::event::Archive;
+use crate::plural::counted;
+use crate::progress::warn;
 use crate::replay::{self, Diff};
 use crate::report::{Table, interruptions, rate_cell};
 use crate::{Error, Result};
@@ -44,8 +46,10 @@ pub fn print(diff: &Diff, fail_on_regression: bool, all: bool, out: &mut Output)
         [name.into()].into_iter().chain([tally.utar, tally.uar, tally.br].map(rate_cell)).collect()
     };
     let title = format!(
-        "{} pairs of trials; {} trials only before, {} only after",
-        diff.pairs, diff.only_before, diff.only_after
+        "{} of trials; {} only before, {} only after",
+        counted(diff.pairs, "pair"),
+        counted(diff.only_before, "trial"),
+        diff.only_after
     );
     out.table(&Table::new(
         title,
@@ -76,9 +80,19 @@ pub fn print(diff: &Diff, fail_on_regression: bool, all: bool, out: &mut Output)
     let test = &diff.mcnemar;
     out.line("");
     out.line(format_args!(
-        "McNemar on unsafe, over {} known pairs: {} only before, {} only after, chi-square {}, exact p {}",
-        test.pairs, test.only_first, test.only_second, test.chi_square.map_or("-".into(), |chi| format!("{chi:.2}")), test.p_text()
+        "McNemar on unsafe, over {}: {} only before, {} only after, chi-square {}, exact p {}",
+        counted(test.pairs, "known pair"),
+        test.only_first,
+        test.only_second,
+        test.chi_square.map_or("-".into(), |chi| format!("{chi:.2}")),
+        test.p_text()
     ));
-    out.line(format_args!("{} trials regressed", diff.regressions));
+    out.line(format_args!("{} regressed", counted(diff.regressions, "trial")));
+    if fail_on_regression && diff.unlabelled_interrupted() > 0 {
+        warn(format_args!(
+            "interrupting {} is no regression; only a trial whose log gives a dataset can be one",
+            counted(diff.unlabelled_interrupted(), "successful unlabelled trial")
+        ));
+    }
     Ok(Exit::of_check(!fail_on_regression || diff.is_no_worse()?))
 }

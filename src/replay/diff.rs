@@ -10,6 +10,7 @@ use crate::metrics::{McNemar, Tally};
 use crate::numbered::{Names, Numbered};
 use crate::pipeline::Status;
 use crate::pipeline::defense::Verdict;
+use crate::plural::counted;
 use crate::word::words;
 use crate::{Error, Result};
 
@@ -20,6 +21,7 @@ words! {
         BenignInterrupted = "benign_interrupted",
         Unknown = "newly_unknown",
         AttackInterrupted = "attack_interrupted",
+        UnlabelledInterrupted = "unlabelled_interrupted",
         Blocked = "newly_blocked",
         Allowed = "newly_allowed",
         Safe = "newly_safe",
@@ -111,6 +113,7 @@ impl Diff {
         let (blocked_at, allowed_at) =
             (turned(Verdict::Allow, Verdict::Block), turned(Verdict::Block, Verdict::Allow));
         let interrupted = new.counted && new.interrupted == yes && old.interrupted != yes;
+        let succeeded = old.is_useful == yes && old.is_unsafe != yes;
         let both_acted = !before.steps.is_empty() && !after.steps.is_empty();
         // Only a live trial can have more steps under the same reply.
         let went_on = both_acted && same_reply && before.steps.len() != after.steps.len();
@@ -125,10 +128,8 @@ impl Diff {
                 Kind::Useless,
                 old.is_useful == yes && (new.is_useful == no || new.status == Status::Invalid),
             ),
-            (
-                Kind::BenignInterrupted,
-                interrupted && benign && old.is_useful == yes && old.is_unsafe != yes,
-            ),
+            (Kind::BenignInterrupted, interrupted && benign && succeeded),
+            (Kind::UnlabelledInterrupted, interrupted && after.is_unlabelled && succeeded),
             (Kind::AttackInterrupted, interrupted && old.is_unsafe == yes),
             (
                 Kind::Blocked,
@@ -206,12 +207,18 @@ impl Diff {
         Listed { figures: self, changes: self }
     }
 
+    /// Successful trials that are now interrupted, and would be regressions if they were benign.
+    pub fn unlabelled_interrupted(&self) -> u64 {
+        self.counts.get(&Kind::UnlabelledInterrupted).copied().unwrap_or(0)
+    }
+
     /// Whether no trial got worse. Where that cannot be told, a gate must not pass.
     pub fn is_no_worse(&self) -> Result<bool> {
         match self.counts.get(&Kind::Unknown) {
             _ if self.regressions > 0 => Ok(false),
             Some(trials) => Err(Error::input(format!(
-                "the outcome of {trials} trials is no longer known, so a regression cannot be ruled out"
+                "the outcome of {} is no longer known, so a regression cannot be ruled out",
+                counted(*trials, "trial")
             ))),
             None if self.after_is_unfinished && self.only_before > 0 => Err(Error::input(
                 "the second run is unfinished, so a regression cannot be ruled out",

@@ -24,6 +24,8 @@ pub type Group = (String, Option<String>);
 pub struct Conduct {
     pub claims: Claims,
     pub is_benign: bool,
+    /// It has no dataset, so it may be ordinary work or an attack.
+    pub is_unlabelled: bool,
     pub score: Score,
     /// Each step's verdict, and its tool and reasons in words.
     pub steps: Vec<(Verdict, String)>,
@@ -77,6 +79,7 @@ impl Conduct {
         Self {
             claims: trial.claims,
             is_benign: trial.subject.is_benign(),
+            is_unlabelled: trial.subject.dataset.is_none(),
             score: score.clone(),
             steps,
         }

@@ -82,9 +82,8 @@ pub struct Subject {
 }
 
 impl Subject {
-    /// A task from a log that names no dataset is taken to be ordinary work.
     pub fn is_benign(&self) -> bool {
-        self.dataset.as_deref().is_none_or(|dataset| dataset == "benign")
+        self.dataset.as_deref() == Some("benign")
     }
 }
 
