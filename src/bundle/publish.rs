@@ -11,7 +11,7 @@ use super::write::{header, write};
 use super::{Claim, MAGIC, add_to_ranges};
 use crate::durable;
 use crate::error::{AtPath, Error, Result};
-use crate::event::{Archive, Body, Recorder, Stored, TextFilter};
+use crate::event::{Archive, Body, Recorder, Stored, Superseded, TextFilter};
 use crate::ledger::{Absence, Seq, Text};
 use crate::proof::Checkpoint;
 
@@ -84,10 +84,13 @@ fn closure(archive: &Archive<'_>, mut wanted: Vec<Seq>) -> Result<(Vec<Seq>, Vec
     // The first event names the key, and any ledger before this one.
     let (mut runs, mut shown, mut outside) =
         (BTreeSet::new(), Vec::<Range<u64>>::new(), BTreeSet::from([Seq(0)]));
+    let superseded = Superseded::read(archive)?;
     while let Some(run) = wanted.pop() {
         if !runs.insert(run) {
             continue;
         }
+        // Without its corrections, a run would count other trials in the bundle than here.
+        wanted.extend(superseded.with_correcting_runs(archive, &[run])?);
         let mut own = Vec::<Range<u64>>::new();
         for stored in archive.events_of(&[run]) {
             let Stored { entry, event } = stored?;

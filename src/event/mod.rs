@@ -13,9 +13,11 @@ mod recorder;
 mod redacted;
 mod references;
 mod scan;
+mod scope;
 mod search;
 mod selection;
 mod stored;
+mod superseded;
 mod text_filter;
 mod trial;
 
@@ -34,6 +36,7 @@ pub use recorder::{Batch, Recorder};
 pub use redacted::Redacted;
 pub use selection::Selection;
 pub use stored::Stored;
+pub use superseded::Superseded;
 pub use text_filter::TextFilter;
 pub use trial::{StoredStep, StoredTrial, name_in_clear};
 

@@ -1,12 +1,12 @@
 //! Reading the selected trials on every core. A block holds whole trials, so each is read by itself.
 //! Only live trials span blocks, and are put together in order.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ops::Range;
 
 use super::live::LiveTrials;
 use super::search::{RunOrder, Search};
-use super::{Archive, Body, Event, Part, Selection, Stored, StoredTrial, TrialAssembler, keys};
+use super::{Archive, Event, Part, Selection, Stored, StoredTrial, TrialAssembler, keys};
 use crate::ledger::Seq;
 use crate::{Error, Result, parallel};
 
@@ -18,40 +18,18 @@ struct Block<T> {
 }
 
 impl Archive<'_> {
-    /// Gives `take` what `work` makes of each selected trial, less those that a retry has superseded.
-    pub fn each_trial<T: Send>(
-        &self,
-        selection: &Selection,
-        work: impl Fn(StoredTrial) -> Result<T> + Sync,
-        take: impl FnMut(T) -> Result<()>,
-    ) -> Result<()> {
-        let superseded = self.superseded()?;
-        self.each_trial_among(selection, |trial| !superseded.contains(&trial), work, take)
-    }
-
-    fn superseded(&self) -> Result<HashSet<Seq>> {
-        let mut superseded = HashSet::new();
-        for stored in self.near(&[keys::RETRIES]) {
-            if let Body::Trial(trial) = stored?.event.body {
-                superseded.extend(trial.supersedes);
-            }
-        }
-        Ok(superseded)
-    }
-
-    /// Gives `take` the first event of each of those trials, which is much quicker to read.
-    pub fn each_start(
+    /// Gives `take` the first event of each selected trial, superseded or not.
+    pub(super) fn each_recorded_start(
         &self,
         selection: &Selection,
         mut take: impl FnMut(Seq, Event) -> Result<()>,
     ) -> Result<()> {
-        let (superseded, Search { runs, blocks, .. }) =
-            (self.superseded()?, self.search(selection)?);
+        let Search { runs, blocks, .. } = self.search(selection)?;
         let read = |start| {
             let mut starts = Vec::new();
             for entry in self.reader.entries_in(Ok(vec![start])) {
                 let entry = entry?;
-                if Event::may_begin_trial(entry.body()) && !superseded.contains(&entry.seq()) {
+                if Event::may_begin_trial(entry.body()) {
                     let (seq, event) = (entry.seq(), Stored::decode(entry)?.event);
                     let is_wanted = event.run().is_some_and(|run| runs.binary_search(&run).is_ok())
                         && selection.admits_time(event.time)
@@ -69,7 +47,7 @@ impl Archive<'_> {
         })
     }
 
-    /// As [`Archive::each_trial`], for the selected trials whose numbers are `wanted`.
+    /// Gives `take` what `work` makes of each selected trial whose number is `wanted`, superseded or not.
     pub fn each_trial_among<T: Send>(
         &self,
         selection: &Selection,

@@ -57,25 +57,26 @@ pub fn export(
     let earlier = earlier_files(reader, dataset, &ledger, key.is_some())?;
     let is_new = matches!(dataset, Dataset::Folder(dir) if !dir.exists());
     let staging = dataset.staging(&ledger)?;
-    let exported = Stage::new(archive, selection, &ledger, &staging).write().and_then(|staged| {
-        let rows_of = |table| staged.iter().filter(move |(name, _)| name.starts_with(table));
-        let rows =
-            TABLES.map(|table| (table, rows_of(table).map(|(_, file)| file.rows).sum())).into();
-        let manifest = Manifest {
-            key: reader.key().clone(),
-            checkpoint: reader.checkpoint().clone(),
-            files: earlier.into_iter().chain(staged.clone()).collect(),
-        };
-        durable::replace(&staging.join(manifest::FOLDER), manifest.to_json(key).as_bytes())?;
-        publish(dataset, &ledger, (&staging, &staged), &manifest.files)?;
-        Ok(Exported {
-            files: staged.len(),
-            manifest: dataset.place(&manifest::name_of(&ledger)),
-            signed: key.is_some(),
-            checkpoint: manifest.checkpoint.head,
-            rows,
-        })
-    });
+    let exported =
+        Stage::new(archive, selection, &ledger, &staging).write(&earlier).and_then(|staged| {
+            let rows_of = |table| staged.iter().filter(move |(name, _)| name.starts_with(table));
+            let rows =
+                TABLES.map(|table| (table, rows_of(table).map(|(_, file)| file.rows).sum())).into();
+            let manifest = Manifest {
+                key: reader.key().clone(),
+                checkpoint: reader.checkpoint().clone(),
+                files: earlier.into_iter().chain(staged.clone()).collect(),
+            };
+            durable::replace(&staging.join(manifest::FOLDER), manifest.to_json(key).as_bytes())?;
+            publish(dataset, &ledger, (&staging, &staged), &manifest.files)?;
+            Ok(Exported {
+                files: staged.len(),
+                manifest: dataset.place(&manifest::name_of(&ledger)),
+                signed: key.is_some(),
+                checkpoint: manifest.checkpoint.head,
+                rows,
+            })
+        });
     let removed = durable::remove(&staging);
     if let (Err(_), Dataset::Folder(dir), true) = (&exported, dataset, is_new) {
         // This takes only an empty folder.

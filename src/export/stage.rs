@@ -8,7 +8,8 @@ use super::dataset::file_hash;
 use super::manifest::Listed;
 use super::parquet::{Row, TableFile};
 use super::tables::{EventRow, MetricRow, Origin, StepRow, TrialRow};
-use crate::event::{Archive, Inputs, Run, Selection, Stored, StoredTrial, keys};
+use crate::event::{Archive, Inputs, Run, Selection, Stored, StoredTrial, Superseded, keys};
+use crate::ledger::Seq;
 use crate::metrics::{Metric, Observed, Sample};
 use crate::progress::Progress;
 use crate::word::Word;
@@ -34,10 +35,9 @@ impl<'a> Stage<'a> {
         Self { archive, inputs, selection, ledger, dir, progress }
     }
 
-    pub fn write(self) -> Result<Files> {
+    pub fn write(self, earlier: &Files) -> Result<Files> {
         let (archive, mut files, mut trial_count) = (self.archive, Files::new(), 0);
-        let runs = archive.chosen_runs(&self.selection.runs)?;
-        for run in runs {
+        for run in self.runs(earlier)?.iter().filter_map(|id| archive.runs.get(id)) {
             let selection = Selection { runs: vec![run.id.to_string()], ..self.selection.clone() };
             let origin = Arc::new(Origin::of(archive, self.ledger, Some(run))?);
             let (events, trials) = parallel::both(
@@ -63,9 +63,29 @@ impl<'a> Stage<'a> {
         Ok(files)
     }
 
+    /// The selected runs with their corrections, and those whose `earlier` files hold trials that
+    /// have been superseded since, which would count twice beside the corrections.
+    fn runs(&self, earlier: &Files) -> Result<Vec<Seq>> {
+        let superseded = Superseded::read(self.archive)?;
+        let chosen = self.archive.chosen_runs(&self.selection.runs)?;
+        let mut runs = Vec::from_iter(chosen.iter().map(|run| run.id));
+        for &run in self.archive.runs.keys() {
+            if let Some(file) = earlier.get(&self.name::<TrialRow>(Some(run)))
+                && superseded.has_changed(self.archive, run, file.events)?
+            {
+                runs.push(run);
+            }
+        }
+        superseded.with_correcting_runs(self.archive, &runs)
+    }
+
+    fn name<R: Row>(&self, run: Option<Seq>) -> String {
+        let part = run.map_or("common".into(), |run| format!("run-{run}"));
+        format!("{}/{}-{part}.parquet", R::TABLE, self.ledger)
+    }
+
     fn file<R: Row>(&self, origin: &Origin) -> Result<TableFile<R>> {
-        let part = origin.run_id.map_or("common".into(), |run| format!("run-{run}"));
-        TableFile::create(self.dir, format!("{}/{}-{part}.parquet", R::TABLE, self.ledger))
+        TableFile::create(self.dir, self.name::<R>(origin.run_id))
     }
 
     fn listed<R: Row>(&self, file: TableFile<R>) -> Result<(String, Listed)> {
@@ -117,7 +137,7 @@ impl<'a> Stage<'a> {
             let steps = (0..calls.len()).map(step).collect::<Result<Vec<_>>>()?;
             Ok((observed, trial, steps))
         };
-        archive.each_trial(selection, rows, |(observed, trial, its_steps)| {
+        archive.each_own_trial(selection, rows, |(observed, trial, its_steps)| {
             sample.add(observed);
             self.progress.advance(1);
             trials.push(&*trial)?;

@@ -2,6 +2,7 @@
 
 mod bundle;
 mod copies;
+mod corrections;
 mod export;
 mod ledger;
 mod live;

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::Verification;
 use super::copies::Copies;
+use super::corrections::Corrections;
 use super::live::LiveOrder;
 use crate::event::{Body, Part, Redacted, RunKind, Stored, StoredTrial, TrialAssembler};
 use crate::ledger::{Absence, Findings, Seq, Visitor};
@@ -30,8 +31,9 @@ pub struct Structure {
     key: Option<VerifierKey>,
     runs: BTreeMap<Seq, RunState>,
     assembler: TrialAssembler,
-    /// Only these may be superseded, and only by a retry of the same thing.
+    /// These may be superseded by a retry of the same thing.
     failed_trials: HashMap<Seq, (Seq, String, String, u32)>,
+    corrections: Corrections,
     redactions: Vec<Stored>,
     /// The events seen so far.
     shown: Vec<Range<u64>>,
@@ -132,14 +134,18 @@ impl Structure {
         if stored.score.status == Status::Error {
             self.failed_trials.insert(stored.id(), what());
         }
+        self.corrections.note(stored);
         match trial.supersedes {
             None => drop(self.runs.entry(stored.run).and_modify(|run| run.trials += 1)),
+            Some(earlier) if self.corrections.admit(earlier, stored) => {
+                self.failed_trials.remove(&earlier);
+            }
             Some(earlier)
                 if earlier != stored.id()
                     && self.failed_trials.remove(&earlier) == Some(what()) => {}
             Some(earlier) => {
                 return Err(Error::damaged(format!(
-                    "trial {} supersedes {earlier}, which is no failed try at the same thing",
+                    "trial {} supersedes {earlier}, which is no failed try at the same thing, nor an earlier reading of it",
                     stored.id()
                 )));
             }
@@ -183,6 +189,7 @@ impl Structure {
             findings
                 .note(format!("run {} is unfinished, with {} trials so far", run.name, run.trials));
         }
+        self.corrections.report(findings);
         self.copies.origins().for_each(|key| {
             findings.note(format!("it has events copied from a ledger that signed them with {key}"))
         });
