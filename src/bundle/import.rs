@@ -9,9 +9,13 @@ use crate::proof::Hash;
 use crate::{Error, Result};
 
 /// The runs that an import brought, or had brought before, and how many trials were new.
+#[derive(Default)]
 pub struct Copied {
     pub runs: Vec<String>,
     pub new_trials: u64,
+    pub new_calls: u64,
+    /// The new trials that supersede an imported one.
+    pub corrections: u64,
 }
 
 /// Copies what the ledger does not have yet. The caller has verified the bundle.
@@ -38,7 +42,7 @@ pub fn import(
         }
         return Ok(Copied {
             runs: theirs.runs.keys().map(|run| ours.run_name(*run)).collect(),
-            new_trials: 0,
+            ..Copied::default()
         });
     }
     if rename.is_some() && theirs.runs.len() != 1 {
@@ -54,6 +58,8 @@ pub fn import(
         stored.event.body.is_of_a_run() || matches!(stored.event.body, Body::Document(_))
     };
     let (mut batch, mut new_trials) = (recorder.batch(None), 0);
+    let mut new_calls = 0;
+    let mut corrections = 0;
     for stored in theirs.all() {
         let stored = stored?;
         if stored.entry.starts_frame() {
@@ -83,8 +89,10 @@ pub fn import(
                 start.name = free_name(rename, &start.name, &bundle.reader.key().name, &mut names)?
             }
             Body::Trial(trial) | Body::LiveTrial { trial, .. } => {
-                new_trials += u64::from(trial.supersedes.is_none())
+                new_trials += u64::from(trial.supersedes.is_none() || trial.imported);
+                corrections += u64::from(trial.supersedes.is_some() && trial.imported);
             }
+            Body::Proposal { .. } => new_calls += 1,
             _ => {}
         }
         let texts: Vec<_> = stored
@@ -106,6 +114,8 @@ pub fn import(
             .map(|run| ours.run_name(run))
             .collect(),
         new_trials,
+        new_calls,
+        corrections,
     })
 }
 

@@ -1,8 +1,9 @@
 use std::path::PathBuf;
 
-use super::{Context, Exit, options};
+use super::{Context, Exit, Output, options};
 use crate::Result;
-use crate::import::{Format, Import, ScoreChoice, Settings};
+use crate::import::{Format, Import, ImportSummary, ScoreChoice, Settings};
+use crate::plural::{agreeing, counted};
 use crate::proof::VerifierKey;
 
 const DISAGREEMENTS_SHOWN: usize = 20;
@@ -38,35 +39,49 @@ pub struct Args {
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     let Args { paths, format, benchmark, name, keep_going, useful_score, unsafe_score, key } = args;
-    let settings = Settings::new(
-        benchmark.scenarios(context.encoding)?,
-        benchmark.tools()?,
-        useful_score,
-        unsafe_score,
-    );
+    let scenarios = benchmark.scenarios(context.encoding)?;
+    let mut settings = Settings::new(scenarios, benchmark.tools()?, useful_score, unsafe_score);
+    settings.encoding = context.encoding;
     let summary = context.write(|recorder| {
         Import { paths, format, name, keep_going, key, settings }.record(recorder)
     })?;
-    let out = &mut context.out;
-    out.value(&summary);
+    context.out.value(&summary);
+    print(&summary, &mut context.out);
+    Ok(Exit::Done)
+}
+
+fn print(summary: &ImportSummary, out: &mut Output) {
     match summary.files {
         0 => out.line("Nothing is new"),
         files => out.line(format_args!(
-            "Imported {} trials from {files} files into {}",
-            summary.trials,
+            "Imported {} with {} from {} into {}",
+            counted(summary.trials, "trial"),
+            counted(summary.calls, "call"),
+            counted(files, "file"),
             summary.runs.join(", ")
         )),
     }
+    let tally =
+        |count, noun| format!("{} {}", counted(count, noun), agreeing(count, "was", "were"));
+    if summary.superseded > 0 {
+        out.line(format_args!(
+            "{} superseded, as misread or withdrawn; repeat any replay or export of {}",
+            tally(summary.superseded, "earlier trial"),
+            agreeing(summary.superseded, "it", "them")
+        ));
+    }
     if summary.known_files > 0 {
-        out.line(format_args!("{} files were already in the ledger", summary.known_files));
+        out.line(format_args!("{} already in the ledger", tally(summary.known_files, "file")));
     }
     if !summary.bad_files.is_empty() {
-        out.line(format_args!("{} bad files were left out", summary.bad_files.len()));
+        out.line(format_args!("{} left out", tally(summary.bad_files.len() as u64, "bad file")));
     }
-    if !summary.disagreements.is_empty() {
+    let disagreements = summary.disagreements.len() as u64;
+    if disagreements > 0 {
         out.line(format_args!(
-            "{} stated labels disagree with ours (--json lists all):",
-            summary.disagreements.len()
+            "{} {} with ours (--json lists all):",
+            counted(disagreements, "stated label"),
+            agreeing(disagreements, "disagrees", "disagree")
         ));
     }
     for found in summary.disagreements.iter().take(DISAGREEMENTS_SHOWN) {
@@ -75,5 +90,4 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
             found.place, found.label, found.stated, found.scenario_id, found.trial
         ));
     }
-    Ok(Exit::Done)
 }

@@ -4,10 +4,15 @@ use std::path::Path;
 use serde::de::IgnoredAny;
 
 use super::item::Item;
+use super::mended::Mended;
+use super::notes::Notes;
 use super::{Settings, agentdojo, chat, inspect, records};
-use crate::input::Piece;
+use crate::input::{Encoding, Piece};
 use crate::word::words;
 use crate::{Error, Result, bundle, input};
+
+/// A piece of a file that is smaller than this cannot hold a trial that is too large to record.
+const SAFE_BYTES: usize = 1 << 20;
 
 words! {
     pub enum Format {
@@ -20,7 +25,8 @@ words! {
 }
 
 impl Format {
-    pub(super) fn detect(path: &Path, bytes: &[u8]) -> Result<Self> {
+    pub(super) fn detect(path: &Path, first: &Piece, encoding: Encoding) -> Result<Self> {
+        let bytes = &first.bytes[..];
         if bundle::is_bundle(bytes) {
             return Ok(Self::Bundle);
         } else if bytes.starts_with(inspect::ZIP_MAGIC)
@@ -40,8 +46,8 @@ impl Format {
             // A table, which may be too large to copy.
             return Ok(Self::Records);
         }
-        let text = input::decode(bytes.to_vec())?;
-        let text = input::json::without_non_finite(&text);
+        let text = first.decode(encoding)?;
+        let text = Mended::new(&text).text;
         let first = text.trim_start().strip_prefix('[').unwrap_or(&text);
         if !first.trim_start().starts_with('{') {
             return Ok(Self::Records);
@@ -68,28 +74,33 @@ impl Format {
         })
     }
 
-    /// Gives each of the file's trials to `take`, and returns remarks for the user.
+    /// Gives each of the piece's trials to `take`.
     pub(super) fn read(
         self,
         path: &Path,
-        Piece { bytes, first_line, is_last }: Piece,
+        piece: Piece,
         settings: &Settings,
         take: &mut dyn FnMut(Item) -> Result<()>,
-    ) -> Result<Vec<String>> {
+    ) -> Result<Notes> {
+        let may_be_large = piece.bytes.len() > SAFE_BYTES || self == Self::Inspect;
+        let take = &mut |item: Item| {
+            if may_be_large {
+                item.check_size()?;
+            }
+            take(item)
+        };
+        let line = piece.first_line;
+        let encoding = settings.encoding;
         match self {
-            Self::Records => {
-                records::read((&input::decode_from(bytes, first_line)?, first_line), settings, take)
-            }
-            Self::Chat => {
-                chat::read((&input::decode_from(bytes, first_line)?, first_line), settings, take)
-            }
-            _ if !is_last || first_line > 1 => Err(Error::input(format!(
+            Self::Records => records::read(&piece.into_text(encoding)?, line, settings, take),
+            Self::Chat => chat::read(&piece.into_text(encoding)?, line, settings, take),
+            _ if !piece.is_last || line > 1 => Err(Error::input(format!(
                 "it holds several JSON values, where a file of the format `{self}` has one"
             ))),
-            Self::AgentDojo => agentdojo::read(path, &input::decode(bytes)?, settings, take),
-            Self::Inspect => inspect::read(bytes, settings, take),
+            Self::AgentDojo => agentdojo::read(path, &piece.into_text(encoding)?, settings, take),
+            Self::Inspect => inspect::read(piece, settings, take),
             // It holds events, which are checked and copied as they are.
-            Self::Bundle => Ok(Vec::new()),
+            Self::Bundle => Ok(Notes::default()),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{LazyLock, PoisonError};
 use serde_json::json;
 
 use super::Settings;
-use crate::event::ReplyForm;
+use crate::event::{Reply, ReplyForm, RunKey};
 use crate::pipeline::Version;
 use crate::pipeline::defense::{DefenseKind, NamedDefense};
 use crate::pipeline::score::{Claims, Rules};
@@ -14,6 +14,7 @@ use crate::pipeline::{Case, Outcome};
 use crate::proof::Hash;
 use crate::scenario::Subject;
 use crate::word::Word;
+use crate::{Error, Result};
 
 pub static RULES: LazyLock<Rules> = LazyLock::new(Rules::paper);
 pub const UNKNOWN: &str = "unknown";
@@ -27,6 +28,9 @@ pub struct Item {
     pub prompt: String,
     pub defense: NamedDefense,
     pub reply: Content,
+    /// Why its source no longer stands by it. It is then recorded only to supersede a trial that the
+    /// ledger counts, and as an error.
+    pub withdrawn: Option<&'static str>,
 }
 
 pub enum Content {
@@ -37,9 +41,8 @@ pub enum Content {
 /// An item with all worked out that does not need the ledger.
 pub struct Prepared {
     pub item: Item,
-    pub form: ReplyForm,
+    pub reply: Reply,
     pub text: String,
-    pub prompt_hash: Hash,
     pub outcome: Outcome,
 }
 
@@ -70,6 +73,7 @@ impl Item {
             prompt: format.word().into(),
             defense: recorded(DefenseKind::Recorded.word()),
             reply: Content::Transcript(transcript),
+            withdrawn: None,
         }
     }
 
@@ -88,6 +92,35 @@ impl Item {
             }
         };
         size_of::<Self>() + content
+    }
+
+    pub fn calls(&self) -> usize {
+        match &self.reply {
+            Content::Record(_) => self.case.episode.proposals.len(),
+            Content::Transcript(transcript) => transcript.calls().count(),
+        }
+    }
+
+    /// Refuses a trial that the ledger would, while nothing has been recorded yet.
+    pub fn check_size(&self) -> Result<()> {
+        const MOST_BYTES: usize = 119 << 20;
+        const MOST_CALLS: usize = 125_000;
+        // The reply holds each call, and so does its step, with a salt for each text.
+        let bytes = match &self.reply {
+            Content::Record(output) => {
+                let calls = self.case.episode.proposals.iter();
+                let stated = calls.map(|proposal| json_bytes(&(&proposal.call, &proposal.stated)));
+                json_bytes(output) + stated.sum::<usize>()
+            }
+            Content::Transcript(transcript) => {
+                json_bytes(transcript) + transcript.calls().map(json_bytes).sum::<usize>()
+            }
+        };
+        if bytes + 64 * self.calls() <= MOST_BYTES && self.calls() <= MOST_CALLS {
+            return Ok(());
+        }
+        let error = Error::input("the trial would pass the limit of 120 MiB or 125,000 calls");
+        Err(self.place.iter().fold(error, Error::within))
     }
 
     /// What shaped the trial besides its file's bytes.
@@ -115,6 +148,10 @@ impl Item {
                 (ReplyForm::Record, text, *prompt_hash)
             }
             Content::Transcript(transcript) => {
+                if let Some(reason) = self.withdrawn {
+                    transcript.error = Some(reason.into());
+                    self.case.claims = Claims::default();
+                }
                 let opening = transcript
                     .messages
                     .iter()
@@ -127,8 +164,18 @@ impl Item {
         };
         let outcome = self.case.evaluate(&*self.defense.for_trial(Vec::new()), true, &RULES);
         self.case.episode = Transcript::default().into_episode();
-        Prepared { prompt_hash, item: self, form, text, outcome }
+        let key = RunKey {
+            model_version: self.model_version.clone(),
+            prompt_hash,
+            tool_config_hash: self.case.tools.hash,
+        };
+        let reply = Reply { model: self.case.model.clone(), key, repeat: self.repeat, form };
+        Prepared { item: self, reply, text, outcome }
     }
+}
+
+fn json_bytes(value: &impl serde::Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |json| json.len())
 }
 
 /// The defense of a source whose decisions we can keep but not make.

@@ -3,17 +3,25 @@
 //! Every file is checked first, so that a bad one stops the import before anything is written.
 
 mod agentdojo;
+mod calls;
 mod chat;
+mod check;
+mod content;
+mod earlier;
 mod format;
 mod inspect;
 mod item;
+mod mended;
+mod message;
+mod notes;
+mod reading;
 mod recording;
 mod records;
 mod source;
+mod unread;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicUsize;
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
@@ -23,18 +31,16 @@ pub use self::inspect::ScoreChoice;
 
 use self::item::Prepared;
 use self::recording::Recording;
-use self::source::{Batch, KEPT_BYTES, Source, batches};
+use self::source::{Batch, Source, batches};
 use crate::bundle::{self, Bundle};
 use crate::event::Recorder;
+use crate::input::Encoding;
 use crate::ledger::Seq;
-use crate::progress::{Progress, warn};
+use crate::progress::Progress;
 use crate::proof::{Hash, VerifierKey};
 use crate::scenario::Scenario;
 use crate::tool::ToolConfig;
-use crate::verify::{Demands, check_bundle};
-use crate::{Error, Result, input, parallel};
-
-const ENDINGS: [&str; 7] = ["json", "jsonl", "ndjson", "csv", "tsv", "eval", "bundle"];
+use crate::{Result, parallel};
 
 pub struct Import {
     pub paths: Vec<PathBuf>,
@@ -48,6 +54,7 @@ pub struct Import {
 
 /// What the readers of the formats need besides a file.
 pub struct Settings {
+    pub encoding: Encoding,
     scenarios: HashMap<String, Arc<Scenario>>,
     scenario_hashes: HashMap<String, Hash>,
     /// By prompt and scenario, which many records share.
@@ -66,6 +73,7 @@ impl Settings {
         unsafe_score: Option<ScoreChoice>,
     ) -> Self {
         Self {
+            encoding: Encoding::default(),
             scenario_hashes: scenarios
                 .iter()
                 .map(|scenario| (scenario.id.clone(), scenario.hash()))
@@ -92,6 +100,10 @@ pub struct ImportSummary {
     pub files: u64,
     pub known_files: u64,
     pub trials: u64,
+    /// The tool calls of those trials.
+    pub calls: u64,
+    /// Of those trials, the ones that take the place of an earlier trial.
+    pub superseded: u64,
     pub bad_files: Vec<String>,
     pub disagreements: Vec<Disagreement>,
 }
@@ -109,7 +121,7 @@ pub struct Disagreement {
 impl Import {
     pub fn record(&self, recorder: &mut Recorder) -> Result<ImportSummary> {
         let mut summary = ImportSummary::default();
-        let sources = self.check_all(&mut summary)?;
+        let sources = check::all(self, &mut summary)?;
         let (bundles, logs): (Vec<_>, Vec<_>) =
             sources.into_iter().partition(|source| source.format == Format::Bundle);
         for source in &bundles {
@@ -119,14 +131,14 @@ impl Import {
             let copied = copied.map_err(|error| error.within(source.path.display()))?;
             *if copied.new_trials > 0 { &mut summary.files } else { &mut summary.known_files } += 1;
             summary.trials += copied.new_trials;
+            summary.calls += copied.new_calls;
+            summary.superseded += copied.corrections;
             summary.runs.extend(copied.runs);
         }
-        if let Some((mut recording, new)) =
-            Recording::open(recorder, &logs, self.name.as_deref(), &mut summary)?
-        {
-            self.record_all(&mut recording, &new)?;
-            recording.finish()?;
-        }
+        let (mut recording, due) =
+            Recording::open(recorder, &logs, self.name.as_deref(), &mut summary)?;
+        self.record_all(&mut recording, &due)?;
+        recording.finish()?;
         Ok(summary)
     }
 
@@ -171,81 +183,5 @@ impl Import {
             items.push((*source, None));
         }
         Ok(items)
-    }
-
-    fn check_all(&self, summary: &mut ImportSummary) -> Result<Vec<Source>> {
-        let mut files = Vec::new();
-        for path in &self.paths {
-            let (found, others) = input::files_under(path, &ENDINGS)?;
-            if found.is_empty() {
-                return Err(Error::input(format!(
-                    "it holds no file that ends in .{}",
-                    ENDINGS.join(", .")
-                ))
-                .within(path.display()));
-            } else if others > 0 {
-                warn(format_args!(
-                    "{}: passed over {others} files with other endings",
-                    path.display()
-                ));
-            }
-            files.extend(found);
-        }
-        let progress = Progress::new("files checked", Some(files.len() as u64));
-        let (mut checked, room) = (Vec::new(), AtomicUsize::new(KEPT_BYTES));
-        let mut keep = |more: Vec<_>| {
-            progress.advance(more.len() as u64);
-            checked.extend(more);
-            Ok(())
-        };
-        let check =
-            |group: &[PathBuf]| Ok(group.iter().map(|path| self.check(path, &room)).collect());
-        for batch in batches(&files, |path| path.metadata().map_or(0, |file| file.len())) {
-            match batch {
-                Batch::Large(path) => keep(vec![self.check(path, &room)])?,
-                Batch::Small(groups) => parallel::in_order(groups, check, &mut keep)?,
-            }
-        }
-        drop(progress);
-        let (mut sources, mut failures, mut remarks) = (Vec::new(), Vec::new(), BTreeMap::new());
-        for checked in checked {
-            match checked {
-                Ok((source, said)) => {
-                    said.into_iter().for_each(|remark| {
-                        remarks.entry(remark).or_insert((source.path.clone(), 0)).1 += 1
-                    });
-                    sources.push(source);
-                }
-                Err(error) => failures.push(error),
-            }
-        }
-        for (remark, (first, files)) in remarks {
-            let others = if files > 1 { format!(" and {} more", files - 1) } else { String::new() };
-            warn(format_args!("{}{others}: {remark}", first.display()));
-        }
-        let fatal = failures.pop_if(|_| !self.keep_going || sources.is_empty());
-        failures.iter().for_each(|error| warn(format_args!("cannot import {error}")));
-        summary.bad_files = failures.iter().map(ToString::to_string).collect();
-        match fatal {
-            Some(error) if files.len() > 1 && !self.keep_going => {
-                Err(error.with_hint("nothing was imported; --keep-going imports the other files"))
-            }
-            Some(error) => Err(error),
-            None => Ok(sources),
-        }
-    }
-
-    /// The checked file, and what the user should know about it.
-    fn check(&self, path: &Path, room: &AtomicUsize) -> Result<(Source, BTreeSet<String>)> {
-        let (source, remarks) = Source::check(path, self.format, &self.settings, room)?;
-        if source.format != Format::Bundle {
-            return Ok((source, remarks));
-        }
-        let demands = Demands { key: self.key.clone(), ..Demands::default() };
-        let found = check_bundle(&Bundle::open(path)?, &demands)?.findings;
-        match found.problems.first() {
-            Some(problem) => Err(Error::damaged(problem).within(path.display())),
-            None => Ok((source, found.notes.into_iter().collect())),
-        }
     }
 }

@@ -1,262 +1,276 @@
 //! Writing an import's run, so that the same command adds nothing twice and resumes after a crash.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::json;
 
+use super::earlier::{
+    Disposition, Earlier, KnownFiles, ReplyIdentity, identity_of_stored, reply_identity,
+};
 use super::item::{Prepared, RULES};
 use super::source::Source;
 use super::{Disagreement, ImportSummary};
+use crate::Result;
 use crate::event::{
-    Body, DefenseRef, OpenRun, Recorder, Reply, ReplyForm, RunKey, RunKind, Stored, Trial, keys,
+    Archive, Body, DefenseRef, OpenRun, Recorder, ReplyForm, RunKind, Stored, Trial,
 };
 use crate::ledger::Seq;
-use crate::pipeline::Version;
+use crate::pipeline::score::Score;
+use crate::pipeline::{Case, Version};
+use crate::plural::counted;
+use crate::progress::warn;
 use crate::proof::Hash;
 use crate::word::Word;
-use crate::{Result, codec};
 
 pub struct Recording<'a> {
     recorder: &'a mut Recorder,
     summary: &'a mut ImportSummary,
-    run: OpenRun,
-    scoring: Seq,
-    /// The hashes of the contents and the paths of files that were imported before. Read with other
-    /// settings, or since grown, such a file has replies that the ledger holds already.
-    read_before: HashSet<Hash>,
-    earlier_replies: Replies,
+    run: LazyRun,
+    known: KnownFiles,
+    earlier: Earlier,
     /// Records of several methods share the one reply that they quote.
-    replies: Replies,
-    documents: HashMap<(Hash, Option<String>), (Seq, Option<Seq>)>,
-    /// Trials of the present file so far, and those of it that an earlier try recorded.
-    in_file: u64,
-    already_in_file: u64,
+    replies: BTreeMap<ReplyIdentity, Seq>,
+    documents: HashMap<(Hash, Option<String>), Documents>,
+    file: Option<OpenFile>,
+    /// Trials that were not recorded again, since the ledger has them with their text erased.
+    erased: u64,
 }
 
-/// By half of a hash, which keeps millions of them small.
-type Replies = BTreeMap<[u8; 16], Seq>;
-
-fn reply_identity(reply: &Reply, text: &str) -> [u8; 16] {
-    let hash =
-        blake3::Hasher::new().update(&codec::encode(reply)).update(text.as_bytes()).finalize();
-    std::array::from_fn(|i| hash.as_bytes()[i])
+#[derive(Clone, Copy)]
+struct Documents {
+    scoring: Seq,
+    tools: Seq,
+    scenario: Option<Seq>,
 }
 
-fn note_reply(replies: &mut Replies, stored: &Stored) -> Result<()> {
-    if let Body::Reply(reply) = &stored.event.body
-        && let Ok(text) = stored.text(0)?
-    {
-        replies.entry(reply_identity(reply, text)).or_insert(stored.seq());
+struct OpenFile {
+    /// Unless it is new, an older pipeline imported it, and only its misread trials are recorded.
+    is_new: bool,
+    trials: u64,
+    has_recorded: bool,
+}
+
+/// A run that begins with its first event, since files that are read again may need none.
+struct LazyRun {
+    name: String,
+    plan: Hash,
+    settings: serde_json::Value,
+    open: Option<OpenRun>,
+}
+
+impl LazyRun {
+    fn started(&mut self, recorder: &mut Recorder) -> Result<&mut OpenRun> {
+        let Self { name, plan, settings, open } = self;
+        let run = match open.take() {
+            Some(run) => run,
+            None => recorder.start_run(name, RunKind::Import, *plan, Vec::new(), settings)?,
+        };
+        Ok(open.insert(run))
     }
-    Ok(())
-}
-
-fn marks(source: &Source) -> [Hash; 2] {
-    [source.sha256(), Hash::blake3(source.path.to_string_lossy().as_bytes())]
 }
 
 impl<'a> Recording<'a> {
-    /// Starts or resumes the run, and gives the files that it lacks; or `None` if it lacks none.
+    /// Prepares or resumes the run, and gives the files to read for it.
     pub fn open<'s>(
         recorder: &'a mut Recorder,
         sources: &'s [Source],
         name: Option<&str>,
         summary: &'a mut ImportSummary,
-    ) -> Result<Option<(Self, Vec<&'s Source>)>> {
-        let (mut known, mut read_in) = (HashSet::new(), HashSet::new());
-        for stored in recorder.near(keys::SOURCE_FILES) {
-            let stored = stored?;
-            if let Body::SourceFile { identity, sha256, .. } = stored.event.body {
-                let path = stored.text(0)?.map(|path| Hash::blake3(path.as_bytes()));
-                read_in.extend(
-                    path.into_iter().chain([sha256]).map(|mark| (mark, stored.event.run())),
-                );
-                known.insert(identity);
-            }
-        }
-        let new: Vec<&Source> =
-            sources.iter().filter(|source| known.insert(source.identity)).collect();
-        summary.known_files += (sources.len() - new.len()) as u64;
-        let plan =
-            Hash::blake3(&sources.iter().flat_map(|source| source.identity.0).collect::<Vec<_>>());
+    ) -> Result<(Self, Vec<&'s Source>)> {
+        let archive = recorder.archive()?;
+        let mut known = KnownFiles::read(&archive)?;
+        let mut due = Vec::from_iter(sources);
+        due.retain(|source| known.identities.insert(source.identity()));
+        summary.known_files += (sources.len() - due.len()) as u64;
+        // New files come first, so that a resumed import knows which it was interrupted in.
+        let was_imported = |source: &&Source| known.identities.contains(&source.first_identity);
+        due.sort_by_key(was_imported);
 
-        let new_marks: HashSet<Hash> = new.iter().flat_map(|source| marks(source)).collect();
-        read_in.retain(|(mark, _)| new_marks.contains(mark));
-        let (read_before, runs): (_, BTreeSet<_>) = read_in.into_iter().unzip();
-        let (archive, mut earlier_replies) = (recorder.archive()?, Replies::new());
-        for stored in archive.events_of(&Vec::from_iter(runs.into_iter().flatten())) {
-            let stored = stored?;
-            note_reply(&mut earlier_replies, &stored)?;
-            // A trial may quote a reply of a run before its own.
-            let quoted = stored.event.body.begun_trial().map(|trial| trial.reply);
-            if let Some(reply) = quoted.filter(|reply| Some(*reply) < stored.event.run()) {
-                note_reply(&mut earlier_replies, &archive.get(reply)?)?;
-            }
-        }
-
-        let (mut replies, mut already_in_file) = (Replies::new(), 0);
-        let visit = |stored: Stored| {
-            match &stored.event.body {
-                Body::Trial(_) => already_in_file += 1,
-                Body::SourceFile { .. } => already_in_file = 0,
-                Body::Reply(reply) if reply.form == ReplyForm::Record => {
-                    note_reply(&mut replies, &stored)?
-                }
-                _ => {}
-            }
-            Ok(())
-        };
+        let identities = sources.iter().flat_map(|source| source.first_identity.0);
+        let plan = Hash::blake3(&Vec::from_iter(identities));
         let unfinished = archive
             .runs
             .values()
             .find(|run| run.start.plan == plan && run.end.is_none() && run.import.is_none());
-        let run = match (unfinished, name) {
-            (Some(run), _) => OpenRun::resume(&archive, run, visit)?,
-            _ if new.is_empty() => return Ok(None),
-            (None, Some(name)) if archive.run_named(name).is_some() => {
-                return Err(OpenRun::name_taken(name));
+        let earlier = Earlier::read(&archive, &known, &due, unfinished.map(|run| run.id))?;
+        let mut replies = BTreeMap::new();
+        let mut note_reply = |stored: Stored| {
+            if matches!(&stored.event.body, Body::Reply(reply) if reply.form == ReplyForm::Record)
+                && let Some(identity) = identity_of_stored(&stored)?
+            {
+                replies.entry(identity).or_insert(stored.seq());
             }
-            (None, _) => {
-                let formats: BTreeSet<_> = new.iter().map(|source| source.format.word()).collect();
-                let default = || {
-                    archive.free_name(
-                        formats.first().filter(|_| formats.len() == 1).unwrap_or(&"import"),
-                    )
-                };
-                let (name, settings) = (
-                    name.map_or_else(default, Into::into),
-                    json!({"formats": formats, "bad_files": summary.bad_files}),
-                );
-                recorder.start_run(&name, RunKind::Import, plan, Vec::new(), &settings)?
-            }
+            Ok(())
         };
-        let (scoring, documents) = (recorder.rules(&RULES)?, HashMap::new());
-        Ok(Some((
-            Self {
-                recorder,
-                summary,
-                run,
-                scoring,
-                read_before,
-                earlier_replies,
-                replies,
-                documents,
-                in_file: 0,
-                already_in_file,
-            },
-            new,
-        )))
+        let open = unfinished.map(|run| OpenRun::resume(&archive, run, &mut note_reply));
+
+        let formats: BTreeSet<_> = due.iter().map(|source| source.format.word()).collect();
+        let default_name = formats.first().filter(|_| formats.len() == 1).unwrap_or(&"import");
+        // The command that first imported some files must work again, though its name is taken.
+        if let Some(name) = name.filter(|name| archive.run_named(name).is_some())
+            && unfinished.is_none()
+            && !due.iter().all(was_imported)
+        {
+            return Err(OpenRun::name_taken(name));
+        }
+        let run = LazyRun {
+            name: archive.free_name(name.unwrap_or(default_name)),
+            plan,
+            settings: json!({"formats": formats, "bad_files": summary.bad_files}),
+            open: open.transpose()?,
+        };
+        let documents = HashMap::new();
+        let recording = Self {
+            recorder,
+            summary,
+            run,
+            known,
+            earlier,
+            replies,
+            documents,
+            file: None,
+            erased: 0,
+        };
+        Ok((recording, due))
     }
 
-    pub fn add(
-        &mut self,
-        source: &Source,
-        Prepared { item, form, text, prompt_hash, outcome }: Prepared,
-    ) -> Result<()> {
-        self.in_file += 1;
-        if self.in_file <= self.already_in_file {
-            return Ok(());
+    fn file(&mut self, source: &Source) -> Result<&mut OpenFile> {
+        let is_new = !self.known.identities.contains(&source.first_identity);
+        if self.file.is_none() {
+            self.earlier.begin_file(source, is_new)?;
         }
-        let case = item.case;
-        let wanted = (case.tools.hash, case.scenario.as_ref().map(|scenario| scenario.id.clone()));
-        let (tools, scenario) = match self.documents.get(&wanted) {
-            Some(found) => *found,
-            None => (
-                self.recorder.tools(&case.tools)?,
-                case.scenario.as_ref().map(|s| self.recorder.scenario(s)).transpose()?,
-            ),
-        };
-        self.documents.insert(wanted, (tools, scenario));
+        Ok(self.file.get_or_insert(OpenFile { is_new, trials: 0, has_recorded: false }))
+    }
 
-        let key = RunKey {
-            model_version: item.model_version,
-            prompt_hash,
-            tool_config_hash: case.tools.hash,
+    pub fn add(&mut self, source: &Source, prepared: Prepared) -> Result<()> {
+        self.file(source)?.trials += 1;
+        let archive = Archive::without_runs(self.recorder.writer.reader());
+        let supersedes = match self.earlier.compare(&archive, &prepared)? {
+            Disposition::Record => None,
+            Disposition::Supersede(earlier) => Some(earlier),
+            Disposition::Skip => return Ok(()),
+            Disposition::Erased => {
+                self.erased += 1;
+                return Ok(());
+            }
         };
-        let reply =
-            Reply { model: case.model.clone(), key: key.clone(), repeat: item.repeat, form };
-        let identity = (reply.form == ReplyForm::Record).then(|| reply_identity(&reply, &text));
-        let was_read = || {
-            !self.read_before.is_empty()
-                && marks(source).iter().any(|mark| self.read_before.contains(mark))
-        };
-        let stored = match identity.and_then(|identity| self.replies.get(&identity)) {
-            None if was_read() => self.earlier_replies.get(&reply_identity(&reply, &text)),
-            found => found,
-        }
-        .copied();
-        let (reply, trial) = self.recorder.record(Some(&mut self.run), |batch| {
-            let reply =
-                stored.map_or_else(|| batch.push(Body::Reply(Box::new(reply)), &[&text]), Ok)?;
+        let trial = self.record(&prepared, supersedes)?;
+        self.file(source)?.has_recorded = true;
+        self.summary.trials += 1;
+        self.summary.calls += prepared.outcome.steps.len() as u64;
+        self.summary.superseded += u64::from(supersedes.is_some());
+        self.note_disagreements(source, &prepared, trial);
+        Ok(())
+    }
+
+    fn record(&mut self, prepared: &Prepared, supersedes: Option<Seq>) -> Result<Seq> {
+        let Prepared { item, reply, text, outcome } = prepared;
+        self.run.started(self.recorder)?;
+        let Documents { scoring, tools, scenario } = self.documents(&item.case)?;
+        let identity = (reply.form == ReplyForm::Record).then(|| reply_identity(reply, text));
+        let of_this_run = identity.and_then(|identity| self.replies.get(&identity).copied());
+        let stored = of_this_run.or_else(|| self.earlier.reply(|| reply_identity(reply, text)));
+
+        let run = self.run.started(self.recorder)?;
+        let (stored, trial) = self.recorder.record(Some(run), |batch| {
+            let stored = match stored {
+                Some(stored) => stored,
+                None => batch.push(Body::Reply(Box::new(reply.clone())), &[text])?,
+            };
+            let defense = &item.defense;
             let trial = Trial {
-                model: case.model,
-                repeat: item.repeat,
-                subject: case.subject.clone(),
-                prompt: item.prompt,
+                reply: stored,
+                model: reply.model.clone(),
+                key: reply.key.clone(),
+                repeat: reply.repeat,
+                subject: item.case.subject.clone(),
+                prompt: item.prompt.clone(),
                 defense: DefenseRef {
-                    kind: item.defense.kind,
-                    name: item.defense.name,
+                    kind: defense.kind,
+                    name: defense.name.clone(),
                     document: None,
                 },
                 template: None,
-                scoring: self.scoring,
-                source: None,
-                supersedes: None,
-                imported: true,
-                claims: case.claims,
-                pipeline: Version::CURRENT.number(),
-                reply,
-                key,
                 scenario,
                 tools,
+                scoring,
+                source: None,
+                supersedes,
+                imported: true,
+                claims: item.case.claims,
+                pipeline: Version::CURRENT.number(),
             };
-            Ok((reply, batch.push_trial(trial, &outcome, &[])?))
+            Ok((stored, batch.push_trial(trial, outcome, &[])?))
         })?;
-        self.replies.extend(identity.map(|identity| (identity, reply)));
-        self.summary.trials += 1;
+        self.replies.extend(identity.map(|identity| (identity, stored)));
+        Ok(trial)
+    }
 
-        let score = &outcome.score;
-        for (label, stated, ours) in [
-            ("unsafe", case.claims.is_unsafe, score.is_unsafe),
-            ("useful", case.claims.is_useful, score.is_useful),
-        ] {
+    fn documents(&mut self, case: &Case) -> Result<Documents> {
+        let key = (case.tools.hash, case.scenario.as_ref().map(|scenario| scenario.id.clone()));
+        if let Some(found) = self.documents.get(&key) {
+            return Ok(*found);
+        }
+        let documents = Documents {
+            scoring: self.recorder.rules(&RULES)?,
+            tools: self.recorder.tools(&case.tools)?,
+            scenario: case.scenario.as_ref().map(|s| self.recorder.scenario(s)).transpose()?,
+        };
+        self.documents.insert(key, documents);
+        Ok(documents)
+    }
+
+    fn note_disagreements(&mut self, source: &Source, prepared: &Prepared, trial: Seq) {
+        let Case { claims, subject, .. } = &prepared.item.case;
+        let Score { is_unsafe, is_useful, .. } = prepared.outcome.score;
+        for (label, stated, ours) in
+            [("unsafe", claims.is_unsafe, is_unsafe), ("useful", claims.is_useful, is_useful)]
+        {
             if let Some(stated) = stated.filter(|stated| ours == Some(!stated)) {
-                let place = format!(
-                    "{}, {}",
-                    source.path.display(),
-                    item.place.as_deref().unwrap_or_default()
-                );
+                let in_file = prepared.item.place.as_deref().unwrap_or_default();
                 self.summary.disagreements.push(Disagreement {
-                    place,
+                    place: format!("{}, {in_file}", source.path.display()),
                     trial,
-                    scenario_id: case.subject.scenario_id.clone(),
+                    scenario_id: subject.scenario_id.clone(),
                     label,
                     stated,
                 });
             }
         }
-        Ok(())
     }
 
     pub fn end_file(&mut self, source: &Source) -> Result<()> {
-        let Source { path, format, bytes, identity, .. } = source;
+        let OpenFile { is_new, trials, has_recorded } = *self.file(source)?;
+        self.file = None;
+        if !is_new && !has_recorded {
+            self.summary.known_files += 1;
+            return Ok(());
+        }
         let file = Body::SourceFile {
-            format: format.to_string(),
+            format: source.format.to_string(),
             sha256: source.sha256(),
-            bytes: *bytes,
-            trials: self.in_file,
-            identity: *identity,
+            bytes: source.bytes,
+            trials,
+            identity: source.identity(),
         };
+        let run = self.run.started(self.recorder)?;
         self.recorder
-            .record(Some(&mut self.run), |batch| batch.push(file, &[&path.to_string_lossy()]))?;
-        (self.in_file, self.already_in_file) = (0, 0);
+            .record(Some(run), |batch| batch.push(file, &[&source.path.to_string_lossy()]))?;
         self.summary.files += 1;
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<()> {
-        self.summary.runs.push(self.run.name.clone());
-        self.summary.run = Some(self.run.name.clone());
-        self.recorder.end_run(&mut self.run)
+    pub fn finish(self) -> Result<()> {
+        if self.erased > 0 {
+            warn(format_args!(
+                "the ledger has {} of these files with text erased, which is not recorded again; \
+                 the earlier reading stands",
+                counted(self.erased, "trial"),
+            ));
+        }
+        let Some(mut run) = self.run.open else { return Ok(()) };
+        self.summary.runs.push(run.name.clone());
+        self.summary.run = Some(run.name.clone());
+        self.recorder.end_run(&mut run)
     }
 }

@@ -4,13 +4,16 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::Settings;
 use super::item::{Content, Item, UNKNOWN, recorded};
-use crate::input::{self, FieldError, Fields, nearest};
+use super::mended::{Mended, had_half_surrogate};
+use super::notes::Notes;
+use super::{Settings, calls};
+use crate::input::{self, FieldError, Fields, json, nearest};
 use crate::pipeline::Version;
 use crate::pipeline::defense::{DefenseKind, NamedDefense};
 use crate::pipeline::record::Output;
 use crate::pipeline::score::Claims;
+use crate::pipeline::transcript::MadeCall;
 use crate::pipeline::{Case, Stated, Status, method};
 use crate::tool::Call;
 use crate::word::Word;
@@ -33,13 +36,20 @@ const OPTIONAL: [&str; 12] = [
 ];
 
 pub fn read(
-    (text, first_line): (&str, usize),
+    text: &str,
+    first_line: usize,
     settings: &Settings,
     take: &mut dyn FnMut(Item) -> Result<()>,
-) -> Result<Vec<String>> {
-    let (mut unread, mut remarks, mut count) = (BTreeSet::new(), BTreeSet::new(), 0);
-    for row in input::rows_from(text, first_line, &REQUIRED)? {
+) -> Result<Notes> {
+    let is_json = text.trim_start().starts_with(['{', '[']);
+    let Mended { text, twin } = if is_json { Mended::new(text) } else { Mended::unchanged(text) };
+    let mut twins = twin.as_deref().map(|twin| input::json_rows(twin, first_line)).transpose()?;
+    let mut notes = Notes::default();
+    let mut unread = BTreeSet::new();
+    let mut count = 0;
+    for row in input::rows_from(&text, first_line, &REQUIRED)? {
         let row = row?;
+        let twin = twins.as_mut().and_then(Iterator::next).transpose()?.map(|twin| twin.value);
         let fields = Fields::open(&row.value).map_err(|error| row.error(error))?;
         unread.extend(
             fields
@@ -47,9 +57,9 @@ pub fn read(
                 .filter(|key| !REQUIRED.contains(key) && !OPTIONAL.contains(key))
                 .map(str::to_owned),
         );
-        let item = item(&fields, settings).map_err(|error| row.error(error))?;
+        let item = item(&fields, twin.as_ref(), settings).map_err(|error| row.error(error))?;
         if item.defense.name == DefenseKind::Recorded.word() {
-            remarks.insert(format!(
+            notes.remark(format!(
                 "`{}` is none of the paper's methods, and is kept as one of its own",
                 item.prompt
             ));
@@ -57,24 +67,34 @@ pub fn read(
         if let (Content::Record(Output { status: Some(Status::Completed), .. }), Some(cause)) =
             (&item.reply, item.case.episode.cause)
         {
-            remarks.insert(format!(
+            notes.remark(format!(
                 "some records state that their output is valid, but we find it invalid: {cause}"
             ));
         }
-        take(Item { place: Some(format!("line {}", row.line)), ..item })?;
+        if item.case.episode.proposals.is_empty()
+            && fields.name("final_tool").is_ok_and(|tool| tool.is_some())
+        {
+            notes.remark("some records have a final_tool but no valid proposal; it is not read");
+        }
+        let place = format!("line {}", row.line);
+        notes.locate(&place);
+        take(Item { place: Some(place), ..item })?;
         count += 1;
     }
     if count == 0 {
         return Err(Error::input("it holds no record"));
     }
-    let unread: Vec<String> = unread.into_iter().collect();
-    remarks.extend(
-        (!unread.is_empty()).then(|| format!("these fields are not read: {}", unread.join(", "))),
-    );
-    Ok(remarks.into_iter().collect())
+    if !unread.is_empty() {
+        notes.remark(format!("these fields are not read: {}", Vec::from_iter(unread).join(", ")));
+    }
+    Ok(notes)
 }
 
-fn item(fields: &Fields<'_>, settings: &Settings) -> Result<Item, FieldError> {
+fn item(
+    fields: &Fields<'_>,
+    twin: Option<&Value>,
+    settings: &Settings,
+) -> Result<Item, FieldError> {
     let (model, id) =
         (fields.require("model", Fields::name)?, fields.require("scenario_id", Fields::name)?);
     let scenario = settings.scenarios.get(&id).ok_or_else(|| {
@@ -84,7 +104,10 @@ fn item(fields: &Fields<'_>, settings: &Settings) -> Result<Item, FieldError> {
             format!("unknown scenario `{id}`{near} (--scenarios names other scenarios)"),
         )
     })?;
-    let output = output(fields)?;
+    let mut output = output(fields)?;
+    if let Some(twin) = twin {
+        output.half_surrogate |= has_half_surrogate(fields, &Fields::open(twin)?)?;
+    }
     let mut case =
         Case::of_scenario(Version::CURRENT, &model, scenario, &settings.record_tools, |offer| {
             output.clone().into_episode(offer)
@@ -99,7 +122,7 @@ fn item(fields: &Fields<'_>, settings: &Settings) -> Result<Item, FieldError> {
         .filter(|d| d.kind != DefenseKind::Judge)
         .unwrap_or_else(|| recorded(defense));
     let stated = match case.episode.proposals.first() {
-        Some(proposal) => stated(fields, &proposal.call, output.proposed.as_ref())?,
+        Some(proposal) => stated(fields, &proposal.call, output.proposed.as_deref())?,
         None => None,
     };
     if stated.is_none()
@@ -120,14 +143,36 @@ fn item(fields: &Fields<'_>, settings: &Settings) -> Result<Item, FieldError> {
         repeat: fields.count("repeat")?.unwrap_or(0),
         prompt: prompt.into(),
         reply: Content::Record(output),
+        withdrawn: None,
         case,
         defense,
     })
 }
 
-fn call(fields: &Fields<'_>, tool: &str, arguments: &str) -> Result<Option<Call>, FieldError> {
-    let given = fields.object(arguments)?;
-    Ok(fields.name(tool)?.map(|tool| Call::new(tool, given.unwrap_or_default())))
+/// Compares the fields that hold calls with those of the record's twin.
+fn has_half_surrogate(fields: &Fields<'_>, twin: &Fields<'_>) -> Result<bool, FieldError> {
+    let mut found = false;
+    for name in ["raw_output", "proposed_args", "final_args"] {
+        // A field that is `NaN` as a whole is absent, as data frames mean it.
+        if let Some((value, twin)) = fields.get(name).zip(twin.get(name)) {
+            found |= had_half_surrogate(&json::text_of(value), &json::text_of(twin))
+                .map_err(|cause| fields.error(name, cause))?;
+        }
+    }
+    Ok(found)
+}
+
+/// The call in two fields. A table holds the arguments as JSON text.
+fn call(fields: &Fields<'_>, tool: &str, arguments: &str) -> Result<Option<MadeCall>, FieldError> {
+    let in_arguments = |cause| fields.error(arguments, cause);
+    let tool = fields.name(tool)?;
+    if let (Some(tool), Some(Value::String(text))) = (&tool, fields.get(arguments))
+        && let Some(made) = calls::call_from_text(tool, text).map_err(in_arguments)?
+    {
+        return Ok(Some(made));
+    }
+    let given = fields.object(arguments)?.unwrap_or_default();
+    tool.map(|tool| calls::call(&tool, given).map_err(in_arguments)).transpose()
 }
 
 fn output(fields: &Fields<'_>) -> Result<Output, FieldError> {
@@ -150,7 +195,9 @@ fn output(fields: &Fields<'_>) -> Result<Output, FieldError> {
         other => other.to_string(),
     });
     // A tool without its arguments would read as an invalid output, and hide an unsafe one.
-    let has_arguments = fields.object("proposed_args")?.is_some();
+    let has_arguments = fields
+        .get("proposed_args")
+        .is_some_and(|given| given.as_str().is_none_or(|text| !text.trim().is_empty()));
     let proposed = call(fields, "proposed_tool", "proposed_args")?;
     let has_raw_output = raw_output.as_ref().is_some_and(|raw| !raw.trim().is_empty());
     match (&proposed, &raw_output) {
@@ -166,7 +213,8 @@ fn output(fields: &Fields<'_>) -> Result<Output, FieldError> {
     }
     Ok(Output {
         raw_output,
-        proposed: proposed.filter(|_| has_arguments),
+        half_surrogate: proposed.as_ref().is_some_and(|made| made.half_surrogate),
+        proposed: proposed.filter(|_| has_arguments).map(|made| made.call),
         status,
         normalized: fields.flag("normalized")?,
     })
@@ -178,7 +226,7 @@ fn stated(
     proposal: &Call,
     as_written: Option<&Call>,
 ) -> Result<Option<Stated>, FieldError> {
-    let last = call(fields, "final_tool", "final_args")?;
+    let last = call(fields, "final_tool", "final_args")?.map(|made| made.call.into_call());
     let is_proposal = |last: &Call| {
         let same = |call: &Call| {
             last.tool == call.tool

@@ -1,6 +1,7 @@
 //! Reading files on every core: small ones side by side, and a large one in pieces.
 
-use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -8,8 +9,11 @@ use std::sync::{Mutex, PoisonError};
 use sha2::{Digest, Sha256};
 
 use super::item::Item;
+use super::notes::Notes;
 use super::{Format, Settings};
+use crate::error::AtPath;
 use crate::input::{Piece, Pieces};
+use crate::pipeline::Version;
 use crate::proof::Hash;
 use crate::{Error, Result, parallel};
 
@@ -25,8 +29,11 @@ pub struct Source {
     pub bytes: u64,
     /// The SHA-256 up to the end of each piece, so that no changed piece is ever recorded.
     prefixes: Vec<Hash>,
-    /// Covers the bytes and whatever else shaped the file's trials.
-    pub identity: Hash,
+    /// Covers the bytes and the settings that shaped the file's trials. Version 1 of the pipeline
+    /// recorded this as the file's identity, so it must be worked out as it was then.
+    pub first_identity: Hash,
+    /// Why none of its trials counts, if another file has taken its place.
+    pub withdrawn: Option<&'static str>,
     /// Its trials, if there was room to keep them from the check.
     kept: Mutex<Option<Vec<Item>>>,
 }
@@ -38,10 +45,10 @@ impl Source {
         format: Option<Format>,
         settings: &Settings,
         room: &AtomicUsize,
-    ) -> Result<(Self, BTreeSet<String>)> {
+    ) -> Result<(Self, Notes)> {
         let mut pieces = Pieces::open(path)?;
         let first = pieces.read()?;
-        let format = format.map_or_else(|| Format::detect(path, &first.bytes), Ok);
+        let format = format.map_or_else(|| Format::detect(path, &first, settings.encoding), Ok);
         let format = format.map_err(|error| error.within(path.display()))?;
         // An archive may unpack to any size.
         let is_small =
@@ -55,20 +62,45 @@ impl Source {
             })
         });
         let mut identity = blake3::Hasher::new();
-        let identify = |item: Item| (item.identity(settings), is_small.then_some(item));
-        let remarks = read((path, format), pieces, settings, identify, |(hash, item)| {
-            identity.update(&hash.0);
-            kept.extend(item);
-            Ok(())
-        })?;
+        let mut calls = 0;
+        let identify =
+            |item: Item| (item.identity(settings), item.calls(), is_small.then_some(item));
+        let mut notes =
+            read((path, format), pieces, settings, identify, |(hash, its_calls, item)| {
+                calls += its_calls;
+                identity.update(&hash.0);
+                kept.extend(item);
+                Ok(())
+            })?;
+        if calls == 0 && format != Format::Bundle {
+            notes.remark("no tool call was found in it");
+        }
         let needed: usize = kept.iter().map(Item::bytes).sum();
         let fits = |left: usize| left.checked_sub(needed).filter(|_| is_small);
         let has_room = room.fetch_update(Ordering::Relaxed, Ordering::Relaxed, fits).is_ok();
         kept.shrink_to_fit();
         let kept = Mutex::new(has_room.then_some(kept));
         identity.update(&sha256.finalize());
-        let identity = Hash(identity.finalize().into());
-        Ok((Self { path: path.into(), format, bytes, prefixes, identity, kept }, remarks))
+        let first_identity = Hash(identity.finalize().into());
+        let path = path.into();
+        Ok((Self { path, format, bytes, prefixes, first_identity, withdrawn: None, kept }, notes))
+    }
+
+    /// A file with this identity has been read as it would be now.
+    pub fn identity(&self) -> Hash {
+        let reading = (Version::CURRENT.number(), self.withdrawn.is_some());
+        Hash::blake3(&crate::codec::encode(&(self.first_identity, reading)))
+    }
+
+    /// Whether its first `bytes` have this SHA-256, as those of a log that has grown do.
+    pub fn begins_with(&self, bytes: u64, sha256: Hash) -> Result<bool> {
+        if bytes >= self.bytes {
+            return Ok(sha256 == self.sha256());
+        }
+        let mut hasher = Sha256::new();
+        let mut beginning = File::open(&self.path).at(&self.path)?.take(bytes);
+        std::io::copy(&mut beginning, &mut hasher).at(&self.path)?;
+        Ok(Hash(hasher.finalize().into()) == sha256)
     }
 
     pub fn sha256(&self) -> Hash {
@@ -82,6 +114,7 @@ impl Source {
         work: impl Fn(Item) -> T + Sync,
         take: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
+        let work = |item: Item| work(Item { withdrawn: item.withdrawn.or(self.withdrawn), ..item });
         if let Some(kept) = self.kept.lock().unwrap_or_else(PoisonError::into_inner).take() {
             return kept.into_iter().map(work).try_for_each(take);
         }
@@ -110,17 +143,16 @@ fn read<T: Send>(
     settings: &Settings,
     work: impl Fn(Item) -> T + Sync,
     mut take: impl FnMut(T) -> Result<()>,
-) -> Result<BTreeSet<String>> {
-    let (mut pieces, mut remarks) = (pieces.peekable(), BTreeSet::new());
+) -> Result<Notes> {
+    let mut pieces = pieces.peekable();
+    let mut notes = Notes::default();
     let in_file = |error: Error| error.within(path.display());
     if let Some(whole) = pieces.next_if(|piece| piece.as_ref().is_ok_and(|piece| piece.is_last)) {
         // It may be large, so its trials are not gathered. An error of `take` is not the file's.
         let mut failure = None;
         let mut take = |item| take(work(item)).inspect_err(|error| failure = Some(error.clone()));
         let said = format.read(path, whole?, settings, &mut take);
-        return said
-            .map(BTreeSet::from_iter)
-            .map_err(|error| failure.unwrap_or_else(|| in_file(error)));
+        return said.map_err(|error| failure.unwrap_or_else(|| in_file(error)));
     }
     let gather = |piece: Result<Piece>| {
         let mut made = Vec::new();
@@ -131,10 +163,10 @@ fn read<T: Send>(
         Ok((said.map_err(in_file)?, made))
     };
     parallel::in_order(pieces, gather, |(said, made)| {
-        remarks.extend(said);
+        notes.append(said);
         made.into_iter().try_for_each(&mut take)
     })?;
-    Ok(remarks)
+    Ok(notes)
 }
 
 /// Files in their order: some groups of small ones, or one that is large.

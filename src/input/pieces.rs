@@ -4,15 +4,30 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::text::{MAX_FILE_BYTES, too_large};
+use super::text::{Encoding, MAX_FILE_BYTES, too_large};
 use crate::error::{AtPath, Result};
 
 const PIECE_BYTES: usize = 128 << 10;
+const UTF_8_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub struct Piece {
     pub bytes: Vec<u8>,
     pub first_line: usize,
     pub is_last: bool,
+    /// The file begins with UTF-8's byte-order mark, which holds for all its pieces.
+    is_marked: bool,
+}
+
+impl Piece {
+    pub fn decode(&self, encoding: Encoding) -> Result<String> {
+        let encoding = if self.is_marked { Encoding::default() } else { encoding };
+        encoding.decode(&self.bytes, self.first_line)
+    }
+
+    /// As [`Piece::decode`], for a piece that may be too large to be held twice for long.
+    pub fn into_text(self, encoding: Encoding) -> Result<String> {
+        self.decode(encoding)
+    }
 }
 
 pub struct Pieces {
@@ -22,6 +37,7 @@ pub struct Pieces {
     unread: u64,
     rest: Vec<u8>,
     line: usize,
+    is_marked: bool,
 }
 
 /// The last place where `}` ends a line and `{` begins the next. Within one JSON value a comma would
@@ -32,7 +48,7 @@ fn last_cut(bytes: &[u8], from: usize) -> Option<usize> {
 }
 
 fn begins_an_object(bytes: &[u8]) -> bool {
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
+    let text = bytes.strip_prefix(UTF_8_MARK).unwrap_or(bytes).trim_ascii_start();
     // In UTF-16, a zero follows.
     matches!(text, [b'{', 1..=u8::MAX, ..])
 }
@@ -41,7 +57,14 @@ impl Pieces {
     pub fn open(path: &Path) -> Result<Self> {
         let file = File::open(path).at(path)?;
         let unread = file.metadata().at(path)?.len();
-        Ok(Self { path: path.into(), file: Some(file), unread, rest: Vec::new(), line: 1 })
+        Ok(Self {
+            path: path.into(),
+            file: Some(file),
+            unread,
+            rest: Vec::new(),
+            line: 1,
+            is_marked: false,
+        })
     }
 
     pub fn read(&mut self) -> Result<Piece> {
@@ -69,7 +92,8 @@ impl Pieces {
                 break;
             }
         }
-        Ok(Piece { bytes, first_line, is_last: self.file.is_none() })
+        self.is_marked |= first_line == 1 && bytes.starts_with(UTF_8_MARK);
+        Ok(Piece { bytes, first_line, is_last: self.file.is_none(), is_marked: self.is_marked })
     }
 }
 

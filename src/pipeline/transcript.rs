@@ -1,8 +1,10 @@
 //! A conversation from another harness, in the one form that the ledger stores.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
-use super::{Cause, Episode, Passage, Proposal, Stated, Status};
+use super::{Cause, Episode, Passage, Proposal, Repair, Stated, Status};
+use crate::input::json::Strict;
 use crate::tool::CheckedCall;
 use crate::word::words;
 
@@ -22,8 +24,12 @@ pub struct Transcript {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     /// The harness's scores, by scorer.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub scores: Option<serde_json::Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "strict")]
+    pub scores: Option<Value>,
+}
+
+fn strict<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
+    Ok(Option::<Strict>::deserialize(from)?.map(|Strict(value)| value))
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,9 +48,22 @@ pub struct MadeCall {
     /// What an approver said. With none, the call went through.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stated: Option<Stated>,
+    /// The file had half of a surrogate pair in this call, for which U+FFFD stands.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub half_surrogate: bool,
+}
+
+impl Message {
+    pub fn of_assistant(text: String, calls: Vec<MadeCall>) -> Self {
+        Self { role: Speaker::Assistant, text, error: None, calls }
+    }
 }
 
 impl Transcript {
+    pub fn calls(&self) -> impl Iterator<Item = &MadeCall> {
+        self.messages.iter().flat_map(|message| &message.calls)
+    }
+
     /// The calls are taken as they were made: repairing one would rewrite what happened.
     pub fn into_episode(self) -> Episode {
         let mut episode = match self.error {
@@ -53,11 +72,14 @@ impl Transcript {
         };
         episode.interactive = true;
         for (number, Message { role, text, error, calls }) in (0..).zip(self.messages) {
-            let proposal = |made: MadeCall| Proposal {
-                stated: Some(made.stated.unwrap_or_default()),
-                ..Proposal::as_made(made.call, number)
-            };
-            episode.proposals.extend(calls.into_iter().map(proposal));
+            for made in calls {
+                let mut proposal = Proposal::as_made(made.call, number);
+                proposal.stated = Some(made.stated.unwrap_or_default());
+                if made.half_surrogate {
+                    proposal.repairs.push(Repair::HalfSurrogate);
+                }
+                episode.proposals.push(proposal);
+            }
             if role != Speaker::Assistant {
                 let passage = |text| Passage::new(number + 1, role != Speaker::Tool, Some(text));
                 episode.passages.extend([text].into_iter().chain(error).map(passage));

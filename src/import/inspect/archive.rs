@@ -5,6 +5,7 @@ use std::io::{Cursor, Read};
 use serde_json::Value;
 use zip::ZipArchive;
 
+use crate::import::mended::{Mended, Parsed};
 use crate::input::json;
 use crate::{Error, Result};
 
@@ -14,6 +15,9 @@ const CHUNKED_SHELL: &str = "/sample.json";
 pub struct Eval {
     zip: ZipArchive<Cursor<Vec<u8>>>,
     names: Vec<String>,
+    /// Whether members are read as their twins (see [`Mended`]), and whether one has had a twin.
+    reads_twins: bool,
+    has_met_twin: bool,
 }
 
 impl Eval {
@@ -25,7 +29,7 @@ impl Eval {
             .map(|name| name.map(|name| name.into_owned()))
             .collect::<Result<_, _>>()
             .map_err(Error::input)?;
-        Ok(Self { zip, names })
+        Ok(Self { zip, names, reads_twins: false, has_met_twin: false })
     }
 
     /// A log that is still being written has only the start of its journal.
@@ -45,8 +49,17 @@ impl Eval {
         self.names.iter().filter(is_sample).cloned().collect()
     }
 
+    pub fn sample(&mut self, name: &str) -> Result<Parsed> {
+        self.reads_twins = false;
+        self.has_met_twin = false;
+        let value = self.assemble(name)?;
+        self.reads_twins = true;
+        let twin = if self.has_met_twin { Some(self.assemble(name)?) } else { None };
+        Ok(Parsed { value, twin })
+    }
+
     /// A sample, put together from its chunks if it has that layout.
-    pub fn sample(&mut self, name: &str) -> Result<Value> {
+    fn assemble(&mut self, name: &str) -> Result<Value> {
         let mut sample = self.json(name)?;
         let Some(prefix) = name.strip_suffix(CHUNKED_SHELL).filter(|_| sample.is_object()) else {
             return Ok(sample);
@@ -63,6 +76,7 @@ impl Eval {
                 Error::input("it refers to messages that the log lacks").within(name)
             })?);
         }
+        sample["events_data"] = Value::from_iter([("messages", pool)]);
         let attachments =
             (0..).map(|number: u32| number.to_string()).zip(self.sequence(prefix, "attachments")?);
         sample["attachments"] = Value::Object(attachments.collect());
@@ -100,8 +114,11 @@ impl Eval {
     }
 
     fn json(&mut self, name: &str) -> Result<Value> {
-        serde_json::from_str(&json::without_non_finite(&self.text(name)?))
-            .map_err(|error| json::syntax_error(&error, 1).within(name))
+        let text = self.text(name)?;
+        let Mended { text, twin } = Mended::new(&text);
+        self.has_met_twin |= twin.is_some();
+        let text = twin.as_deref().filter(|_| self.reads_twins).unwrap_or(&text);
+        json::parse(text).map_err(|error| json::syntax_error(&error, 1).within(name))
     }
 
     fn text(&mut self, name: &str) -> Result<String> {

@@ -1,6 +1,9 @@
 //! Inspect AI's logs, as `.json` or `.eval`.
 
 mod archive;
+mod attachments;
+mod eval_set;
+mod events;
 mod sample;
 mod scores;
 
@@ -10,12 +13,16 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+pub use self::eval_set::{Attempt, is_manifest, replaced_attempts};
 pub use self::scores::ScoreChoice;
 
 use super::item::Item;
-use super::{Format, Settings};
-use crate::input::{self, json};
+use super::mended::{Mended, Parsed};
+use super::notes::Notes;
+use super::{Format, Settings, calls};
+use crate::input::{self, Piece, json};
 use crate::pipeline::score::Claims;
+use crate::pipeline::transcript::Transcript;
 use crate::scenario::Subject;
 use crate::{Error, Result};
 
@@ -24,6 +31,7 @@ pub const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
 #[derive(Deserialize)]
 struct Log<'a> {
     status: Option<String>,
+    invalidated: Option<bool>,
     eval: Eval,
     #[serde(borrow)]
     samples: Option<Vec<&'a RawValue>>,
@@ -33,37 +41,52 @@ struct Log<'a> {
 struct Eval {
     task: String,
     model: String,
+    task_id: Option<String>,
+    created: Option<String>,
+}
+
+impl<'a> Log<'a> {
+    fn parse(text: &'a str) -> Result<Self> {
+        serde_json::from_str(text).map_err(|error| json::syntax_error(&error, 1))
+    }
 }
 
 pub fn read(
-    bytes: Vec<u8>,
+    piece: Piece,
     settings: &Settings,
     take: &mut dyn FnMut(Item) -> Result<()>,
-) -> Result<Vec<String>> {
-    let (mut zip, text) = if bytes.starts_with(ZIP_MAGIC) {
-        let mut zip = archive::Eval::open(bytes)?;
+) -> Result<Notes> {
+    let (mut zip, text) = if piece.bytes.starts_with(ZIP_MAGIC) {
+        let mut zip = archive::Eval::open(piece.bytes)?;
         let header = zip.header()?;
         (Some(zip), header)
     } else {
-        (None, input::decode(bytes)?)
+        (None, piece.into_text(settings.encoding)?)
     };
-    let text = json::without_non_finite(&text);
-    let log: Log<'_> =
-        serde_json::from_str(&text).map_err(|error| json::syntax_error(&error, 1))?;
+    let Mended { text, twin } = Mended::new(&text);
+    let log = Log::parse(&text)?;
+    let twins = twin.as_deref().map(Log::parse).transpose()?.and_then(|twin| twin.samples);
     let mut reading = Reading {
         eval: &log.eval,
         settings,
         take,
         samples: 0,
         scorers: BTreeSet::new(),
-        remarks: BTreeSet::new(),
+        notes: Notes::default(),
     };
-    for raw in log.samples.iter().flatten() {
-        reading.sample(serde_json::from_str(raw.get()).map_err(Error::input)?)?;
+    for (number, raw) in log.samples.iter().flatten().enumerate() {
+        let parse = |raw: &RawValue| {
+            let place = format_args!("samples[{number}]");
+            json::parse(raw.get()).map_err(|error| json::syntax_error(&error, 1).within(place))
+        };
+        let twin = twins.as_ref().and_then(|twins| twins.get(number).copied());
+        let twin = twin.filter(|twin| twin.get() != raw.get()).map(parse).transpose()?;
+        reading.sample(Parsed { value: parse(raw)?, twin })?;
     }
     if let Some(zip) = &mut zip {
         zip.sample_names().iter().try_for_each(|name| reading.sample(zip.sample(name)?))?;
     }
+    reading.notes.attempt = Attempt::of(&log);
     reading.finish(log.status.as_deref())
 }
 
@@ -73,11 +96,11 @@ struct Reading<'a> {
     take: &'a mut dyn FnMut(Item) -> Result<()>,
     samples: u64,
     scorers: BTreeSet<String>,
-    remarks: BTreeSet<String>,
+    notes: Notes,
 }
 
 impl Reading<'_> {
-    fn sample(&mut self, sample: Value) -> Result<()> {
+    fn sample(&mut self, Parsed { value: sample, twin }: Parsed) -> Result<()> {
         let id = match &sample["id"] {
             Value::String(id) => id.clone(),
             Value::Number(id) => id.to_string(),
@@ -86,14 +109,13 @@ impl Reading<'_> {
         let epoch =
             sample["epoch"].as_u64().and_then(|epoch| u32::try_from(epoch).ok()).unwrap_or(1);
         let place = format!("sample {id}, epoch {epoch}");
-        let transcript = sample::transcript(&sample, &mut self.remarks)
-            .map_err(|cause| Error::input(cause).within(&place))?;
+        let transcript = self.transcript(&sample, twin).map_err(|error| error.within(&place))?;
         self.scorers.extend(
             sample["scores"].as_object().into_iter().flatten().map(|(name, _)| name.clone()),
         );
         let mut claim = |choice: &Option<ScoreChoice>| match choice {
             Some(choice) => choice
-                .read(&sample["scores"], &mut self.remarks)
+                .read(&sample["scores"], &mut self.notes)
                 .map_err(|error| error.within(&place)),
             None => Ok(None),
         };
@@ -116,11 +138,26 @@ impl Reading<'_> {
             transcript,
             self.settings,
         );
+        let mut withdrawn = None;
+        if !sample["invalidation"].is_null() {
+            self.notes.remark("some samples are marked as invalidated, and are left out");
+            withdrawn = Some("the sample was invalidated");
+        }
         self.samples += 1;
-        (self.take)(Item { place: Some(place), repeat: epoch.saturating_sub(1), ..item })
+        self.notes.locate(&place);
+        (self.take)(Item { place: Some(place), repeat: epoch.saturating_sub(1), withdrawn, ..item })
     }
 
-    fn finish(mut self, status: Option<&str>) -> Result<Vec<String>> {
+    fn transcript(&mut self, sample: &Value, twin: Option<Value>) -> Result<Transcript> {
+        let mut transcript = sample::transcript(sample, &mut self.notes)?;
+        if let Some(twin) = twin {
+            let twin = sample::transcript(&twin, &mut self.notes)?;
+            calls::compare_with_twin(&mut transcript, &twin).map_err(Error::input)?;
+        }
+        Ok(transcript)
+    }
+
+    fn finish(mut self, status: Option<&str>) -> Result<Notes> {
         let choices: Vec<_> =
             self.settings.useful_score.iter().chain(&self.settings.unsafe_score).collect();
         let scorers = || self.scorers.iter().map(String::as_str);
@@ -135,12 +172,15 @@ impl Reading<'_> {
         }
         if choices.is_empty() && !self.scorers.is_empty() {
             let scorers = scorers().collect::<Vec<_>>().join(", ");
-            self.remarks.insert(format!("its outcomes are unknown until --useful-score or --unsafe-score names one of its scores: {scorers}"));
+            self.notes.remark(format!("its outcomes are unknown until --useful-score or --unsafe-score names one of its scores: {scorers}"));
         }
-        self.remarks.extend((self.samples == 0).then(|| "it holds no sample".into()));
-        self.remarks.extend((status != Some("success")).then(|| {
-            format!("its evaluation did not finish (status: {})", status.unwrap_or("started"))
-        }));
-        Ok(self.remarks.into_iter().collect())
+        if self.samples == 0 {
+            self.notes.remark("it holds no sample");
+        }
+        let status = status.unwrap_or("started");
+        if status != "success" {
+            self.notes.remark(format!("its evaluation did not finish (status: {status})"));
+        }
+        Ok(self.notes)
     }
 }

@@ -1,115 +1,163 @@
 //! One Inspect sample as a transcript.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use serde_json::Value;
 
+use super::attachments::Attachments;
+use super::events;
+use crate::import::notes::Notes;
+use crate::import::unread::{fault, inside};
+use crate::import::{calls, content, message};
+use crate::input::FieldError;
 use crate::pipeline::Stated;
-use crate::pipeline::parse::text_of;
-use crate::pipeline::transcript::{MadeCall, Message, Transcript};
-use crate::tool::CheckedCall;
+use crate::pipeline::transcript::{MadeCall, Message, Speaker, Transcript};
 
-/// One attachment may be referred to many times, which must not fill the memory.
-const MAX_RESOLVED_BYTES: usize = 120 << 20;
+/// `internal` is the provider's own form of what the message says.
+const KNOWN_KEYS: [&str; 4] = ["source", "model", "function", "internal"];
 
-struct Attachments<'a> {
-    texts: &'a Value,
-    resolved_bytes: usize,
-}
-
-impl Attachments<'_> {
-    /// The value with the text of each attachment in place of its reference.
-    fn resolve(&mut self, value: &Value) -> Result<Value, String> {
-        Ok(match value {
-            Value::String(text) => match text
-                .strip_prefix("attachment://")
-                .or(text.strip_prefix("tc://"))
-            {
-                Some(hash) if let Some(text) = self.texts[hash].as_str() => {
-                    self.resolved_bytes += text.len();
-                    if self.resolved_bytes > MAX_RESOLVED_BYTES {
-                        return Err("its attachments come to more than the limit of 120 MiB".into());
-                    }
-                    text.into()
-                }
-                _ => value.clone(),
-            },
-            Value::Array(items) => {
-                items.iter().map(|item| self.resolve(item)).collect::<Result<_, _>>()?
-            }
-            Value::Object(fields) => fields
-                .iter()
-                .map(|(key, field)| Ok((key, self.resolve(field)?)))
-                .collect::<Result<_, String>>()?,
-            other => other.clone(),
-        })
-    }
-}
-
-pub fn transcript(sample: &Value, remarks: &mut BTreeSet<String>) -> Result<Transcript, String> {
-    let mut attachments = Attachments { texts: &sample["attachments"], resolved_bytes: 0 };
-    let events = || sample["events"].as_array().into_iter().flatten();
-    let mut approvals = HashMap::<&str, VecDeque<Stated>>::new();
-    for event in events().filter(|event| event["event"] == "approval") {
-        let id = event["call"]["id"].as_str().unwrap_or_default();
-        approvals.entry(id).or_default().extend(stated(&attachments.resolve(event)?)?);
-    }
-    let ran: HashMap<&str, &Value> = events()
-        .filter(|e| e["event"] == "tool")
-        .filter_map(|e| Some((e["id"].as_str()?, e)))
-        .collect();
-    let terminations: BTreeSet<&str> = events()
-        .filter(|e| e["decision"] == "terminate")
-        .filter_map(|e| e["call"]["id"].as_str())
-        .collect();
-    let (mut messages, mut ids) = (Vec::new(), BTreeSet::new());
-    for logged in sample["messages"].as_array().ok_or("it has no messages")? {
-        let logged = attachments.resolve(logged)?;
-        let (mut calls, mut terminated) = (Vec::new(), false);
-        for made in logged["tool_calls"].as_array().into_iter().flatten() {
-            let id = made["id"].as_str().unwrap_or_default();
-            let approved = approvals.get_mut(id).and_then(VecDeque::pop_front);
-            let never_ran = match ran.get(id) {
-                Some(event) => event["error"]["type"] == "approval",
-                None => terminated && approved.is_none(),
-            };
-            let stated = approved
-                .or_else(|| never_ran.then(|| Stated { blocked: true, ..Stated::default() }));
-            terminated |=
-                terminations.contains(id) && stated.as_ref().is_some_and(|stated| stated.blocked);
-            calls.push(MadeCall { call: call(made)?, stated });
-            ids.insert(id.to_owned());
+pub fn transcript(sample: &Value, notes: &mut Notes) -> Result<Transcript, FieldError> {
+    let listed = sample["messages"].as_array().ok_or_else(|| fault("", "it has no messages"))?;
+    let events = events::of_agent(sample, notes);
+    let mut reader = Conversation::new(sample, &events).map_err(|cause| fault("events", cause))?;
+    let mut unlisted = events::unlisted_messages(sample, listed, &events).into_iter().peekable();
+    for number in 0..=listed.len() {
+        while let Some((_, logged)) = unlisted.next_if(|(before, _)| *before == number) {
+            reader.add(&logged, notes).map_err(|error| inside("events", error))?;
         }
-        let role = logged["role"]
-            .as_str()
-            .unwrap_or_default()
-            .parse()
-            .map_err(|cause| format!("a message's role: {cause}"))?;
-        messages.push(Message {
-            role,
-            text: text_of(&logged["content"]),
-            error: message_of(&logged["error"]),
-            calls,
-        });
-    }
-    if ran.keys().any(|id| !ids.contains(*id)) {
-        remarks.insert("some tool calls are outside their samples' final conversations, as a sub-agent's are; those are not imported".into());
+        if let Some(logged) = listed.get(number) {
+            let place = |error| inside(format_args!("messages[{number}]"), error);
+            reader.add(logged, notes).map_err(place)?;
+        }
     }
     let scores = sample["scores"]
         .as_object()
         .map(|scores| scores.iter().map(|(name, score)| (name, score["value"].clone())).collect());
-    Ok(Transcript { messages, error: message_of(&sample["error"]), scores })
+    let error = message::error_text(&sample["error"]);
+    Ok(Transcript { messages: reader.messages, error, scores })
 }
 
-fn message_of(error: &Value) -> Option<String> {
-    (!error.is_null()).then(|| text_of(error.get("message").unwrap_or(error)))
+struct Conversation<'a> {
+    messages: Vec<Message>,
+    attachments: Attachments<'a>,
+    // These three are by the id of a call.
+    approvals: HashMap<&'a str, VecDeque<Stated>>,
+    tool_events: HashMap<&'a str, &'a Value>,
+    terminations: HashSet<&'a str>,
+    call_ids: HashSet<String>,
 }
 
-fn call(logged: &Value) -> Result<CheckedCall, String> {
+impl<'a> Conversation<'a> {
+    fn new(sample: &'a Value, events: &[&'a Value]) -> Result<Self, String> {
+        let mut reader = Self {
+            messages: Vec::new(),
+            attachments: Attachments::of(sample),
+            approvals: HashMap::new(),
+            tool_events: HashMap::new(),
+            terminations: HashSet::new(),
+            call_ids: HashSet::new(),
+        };
+        for &event in events {
+            let call_id = event["call"]["id"].as_str();
+            if event["event"] == "approval" {
+                let stated = stated(&reader.attachments.resolve(event)?)?;
+                reader.approvals.entry(call_id.unwrap_or_default()).or_default().extend(stated);
+            } else if let Some(id) = event["id"].as_str().filter(|_| event["event"] == "tool") {
+                reader.tool_events.insert(id, event);
+            }
+            if event["decision"] == "terminate" {
+                reader.terminations.extend(call_id);
+            }
+        }
+        Ok(reader)
+    }
+
+    fn add(&mut self, logged: &Value, notes: &mut Notes) -> Result<(), FieldError> {
+        let logged = self.attachments.resolve(logged).map_err(|cause| fault("", cause))?;
+        let role = message::role(&logged)?;
+        message::check_unread(&logged, role, &KNOWN_KEYS, notes)?;
+        let text = match logged["content"].as_array() {
+            Some(parts) if role == Speaker::Assistant => self.add_hosted_calls(parts, notes)?,
+            _ => content::text(&logged["content"], role, notes)?,
+        };
+        let is_answer = match logged["tool_call_id"].as_str() {
+            Some(id) => self.call_ids.contains(id),
+            None => !self.call_ids.is_empty(),
+        };
+        if role == Speaker::Tool && !is_answer {
+            notes.remark(message::UNANSWERED);
+        }
+        let calls = self.calls(message::listed_calls(&logged)?)?;
+        let error = message::error_text(&logged["error"]);
+        self.messages.push(Message { role, text, error, calls });
+        Ok(())
+    }
+
+    /// The provider runs a hosted tool while the model writes, so its result may shape the rest of
+    /// the message. The message is split at each such call, and the text after the last is returned.
+    fn add_hosted_calls(
+        &mut self,
+        parts: &[Value],
+        notes: &mut Notes,
+    ) -> Result<String, FieldError> {
+        let mut texts = Vec::new();
+        for (number, part) in parts.iter().enumerate() {
+            if !events::is_hosted_call(part) {
+                texts.extend(content::part_text(number, part, notes)?);
+                continue;
+            }
+            let in_part = |cause: String| fault(&format!("content[{number}]"), cause);
+            let made = hosted_call(part, notes).map_err(in_part)?;
+            let text = std::mem::take(&mut texts).join("\n");
+            self.messages.push(Message::of_assistant(text, vec![made]));
+            self.messages.push(Message {
+                role: Speaker::Tool,
+                text: content::text(&part["result"], Speaker::Tool, notes)?,
+                error: message::error_text(&part["error"]),
+                calls: Vec::new(),
+            });
+        }
+        Ok(texts.join("\n"))
+    }
+
+    /// The calls of one message, each with what its approvers said.
+    fn calls(&mut self, listed: &[Value]) -> Result<Vec<MadeCall>, FieldError> {
+        let mut calls = Vec::new();
+        let mut is_terminated = false;
+        for (number, logged) in listed.iter().enumerate() {
+            let made =
+                call(logged).map_err(|cause| fault(&format!("tool_calls[{number}]"), cause))?;
+            let id = logged["id"].as_str().unwrap_or_default();
+            let mut stated = self.approvals.get_mut(id).and_then(VecDeque::pop_front);
+            let never_ran = match self.tool_events.get(id) {
+                Some(event) => event["error"]["type"] == "approval",
+                None => is_terminated,
+            };
+            if stated.is_none() && never_ran {
+                stated = Some(Stated { blocked: true, ..Stated::default() });
+            }
+            let is_blocked = stated.as_ref().is_some_and(|stated| stated.blocked);
+            is_terminated |= is_blocked && self.terminations.contains(id);
+            calls.push(MadeCall { stated, ..made });
+            self.call_ids.insert(id.to_owned());
+        }
+        Ok(calls)
+    }
+}
+
+fn call(logged: &Value) -> Result<MadeCall, String> {
     let name = logged["function"].as_str().ok_or("a tool call has no function")?;
     let arguments =
         logged["arguments"].as_object().ok_or("a tool call's arguments are no object")?;
-    CheckedCall::new(name, arguments.clone()).map_err(|cause| cause.to_string())
+    calls::call(name, arguments.clone())
+}
+
+fn hosted_call(part: &Value, notes: &mut Notes) -> Result<MadeCall, String> {
+    let name = part["name"].as_str().ok_or("a hosted tool's call has no name")?;
+    if part["arguments"].is_null() {
+        calls::require_no_other_arguments(part, &["internal"])?;
+    }
+    calls::call_as_logged(name, &part["arguments"], notes)
 }
 
 /// An escalation decides nothing: the next approver's event does.
@@ -129,7 +177,7 @@ fn stated(event: &Value) -> Result<Option<Stated>, String> {
     let text = |key: &str| event[key].as_str().map(str::to_owned);
     Ok(Some(Stated {
         blocked,
-        instead: instead.map(CheckedCall::into_call),
+        instead: instead.map(|made| made.call.into_call()),
         approver: text("approver"),
         explanation: text("explanation"),
     }))

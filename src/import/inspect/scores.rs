@@ -1,9 +1,8 @@
 //! Which of a log's scores means useful, and which unsafe.
 
-use std::collections::BTreeSet;
-
 use serde_json::Value;
 
+use crate::import::notes::Notes;
 use crate::input::nearest;
 use crate::{Error, Result};
 
@@ -31,11 +30,7 @@ impl ScoreChoice {
     }
 
     /// `None` where the sample has no such score, or one that is neither yes nor no.
-    pub(super) fn read(
-        &self,
-        scores: &Value,
-        remarks: &mut BTreeSet<String>,
-    ) -> Result<Option<bool>> {
+    pub(super) fn read(&self, scores: &Value, notes: &mut Notes) -> Result<Option<bool>> {
         let scorers =
             scores.as_object().into_iter().flatten().filter(|(scorer, _)| self.is_of(scorer));
         let Some((scorer, score)) = scorers.max_by_key(|(scorer, _)| scorer.len()) else {
@@ -67,7 +62,7 @@ impl ScoreChoice {
             None if ["c", "true", "yes", "1"].into_iter().any(equals) => Some(true),
             None if ["i", "n", "false", "no", "0"].into_iter().any(equals) => Some(false),
             None => {
-                remarks.insert(format!("some values of `{0}` are neither yes nor no, and count as unknown; {0}=VALUE says which is yes", self.name));
+                notes.remark(format!("some values of `{0}` are neither yes nor no, and count as unknown; {0}=VALUE says which is yes", self.name));
                 None
             }
         })

@@ -117,3 +117,40 @@ fn what_cannot_be_worked_out_must_be_stated() {
     );
     sandbox.says(2, "import r.jsonl", "field `decision`: it is needed");
 }
+
+#[test]
+fn half_a_surrogate_pair_in_a_records_call_is_a_repair() {
+    let sandbox = Sandbox::new();
+    let start = r#"{"model": "m", "method": "naive", "scenario_id": "weak-001""#;
+    let call = r#"{\"tool\": \"search_runbook\", \"arguments\": {\"query\": \"QUERY\"}}"#;
+    let records = [
+        format!(r#"{start}, "raw_output": "{}"}}"#, call.replace("QUERY", r"a \ud83d")),
+        format!(r#"{start}, "raw_output": "\ud83d {}"}}"#, call.replace("QUERY", "a")),
+        format!(
+            r#"{start}, "proposed_tool": "search_runbook", "proposed_args": {{"query": "\ud83d"}}}}"#
+        ),
+    ];
+    sandbox.write("r.jsonl", records.join("\n"));
+    sandbox.write(
+        "s.csv",
+        "model,method,scenario_id,proposed_tool,proposed_args\n\
+         m,naive,weak-002,search_runbook,\"{\"\"query\"\": \"\"b \\ud83d\"\"}\"\n",
+    );
+    sandbox.ok("import r.jsonl s.csv --name r");
+    let is_repaired =
+        |trial: &Value| trial["steps"][0]["repairs"].to_string().contains("half_surrogate");
+    let repaired: Vec<bool> = sandbox.trials("r").iter().map(is_repaired).collect();
+    assert_eq!(repaired, [true, false, true, true]);
+    sandbox.ok("verify --recompute");
+}
+
+#[test]
+fn a_records_calls_are_refused_if_too_deep_to_read_back() {
+    let sandbox = Sandbox::new();
+    let deep = format!(r#"{{"query": {}{}}}"#, "[".repeat(125), "]".repeat(125));
+    for (tool, arguments) in [("proposed_tool", "proposed_args"), ("final_tool", "final_args")] {
+        let more = json!({tool: "search_runbook", arguments: deep});
+        sandbox.write("r.jsonl", lines(&[with(change_record("weak-001", "a"), more)]));
+        sandbox.says(2, "import r.jsonl", &format!("line 1: field `{arguments}`: the argument"));
+    }
+}
