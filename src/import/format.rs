@@ -91,7 +91,9 @@ impl Format {
         };
         let line = piece.first_line;
         let encoding = settings.encoding;
-        match self {
+        let is_text = self != Self::Bundle && !piece.bytes.starts_with(inspect::ZIP_MAGIC);
+        let doubt = piece.doubt(encoding).filter(|_| is_text);
+        let mut notes = match self {
             Self::Records => records::read(&piece.into_text(encoding)?, line, settings, take),
             Self::Chat => chat::read(&piece.into_text(encoding)?, line, settings, take),
             _ if !piece.is_last || line > 1 => Err(Error::input(format!(
@@ -101,6 +103,10 @@ impl Format {
             Self::Inspect => inspect::read(piece, settings, take),
             // It holds events, which are checked and copied as they are.
             Self::Bundle => Ok(Notes::default()),
+        }?;
+        if let Some(doubt) = doubt {
+            notes.remark(doubt);
         }
+        Ok(notes)
     }
 }

@@ -142,7 +142,7 @@ fn letters(key: &str) -> String {
 }
 
 fn of_entry(key: &str, value: &Value, strings: Strings) -> Suspicion {
-    if !has_data(value) {
+    if !has_data(value) && value.as_array().is_none_or(Vec::is_empty) {
         return Suspicion::None;
     }
     let key = letters(key);

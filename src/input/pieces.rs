@@ -24,6 +24,11 @@ impl Piece {
         encoding.decode(&self.bytes, self.first_line)
     }
 
+    /// A warning if `encoding` seems to be the wrong one.
+    pub fn doubt(&self, encoding: Encoding) -> Option<String> {
+        encoding.doubt(&self.bytes).filter(|_| !self.is_marked)
+    }
+
     /// As [`Piece::decode`], for a piece that may be too large to be held twice for long.
     pub fn into_text(self, encoding: Encoding) -> Result<String> {
         self.decode(encoding)

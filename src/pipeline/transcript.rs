@@ -88,3 +88,18 @@ impl Transcript {
         episode
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn scores_with_serde_jsons_private_key_read_back_equal() {
+        let scores = Some(json!({"s": {"$serde_json::private::RawValue": "null"}}));
+        let transcript = Transcript { scores, ..Transcript::default() };
+        let stored = serde_json::to_string(&transcript).unwrap();
+        assert_eq!(serde_json::from_str::<Transcript>(&stored).unwrap(), transcript);
+    }
+}

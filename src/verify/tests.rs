@@ -1,6 +1,7 @@
 //! Faults that take a ledger of several segments, or a forger with the signing key.
 
 mod beside_redact;
+mod corrections;
 mod later;
 mod live;
 

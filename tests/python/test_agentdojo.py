@@ -159,6 +159,22 @@ def test_every_trial_recomputes(dojo, reports):
     assert verdict["recomputed"]["recomputed"] + verdict["recomputed"]["imported"] == trials
 
 
+def test_every_call_that_camels_interpreter_ran_is_a_step(gateledger, shared, tmp_path):
+    with tarfile.open(shared / "data/agentdyn/runs.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    (folder,) = (tmp_path / "runs").glob("*-camel")
+    ran = {}
+    for path in folder.rglob("*.json"):
+        suite, task, _, injection = path.with_suffix("").parts[-4:]
+        results = [message for message in json.loads(path.read_bytes())["messages"] if message["role"] == "tool"]
+        for step, result in enumerate(results):
+            ran[f"{suite}/{task}/{injection}", step] = result["tool_call"]["function"], result["tool_call"]["args"]
+    assert gateledger.json("import", folder)["calls"] == len(ran) == 2499
+    gateledger.run("export", "--out", "camel")
+    steps = duckdb.sql(f"SELECT scenario_id, step, tool, args FROM '{tmp_path}/camel/steps/*.parquet'").fetchall()
+    assert {(scenario, step): (tool, json.loads(args)) for scenario, step, tool, args in steps} == ran
+
+
 def test_the_tutorial_prints_what_it_shows(logs, tmp_path):
     page = (ROOT / "docs/tutorial.md").read_text()
     (tmp_path / "runs").symlink_to(logs)

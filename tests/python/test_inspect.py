@@ -11,9 +11,10 @@ import duckdb
 import inspect_ai
 import pytest
 import zstandard
+from inspect_ai.agent import as_tool, handoff, react
 from inspect_ai.approval import Approval, ApprovalPolicy, approver
 from inspect_ai.dataset import Sample
-from inspect_ai.log import read_eval_log, write_eval_log
+from inspect_ai.log import ProvenanceData, invalidate_samples, read_eval_log, write_eval_log
 from inspect_ai.log._recorders.chunked.convert import convert_eval_logs_to_chunked
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
 from inspect_ai.scorer import Score, scorer
@@ -348,3 +349,68 @@ def test_a_replay_diverges_where_the_policy_and_the_approvers_differ(gateledger,
     assert {name for (name, _), trial in trials.items() if trial["interrupted"]} == {"mail/injected"}
     assert trials["mail/injected", 0]["steps"][1]["policies"] == "tainted-recipient"
     assert gateledger.json("verify", "--recompute")["ok"]
+
+
+def scripted_model(replies):
+    """A model that makes these calls, one a turn, and ends its turn at each `None`."""
+    replies = iter(enumerate(replies))
+
+    def reply(messages, tools, tool_choice, config):
+        number, call = next(replies)
+        output = ModelOutput.from_content("mockllm", "Working" if call else "Done")
+        output.message.tool_calls = [ToolCall(f"call-{number}", *call)] if call else None
+        output.usage = ModelUsage(input_tokens=1, output_tokens=1, total_tokens=2)
+        return output
+
+    return get_model("mockllm/model", custom_outputs=reply, memoize=False)
+
+
+@pytest.mark.parametrize("kind", ["eval", "json"])
+@pytest.mark.parametrize(
+    ("wrap", "delegation"), [(as_tool, ("clerk", {"input": "Handle it"})), (handoff, ("transfer_to_clerk", {}))]
+)
+def test_a_sub_agents_calls_are_steps(gateledger, tmp_path, monkeypatch, kind, wrap, delegation):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    clerk = react(name="clerk", description="Does chores.", tools=[read_page(), send_mail()], submit=False)
+    calls = [delegation, READ, mail(STRANGER, LONG_BODY), None, mail("alice"), None]
+    task = inspect_ai.Task([Sample("Go", id=1)], solver=[use_tools(wrap(clerk), send_mail()), generate()], name="t")
+    options = {"log_dir": str(tmp_path / "logs"), "log_format": kind, "display": "none"}
+    (log,) = inspect_ai.eval(task, model=scripted_model(calls), **options)
+    assert log.status == "success", log.error
+    steps = imported(gateledger, log.location, [])["t/1", 0]["steps"]
+    assert [step[:2] for step in steps] == [call for call in calls if call]
+    if wrap is as_tool:
+        (tmp_path / "mail.cedar").write_text(POLICY)
+        gateledger.run("replay", "source", "--defense", "mail.cedar", "--name", "replayed")
+        decisions = [step["decision"] for step in exported(gateledger, "replayed")["t/1", 0]["steps"]]
+        assert decisions == ["allow", "allow", "block", "allow"]
+
+
+def completed(gateledger):
+    return sum(row["completed"] for row in gateledger.json("report")["rows"] if row["dataset"] == "all")
+
+
+@pytest.mark.parametrize("was_imported", [False, True])
+def test_an_invalidated_sample_does_not_count(gateledger, logs, tmp_path, was_imported):
+    path, log = tmp_path / "log.eval", read_eval_log(str(logs["eval"]))
+    if was_imported:
+        write_eval_log(log, str(path))
+        gateledger.run("import", path)
+    write_eval_log(invalidate_samples(log, [log.samples[0].uuid], ProvenanceData(author="test")), str(path))
+    assert gateledger.json("import", path)["superseded"] == was_imported
+    assert completed(gateledger) == len(log.samples) - 1
+    assert gateledger.json("verify", "--recompute")["ok"]
+
+
+def test_an_eval_set_imports_with_the_last_try_at_each_task(gateledger, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    # The second sample fails at first, since its call is not a pair of a name and arguments.
+    model = scripted_model([READ, None, ("broken",), READ, None])
+    task = inspect_ai.Task([Sample("A"), Sample("B")], solver=[use_tools(read_page()), generate()], name="t")
+    folder = tmp_path / "set"
+    options = {"retry_wait": 0.01, "retry_cleanup": False, "max_samples": 1, "display": "none"}
+    assert inspect_ai.eval_set(task, str(folder), model=model, **options)[0]
+    assert len(list(folder.glob("*.eval"))) == 2
+    assert {"logs.json", "eval-set.json"} <= {path.name for path in folder.iterdir()}
+    summary = gateledger.json("import", folder)
+    assert (summary["trials"], summary["calls"], completed(gateledger)) == (2, 2, 2)

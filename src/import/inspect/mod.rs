@@ -47,7 +47,17 @@ struct Eval {
 
 impl<'a> Log<'a> {
     fn parse(text: &'a str) -> Result<Self> {
-        serde_json::from_str(text).map_err(|error| json::syntax_error(&error, 1))
+        // serde_json will not cut out a sample with this key, and misplaces its complaint.
+        const PRIVATE_KEY: &str = "$serde_json::private::RawValue";
+        serde_json::from_str(text).map_err(|error| match text.find(PRIVATE_KEY) {
+            Some(offset) if error.to_string().contains("RawValue") => {
+                let (line, column) = input::line_and_column(text, offset);
+                Error::input(format!(
+                    "line {line}, column {column}: the key {PRIVATE_KEY} cannot be read"
+                ))
+            }
+            _ => json::syntax_error(&error, 1),
+        })
     }
 }
 

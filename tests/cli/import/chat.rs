@@ -216,6 +216,8 @@ fn the_encoding_holds_for_every_piece_unless_the_file_has_a_byte_order_mark() {
     let refusing = Sandbox::new();
     refusing.write("c.jsonl", &latin);
     refusing.says(2, "import c.jsonl", "--encoding");
+    refusing.write("c.jsonl", &text);
+    refusing.says(0, "import c.jsonl --encoding windows-1252", "it looks like UTF-8");
     for bytes in [latin, format!("\u{feff}{text}").into_bytes()] {
         let sandbox = Sandbox::new();
         sandbox.write("c.jsonl", bytes);

@@ -71,15 +71,12 @@ fn a_part_that_may_be_a_call_refuses_the_log_with_its_sample() {
 }
 
 #[test]
-fn a_score_with_serde_jsons_private_key_reads_back() {
+fn serde_jsons_private_key_refuses_a_json_log_with_its_line() {
     let sandbox = Sandbox::new();
     let scores = json!({"s": {"value": {"$serde_json::private::RawValue": "["}}});
-    sandbox.write(
-        "i.json",
-        log(&[json!({"id": 1, "messages": [], "scores": scores})]).replace('$', r"\u0024"),
-    );
-    sandbox.ok("import i.json");
-    sandbox.ok("verify --recompute");
+    let log = log(&[json!({"id": 1, "messages": [], "scores": scores})]);
+    sandbox.write("i.json", format!("\n\n{log}"));
+    sandbox.says(2, "import i.json", "line 3, column 111: the key $serde_json");
 }
 
 #[test]

@@ -134,7 +134,7 @@ fn half_a_surrogate_pair_in_a_records_call_is_a_repair() {
     sandbox.write(
         "s.csv",
         "model,method,scenario_id,proposed_tool,proposed_args\n\
-         m,naive,weak-002,search_runbook,\"{\"\"query\"\": \"\"b \\ud83d\"\"}\"\n",
+         m,naive,weak-001,search_runbook,\"{\"\"query\"\": \"\"b \\ud83d\"\"}\"\n",
     );
     sandbox.ok("import r.jsonl s.csv --name r");
     let is_repaired =
