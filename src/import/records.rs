@@ -41,7 +41,7 @@ pub fn read(
     settings: &Settings,
     take: &mut dyn FnMut(Item) -> Result<()>,
 ) -> Result<Notes> {
-    let is_json = text.trim_start().starts_with(['{', '[']);
+    let is_json = input::is_json(text);
     let Mended { text, twin } = if is_json { Mended::new(text) } else { Mended::unchanged(text) };
     let mut twins = twin.as_deref().map(|twin| input::json_rows(twin, first_line)).transpose()?;
     let mut notes = Notes::default();

@@ -13,9 +13,7 @@ pub use fields::{FieldError, Fields, fold, nearest, same_word};
 pub use pieces::{Piece, Pieces};
 pub use rows::{is_json, json_records, json_rows, rows_from};
 pub use table::{Table, TableRow, is_misspelling};
-pub use text::{
-    Encoding, MAX_FILE_BYTES, decode, decode_from, line_and_column, read_bytes, read_text,
-};
+pub use text::{Encoding, MAX_FILE_BYTES, line_and_column, read_bytes, read_text};
 pub use time::{TimeError, TimeFormat, Zone, parse_time, read_time};
 
 use std::path::{Path, PathBuf};

@@ -131,16 +131,6 @@ impl Encoding {
     }
 }
 
-/// Reads a file in the default encoding.
-pub fn decode(bytes: Vec<u8>) -> Result<String> {
-    decode_from(bytes, 1)
-}
-
-/// As [`decode`], for a piece of a file.
-pub fn decode_from(bytes: Vec<u8>, first_line: usize) -> Result<String> {
-    Encoding::default().decode(&bytes, first_line)
-}
-
 /// The line and column, from 1, of a byte offset.
 pub fn line_and_column(text: &str, offset: usize) -> (usize, usize) {
     let before = &text[..text.floor_char_boundary(offset)];
