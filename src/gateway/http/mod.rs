@@ -82,8 +82,7 @@ pub fn serve(
                     () = failed => {}
                 }
             };
-            listener.set_nonblocking(true).map_err(Error::io)?;
-            let listener = tokio::net::TcpListener::from_std(listener).map_err(Error::io)?;
+            let listener = with_long_queue(listener).map_err(Error::io)?;
             let connections = Connections::within_file_limit(limits.in_flight);
             ready()?;
             accept(listener, connections, app, stop).await;
@@ -96,6 +95,19 @@ pub fn serve(
             Err(cause) => Ok(Stopped::CannotRecord(cause)),
         }
     })
+}
+
+/// The standard library lets 128 connections wait to be accepted. A burst overflows that, and each
+/// caller who then connects loses a second.
+fn with_long_queue(listener: TcpListener) -> std::io::Result<tokio::net::TcpListener> {
+    listener.set_nonblocking(true)?;
+    #[cfg(unix)]
+    {
+        let socket = std::os::fd::OwnedFd::from(listener);
+        tokio::net::TcpSocket::from_std_stream(socket.into()).listen(4096)
+    }
+    #[cfg(not(unix))]
+    tokio::net::TcpListener::from_std(listener)
 }
 
 /// In place of `axum::serve`, which takes any number of connections and waits for a silent client
