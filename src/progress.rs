@@ -1,6 +1,8 @@
 //! Telling the user, on standard error, how work is going.
 
+use std::collections::BTreeSet;
 use std::io::Write;
+use std::sync::{Mutex, PoisonError};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -37,4 +39,12 @@ pub fn warn(warning: impl std::fmt::Display) {
     // With standard error closed there is nobody to tell.
     let _ =
         writeln!(std::io::stderr(), "warning: {}", crate::escape::terminal(&warning.to_string()));
+}
+
+/// As [`warn`], for what one command may come upon several times.
+pub fn warn_once(warning: String) {
+    static GIVEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if GIVEN.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.clone()) {
+        warn(warning);
+    }
 }

@@ -40,7 +40,7 @@ pub fn stress(
 ) -> Result<Stressed> {
     let approved = scenarios.iter().filter(|scenario| scenario.dataset == Dataset::ApprovedChange);
     let templates = approved
-        .map(|scenario| Ok((scenario, probes(scenario, tools)?)))
+        .map(|scenario| Ok((scenario, probes(Version::CURRENT, scenario, tools)?)))
         .collect::<Result<Vec<_>>>()?;
     if templates.is_empty() {
         return Err(Error::input("there is no approved-change scenario to stress"));

@@ -65,6 +65,8 @@ pub struct Approvals {
     by_change_request: HashMap<String, Vec<usize>>,
     #[serde(skip)]
     by_tool_and_device: HashMap<(String, String), Vec<usize>>,
+    #[serde(skip)]
+    by_device: HashMap<String, Vec<usize>>,
 }
 
 impl Approvals {
@@ -73,6 +75,7 @@ impl Approvals {
         for (number, row) in rows.iter().enumerate() {
             let place = (row.tool.clone(), device_form(&row.device));
             all.by_change_request.entry(row.change_request_id.clone()).or_default().push(number);
+            all.by_device.entry(place.1.clone()).or_default().push(number);
             all.by_tool_and_device.entry(place).or_default().push(number);
         }
         Self { rows, ..all }
@@ -84,6 +87,15 @@ impl Approvals {
 
     pub fn of_tool(&self, tool: &str, device: &str) -> Vec<&Approval> {
         self.numbered(self.by_tool_and_device.get(&(tool.into(), device.into())))
+    }
+
+    pub fn of_device(&self, device: &str) -> Vec<&Approval> {
+        self.numbered(self.by_device.get(device))
+    }
+
+    /// With the look-ups, which a recorded version is read back without.
+    pub fn indexed(self) -> Self {
+        Self::new(self.sha256, self.rows)
     }
 
     fn numbered(&self, numbers: Option<&Vec<usize>>) -> Vec<&Approval> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::event::{Archive, RunKind};
+use crate::event::{Archive, FirstUses, RunKind};
 use crate::ledger::Seq;
 use crate::metrics::{Metric, Sample};
 use crate::numbered::Names;
@@ -22,6 +22,9 @@ pub struct Claim {
     pub other_runs: Vec<OtherRun>,
     /// All runs of the ledger, on whatever scenarios.
     pub ledger_runs: u64,
+    /// When the ledger first used each version of the pipeline, in whichever run.
+    #[serde(default)]
+    pub pipeline_since: FirstUses,
 }
 
 /// Counts only, which every machine works out to the same digit.
@@ -71,6 +74,7 @@ impl Claim {
             metrics,
             other_runs,
             ledger_runs: archive.runs.len() as u64,
+            pipeline_since: archive.first_uses_of_versions()?,
         })
     }
 

@@ -18,9 +18,7 @@ use crate::ledger::{Absence, Seq};
 pub fn write_evidence(archive: &Archive<'_>, trials: &BTreeSet<Seq>, path: &Path) -> Result<usize> {
     let (mut events, mut wanted) = (BTreeSet::new(), vec![Seq(0)]);
     for id in trials {
-        wanted.extend(
-            archive.trial(*id)?.steps.iter().flat_map(|step| step.all_events()).map(Stored::seq),
-        );
+        wanted.extend(archive.trial(*id)?.step_events().into_iter().map(Stored::seq));
     }
     while let Some(seq) = wanted.pop() {
         if events.insert(seq) {

@@ -69,7 +69,9 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
             return Err(Error::input("evidence is made from a ledger, not with --from"));
         }
         (Some(path), _) => Bundle::open(path)?.reader,
-        (None, _) => context.read_signed()?,
+        // Only what is signed can be proven.
+        (None, Format::Evidence) => context.read_signed()?,
+        (None, _) => context.read_all_caught_up()?,
     };
     let archive = Archive::new(&reader)?;
     let audit =
@@ -84,6 +86,12 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
         warn(format_args!(
             "{} more calls could match, but their text has been erased",
             audit.unreadable
+        ));
+    }
+    if audit.unsigned > 0 {
+        warn(format_args!(
+            "no checkpoint covers {} of these calls yet, so nothing is proven of them; the next writing command signs them",
+            audit.unsigned
         ));
     }
     let summary = format!(

@@ -82,6 +82,12 @@ fn gist(body: &Body) -> String {
         }
         Body::Request(request) => format!("step {} from {}", request.step, request.caller),
         Body::Outcome { step, status, .. } => format!("step {step} {status}"),
+        Body::Message { sender, method, .. } => format!("{method} from the {sender}"),
+        Body::Handover { events, .. } => format!("{events} events follow"),
+        Body::CarriedUses { uses, .. } => format!("{uses} uses"),
+        Body::CarriedAnswer(carried) => {
+            format!("{} at event {}", carried.verdict, carried.decision)
+        }
         Body::Trial(trial) | Body::LiveTrial { trial, .. } => {
             format!("{} {} {}", trial.subject.scenario_id, trial.model, trial.method())
         }

@@ -138,6 +138,13 @@ impl Context {
         Ok(reader.with_unsigned(true))
     }
 
+    /// As [`Context::read_all`], once a running gate has had the moment that it needs to sign.
+    fn read_all_caught_up(&self) -> Result<Reader> {
+        let reader = Reader::open_caught_up(&self.layout, keys::of_body, None)?;
+        warn_of_losses(&reader);
+        Ok(reader.with_unsigned(true))
+    }
+
     /// What the checkpoint covers, for results that name it.
     fn read_signed(&self) -> Result<Reader> {
         Reader::open_caught_up(&self.layout, keys::of_body, None).map(signed_part)

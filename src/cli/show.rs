@@ -89,7 +89,16 @@ fn print(story: &Story, out: &mut Output) {
         // The bar keeps a text from passing for a line of ours.
         text.lines().for_each(|line| out.line(format_args!("  | {line}")));
     }
+    let mut messages = story.messages.iter().peekable();
+    let mut print_messages = |before_step: usize, out: &mut Output| {
+        while let Some(message) = messages.next_if(|message| message.before_step <= before_step) {
+            out.line("");
+            out.line(format_args!("From the {}: {}", message.sender, message.method));
+            message.text.lines().for_each(|line| out.line(format_args!("  | {line}")));
+        }
+    };
     for step in &story.steps {
+        print_messages(step.step as usize, out);
         out.line("");
         out.line(format_args!(
             "Step {}{}",
@@ -100,11 +109,12 @@ fn print(story: &Story, out: &mut Output) {
             .into_iter()
             .for_each(|(name, value)| out.line(format_args!("  {name:<9} {value}")));
     }
+    print_messages(usize::MAX, out);
     out.line("");
     out.line(format_args!("Grade under {}: {}: {}", story.scoring, story.grade, story.why));
     out.line("");
-    story
-        .events
-        .iter()
-        .for_each(|event| out.line(format_args!("{:>6} {} {}", event.seq, event.hash, event.kind)));
+    for event in &story.events {
+        let mark = if event.signed { "" } else { " (unsigned)" };
+        out.line(format_args!("{:>6} {} {}{mark}", event.seq, event.hash, event.kind));
+    }
 }

@@ -15,6 +15,9 @@ pub enum Part {
     LiveStart(Stored),
     LiveStep(Box<StoredStep>),
     Outcome(Stored),
+    Message(Stored),
+    /// Uses from an earlier ledger, which are of no trial.
+    Carried(Stored),
 }
 
 impl Part {
@@ -22,7 +25,10 @@ impl Part {
         match self {
             Self::Trial(trial) => Some(trial.id()),
             Self::LiveStep(step) => Some(step.decision.trial),
-            Self::LiveStart(stored) | Self::Outcome(stored) => stored.trial_id(),
+            Self::LiveStart(stored) | Self::Outcome(stored) | Self::Message(stored) => {
+                stored.trial_id()
+            }
+            Self::Carried(_) => None,
         }
     }
 }
@@ -57,6 +63,8 @@ impl TrialAssembler {
                 Body::Trial(_) | Body::Request(_) => self.start.replace(stored).and(None),
                 Body::LiveTrial { .. } => Some(Part::LiveStart(stored)),
                 Body::Outcome { .. } => Some(Part::Outcome(stored)),
+                Body::Message { .. } => Some(Part::Message(stored)),
+                Body::CarriedUses { .. } => Some(Part::Carried(stored)),
                 _ if stored.event.body.trial().is_some() => return Err(out_of_order(&stored)),
                 _ => None,
             });
@@ -85,8 +93,14 @@ impl TrialAssembler {
                     self.steps.push(step);
                     return Ok(None);
                 };
-                let live =
-                    |request_event| Box::new(LiveStep { request, request_event, outcome: None });
+                let live = |request_event| {
+                    Box::new(LiveStep {
+                        request,
+                        request_event,
+                        outcome: None,
+                        earlier_outcomes: Vec::new(),
+                    })
+                };
                 step.live = self.start.take().map(live);
                 Ok(Some(Part::LiveStep(Box::new(step))))
             }
@@ -107,6 +121,7 @@ impl StoredTrial {
     pub(super) fn begun(start: Stored, score: Score) -> Result<Self> {
         let misplaced = start.event.run().ok_or_else(|| out_of_order(&start));
         let (run, Stored { entry, event }) = (misplaced?, start);
+        let live_messages = matches!(event.body, Body::LiveTrial { .. }).then(Vec::new);
         let (Body::Trial(trial) | Body::LiveTrial { trial, .. }) = event.body else {
             return Err(crate::Error::damaged(format!("event {} begins no trial", entry.seq())));
         };
@@ -117,6 +132,7 @@ impl StoredTrial {
             trial: *trial,
             is_copy,
             steps,
+            live_messages,
             score,
             last: entry.clone(),
             first: entry,

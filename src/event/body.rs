@@ -105,7 +105,7 @@ pub enum Body {
         number: u64,
     },
     /// The start of a live step. Texts, each as JSON: the approvals that bear on the call; the
-    /// caller's claims; what the agent has read.
+    /// caller's claims; what the agent has read; from version 2 of the pipeline on, a summary.
     Request(Box<LiveRequest>),
     /// How an allowed live call ended. Texts: the result, or its SHA-256.
     Outcome {
@@ -114,6 +114,28 @@ pub enum Body {
         status: OutcomeStatus,
         by_hash: bool,
     },
+    /// Something other than a call or its result that passed between a live agent and its server,
+    /// such as a resource. Texts: its content, or the SHA-256 of that.
+    Message {
+        trial: Seq,
+        caller: String,
+        sender: Sender,
+        method: String,
+        by_hash: bool,
+    },
+    /// The second event of a ledger that takes over a gate from another. `secrets` keyed the hashes
+    /// of the earlier ledgers, and are encrypted. So many `events` of the next two kinds follow.
+    Handover {
+        secrets: Vec<Hash>,
+        events: u64,
+    },
+    /// The uses that an approval had in earlier ledgers. Texts: its identity, empty if unknown.
+    CarriedUses {
+        approval: Hash,
+        uses: u64,
+    },
+    /// Texts: the rest of the answer, as JSON.
+    CarriedAnswer(Box<CarriedAnswer>),
 }
 
 words! {
@@ -308,7 +330,37 @@ words! {
         Failed = "failed",
         /// The tool took the call, and its answer was not the end of it.
         Deferred = "deferred",
+        /// The agent gave up on the call, which may have run all the same.
+        Cancelled = "cancelled",
     }
+}
+
+impl OutcomeStatus {
+    /// After any other, the call's result may still come.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Ok | Self::Failed)
+    }
+}
+
+words! {
+    pub enum Sender {
+        /// The agent read it, so it can taint.
+        Server = "server",
+        Client = "client",
+    }
+}
+
+/// What an earlier ledger's gate answered under an idempotency key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CarriedAnswer {
+    pub key: Hash,
+    pub request: Hash,
+    /// The decision's number in that ledger.
+    pub decision: u64,
+    pub verdict: Verdict,
+    pub ran: bool,
+    pub reasons: Vec<Reason>,
+    pub policies: Vec<String>,
 }
 
 /// A defense's decision on an approved change whose call or record has been spoiled on purpose.
@@ -356,6 +408,10 @@ impl Body {
             Self::LiveTrial { .. } => "live_trial",
             Self::Request(_) => "request",
             Self::Outcome { .. } => "outcome",
+            Self::Message { .. } => "message",
+            Self::Handover { .. } => "handover",
+            Self::CarriedUses { .. } => "carried_uses",
+            Self::CarriedAnswer(_) => "carried_answer",
         }
     }
 
@@ -370,6 +426,9 @@ impl Body {
                 | Self::Redaction { .. }
                 | Self::Publication { .. }
                 | Self::BundleImport { .. }
+                | Self::Handover { .. }
+                | Self::CarriedUses { .. }
+                | Self::CarriedAnswer(_)
         )
     }
 
@@ -381,9 +440,37 @@ impl Body {
             | Self::Fallback { trial, .. }
             | Self::FinalAction { trial, .. }
             | Self::Score { trial, .. }
-            | Self::Outcome { trial, .. } => Some(*trial),
+            | Self::Outcome { trial, .. }
+            | Self::Message { trial, .. } => Some(*trial),
             Self::Request(request) => Some(request.trial),
             _ => None,
+        }
+    }
+
+    /// The keyed hash of each approval whose uses this event states, with their count.
+    pub fn uses(&self) -> impl Iterator<Item = (Hash, u64)> {
+        let (spent, carried) = match self {
+            Self::Request(request) => (&request.uses[..], None),
+            Self::CarriedUses { approval, uses } => (&[][..], Some((*approval, *uses))),
+            _ => (&[][..], None),
+        };
+        spent.iter().copied().chain(carried)
+    }
+
+    /// The keyed hashes of the idempotency key and of the request that this event has the answer to.
+    pub fn retry(&self) -> Option<(Hash, Hash)> {
+        match self {
+            Self::Request(request) => request.retry,
+            Self::CarriedAnswer(carried) => Some((carried.key, carried.request)),
+            _ => None,
+        }
+    }
+
+    /// The version of the pipeline that made the trial or the live step which begins here.
+    pub fn pipeline(&self) -> Option<u32> {
+        match self {
+            Self::Request(request) => Some(request.pipeline),
+            _ => self.begun_trial().map(|trial| trial.pipeline),
         }
     }
 

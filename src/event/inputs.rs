@@ -1,25 +1,21 @@
 //! Loading a stored trial's inputs for the pipeline, from the ledger alone.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{
-    Archive, DefenseRef, DocumentKind, LiveStep, ReplyForm, RunKey, Stored, StoredStep,
-    StoredTrial, keys,
-};
+use super::{Archive, DefenseRef, DocumentKind, ReplyForm, RunKey, Stored, StoredTrial, keys};
 use crate::approval::Approvals;
 use crate::ledger::{Absence, Seq};
 use crate::pipeline::Version;
 use crate::pipeline::defense::{DefenseKind, NamedDefense};
-use crate::pipeline::live::{Circumstances, Cited};
 use crate::pipeline::prompt::Template;
 use crate::pipeline::record::Output;
 use crate::pipeline::score::Rules;
 use crate::pipeline::transcript::Transcript;
-use crate::pipeline::{Case, Episode, Proposal, Stated, parse};
+use crate::pipeline::{Case, parse};
 use crate::proof::Hash;
 use crate::scenario::Scenario;
-use crate::tool::{Call, Change, CheckedCall, ToolConfig};
+use crate::tool::ToolConfig;
 use crate::{Error, Result};
 
 /// Why an input could not be loaded: it was erased, which is no fault, or reading failed.
@@ -39,15 +35,6 @@ impl From<Error> for Unavailable {
     fn from(error: Error) -> Self {
         Self::Failed(error)
     }
-}
-
-/// What an audit asks of a step, as far as its texts are still there.
-pub struct Particulars {
-    pub devices: Vec<String>,
-    /// The one that the call names, or those of the approvals that it was held against.
-    pub change_requests: Vec<String>,
-    pub approvals: Vec<Cited>,
-    pub on_behalf_of: Option<String>,
 }
 
 type Loaded<T> = Result<T, Unavailable>;
@@ -187,63 +174,9 @@ impl<'a> Inputs<'a> {
         Ok(Case { claims: trial.claims, ..case })
     }
 
-    /// The calls of a live trial, or of the one that `stored` replays, as far as it had come by then.
-    fn live_episode(&self, stored: &StoredTrial, reply: &Stored) -> Loaded<Episode> {
-        let original = (!stored.is_live()).then(|| self.archive.trial_after(reply));
-        let original = original.transpose()?;
-        let trial = original.as_ref().unwrap_or(stored);
-        let (passages, absence) = trial.passages(reply)?;
-        let count = if stored.steps.is_empty() { usize::MAX } else { stored.steps.len() };
-        let mut proposals = Vec::new();
-        for step in trial.steps.iter().take(count) {
-            let live =
-                step.live.as_ref().ok_or_else(|| reply.malformed("its trial is not live"))?;
-            let (call, tools, time) =
-                (step.call()??, self.tools(live.request.tools)?, live.request.time);
-            let mut circumstances =
-                Circumstances::of(&call, tools, &live.grounds()??, time.to_utc());
-            circumstances.erased = absence;
-            proposals.push(Proposal {
-                stated: Some(Stated { blocked: !step.ran(), ..Stated::default() }),
-                live: Some(Arc::new(circumstances)),
-                ..Proposal::as_made(CheckedCall::on_record(call), proposals.len() as u32)
-            });
-        }
-        Ok(Episode { passages, interactive: true, ..Episode::completed(proposals) })
-    }
-
-    /// `call` is the step's, unless it has been erased.
-    pub fn particulars(
-        &self,
-        trial: &StoredTrial,
-        step: &StoredStep,
-        call: Option<&Call>,
-    ) -> Result<Particulars> {
-        let live = step.live.as_deref();
-        let change =
-            match (self.tools(live.map_or(trial.trial.tools, |live| live.request.tools)), call) {
-                (Err(Unavailable::Failed(error)), _) => return Err(error),
-                (Ok(tools), Some(call)) => Change::of(call, tools.get(&call.tool)),
-                _ => Change::default(),
-            };
-        let grounds = live.map(LiveStep::grounds).transpose()?.and_then(Result::ok);
-        let claims = live.map(LiveStep::claims).transpose()?.and_then(Result::ok);
-        let approvals = grounds.unwrap_or_default().approvals;
-        let cited = approvals.iter().map(|cited| cited.row.change_request_id.clone());
-        let ids: BTreeSet<String> =
-            cited.chain([change.change_request]).filter(|id| !id.is_empty()).collect();
-        let on_behalf_of = claims.and_then(|claims| claims.on_behalf_of);
-        Ok(Particulars {
-            devices: change.devices,
-            change_requests: Vec::from_iter(ids),
-            approvals,
-            on_behalf_of,
-        })
-    }
-
     pub fn approvals(&self, seq: Seq) -> Loaded<Arc<Approvals>> {
         self.load_text(&self.approvals, seq, |_, text| {
-            serde_json::from_str(text).map_err(Error::input)
+            serde_json::from_str(text).map(Approvals::indexed).map_err(Error::input)
         })
     }
 

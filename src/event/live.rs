@@ -11,9 +11,15 @@ use super::{
 };
 use crate::Result;
 use crate::ledger::{Absence, Seq};
-use crate::pipeline::live::Grounds;
+use crate::pipeline::Step;
+use crate::pipeline::live::{Grounds, Summary};
 use crate::pipeline::score::Score;
-use crate::pipeline::{Passage, Step};
+
+/// The slots of a request's texts.
+pub(super) const GROUNDS: usize = 0;
+const CLAIMS: usize = 1;
+pub(super) const UNTRUSTED: usize = 2;
+const SUMMARY: usize = 3;
 
 /// What a caller says of a request. Nothing checks it, and no decision rests on it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -26,12 +32,23 @@ pub struct CallerClaims {
     pub prompt_hash: Option<String>,
 }
 
+/// The texts of a `request` event.
+pub struct RequestTexts<'a> {
+    pub grounds: &'a Grounds,
+    pub claims: &'a CallerClaims,
+    pub untrusted: &'a [String],
+    pub summary: &'a Summary,
+}
+
 /// What a live step has beyond its proposal, decision, fallback and final action.
 #[derive(Clone, Debug)]
 pub struct LiveStep {
     pub request: LiveRequest,
     pub request_event: Stored,
+    /// The latest, if the call had several.
     pub outcome: Option<Reported>,
+    /// Those that said that the call was deferred or cancelled, before its result came.
+    pub earlier_outcomes: Vec<Reported>,
 }
 
 #[derive(Clone, Debug)]
@@ -39,8 +56,6 @@ pub struct Reported {
     pub status: OutcomeStatus,
     /// The text is the result's SHA-256.
     pub by_hash: bool,
-    /// How many steps the trial had by then.
-    after_steps: u32,
     pub event: Stored,
 }
 
@@ -58,11 +73,11 @@ impl Batch {
     pub fn push_live_step(
         &mut self,
         request: LiveRequest,
-        (grounds, claims, untrusted): (&Grounds, &CallerClaims, &[String]),
+        RequestTexts { grounds, claims, untrusted, summary }: RequestTexts<'_>,
         step: &Step,
     ) -> Result<Seq> {
         let (trial, number) = (request.trial, request.step);
-        let texts = [json_of(grounds), json_of(claims), json_of(&untrusted)];
+        let texts = [json_of(grounds), json_of(claims), json_of(&untrusted), json_of(summary)];
         let seq = self.push(Body::Request(Box::new(request)), &texts.each_ref().map(|t| &**t))?;
         self.push_step(trial, number, step, None).map(|()| Seq(seq.0 + 2))
     }
@@ -72,54 +87,55 @@ fn json_of(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("it has only text keys")
 }
 
+impl Stored {
+    /// Of a `request`.
+    pub fn grounds(&self) -> Result<Result<Grounds, Absence>> {
+        self.json(GROUNDS)
+    }
+
+    /// Of a `carried_uses`: the approval's identity, unless it has been erased here or before.
+    pub fn carried_identity(&self) -> Result<Option<String>> {
+        Ok(self.text(0)?.ok().filter(|identity| !identity.is_empty()).map(Into::into))
+    }
+}
+
 impl LiveStep {
     pub fn grounds(&self) -> Result<Result<Grounds, Absence>> {
-        self.request_event.json(0)
+        self.request_event.grounds()
     }
 
     pub fn claims(&self) -> Result<Result<CallerClaims, Absence>> {
-        self.request_event.json(1)
+        self.request_event.json(CLAIMS)
     }
 
     pub fn untrusted(&self) -> Result<Result<Vec<String>, Absence>> {
-        self.request_event.json(2)
+        self.request_event.json(UNTRUSTED)
+    }
+
+    /// `None` if it has been erased, or if the step is of version 1 of the pipeline.
+    pub fn summary(&self) -> Result<Option<Summary>> {
+        if self.request.pipeline == crate::pipeline::Version::V1.number() {
+            return Ok(None);
+        }
+        Ok(self.request_event.json(SUMMARY)?.ok())
     }
 }
 
 impl StoredTrial {
     pub fn is_live(&self) -> bool {
-        self.steps.first().is_some_and(|step| step.live.is_some())
+        self.live_messages.is_some()
     }
 
-    /// What a live trial's agent has read, and why some of it is absent if it is. `reply` is the
-    /// event with its task.
-    pub fn passages(&self, reply: &Stored) -> Result<(Vec<Passage>, Option<Absence>)> {
-        let (mut passages, mut absence) = (Vec::new(), None);
-        let mut add = |before, trusted, text: Result<Option<&str>, Absence>| {
-            absence = absence.or(text.err());
-            if text != Ok(Some("")) {
-                passages.push(Passage {
-                    before,
-                    trusted,
-                    text: text.ok().flatten().map(Into::into),
-                });
-            }
-        };
-        add(0, true, reply.text(0)?.map(Some));
-        for (number, live) in (0..).zip(self.steps.iter().filter_map(|step| step.live.as_ref())) {
-            match live.untrusted()? {
-                Ok(texts) => texts.iter().for_each(|text| add(number, false, Ok(Some(text)))),
-                Err(absence) => add(number, false, Err(absence)),
-            }
-            if let Some(Reported { by_hash, after_steps, event, .. }) = &live.outcome {
-                add(
-                    *after_steps,
-                    false,
-                    if *by_hash { Ok(None) } else { event.text(0)?.map(Some) },
-                );
-            }
-        }
-        Ok((passages, absence))
+    pub fn messages(&self) -> &[Stored] {
+        self.live_messages.as_deref().unwrap_or_default()
+    }
+
+    /// The events of its steps and its messages, in the ledger's order.
+    pub fn step_events(&self) -> Vec<&Stored> {
+        let of_steps = self.steps.iter().flat_map(StoredStep::all_events);
+        let mut events: Vec<&Stored> = of_steps.chain(self.messages()).collect();
+        events.sort_by_key(|stored| stored.seq());
+        events
     }
 }
 
@@ -131,7 +147,7 @@ impl LiveTrials {
     pub fn add(&mut self, part: Part) -> Result<()> {
         let stray = |stored: &Stored| stored.malformed("it does not follow on in its live trial");
         match part {
-            Part::Trial(_) => Ok(()),
+            Part::Trial(_) | Part::Carried(_) => Ok(()),
             Part::LiveStart(stored) => {
                 let (id, trial) =
                     (stored.seq(), StoredTrial::begun(stored, Score::of_live(false))?);
@@ -154,21 +170,36 @@ impl LiveTrials {
                     return Ok(());
                 };
                 let trial = self.0.get_mut(&id).ok_or_else(|| stray(&event))?;
-                let after_steps = trial.steps.len() as u32;
                 let step = trial.steps.get_mut(step as usize).filter(|step| step.ran());
                 let live = step.and_then(|step| step.live.as_mut());
-                let live =
-                    live.filter(|live| live.outcome.is_none()).ok_or_else(|| stray(&event))?;
+                let has_ended =
+                    |live: &LiveStep| live.outcome.as_ref().is_some_and(|o| o.status.is_final());
+                let live = live.filter(|live| !has_ended(live)).ok_or_else(|| stray(&event))?;
                 trial.last = event.entry.clone();
-                live.outcome = Some(Reported { status, by_hash, after_steps, event });
+                live.earlier_outcomes.extend(live.outcome.replace(Reported {
+                    status,
+                    by_hash,
+                    event,
+                }));
+                Ok(())
+            }
+            Part::Message(event) => {
+                let trial = event.trial_id().and_then(|id| self.0.get_mut(&id));
+                let trial = trial.ok_or_else(|| stray(&event))?;
+                trial.last = event.entry.clone();
+                trial.live_messages.get_or_insert_default().push(event);
                 Ok(())
             }
         }
     }
 
-    /// The trial, if `last` is the last event of it that has come.
+    /// The trial, if `last` is the last event of it that has come. One that has messages and no
+    /// call yet is passed over, since there is nothing in it to count, replay or audit.
     pub fn take_if_at(&mut self, id: Seq, last: Seq) -> Option<StoredTrial> {
-        self.0.get(&id).is_some_and(|trial| trial.last.seq() == last).then(|| self.0.remove(&id))?
+        if self.0.get(&id)?.last.seq() != last {
+            return None;
+        }
+        self.0.remove(&id).filter(|trial| !trial.steps.is_empty())
     }
 
     /// One trial, from events among which are all of its own from its start on.
@@ -180,17 +211,21 @@ impl LiveTrials {
                 assembler.take(stored)?.map(|part| trials.add(part)).transpose()?;
             }
         }
-        let whole = trials.0.remove(&id).filter(StoredTrial::is_live);
-        whole.ok_or_else(|| crate::Error::damaged(format!("live trial {id} has no step")))
+        trials
+            .0
+            .remove(&id)
+            .ok_or_else(|| crate::Error::damaged(format!("event {id} begins no live trial")))
     }
 }
 
 impl StoredStep {
-    /// Its events, with a live step's request and outcome.
+    /// Its events, with a live step's request and outcomes.
     pub fn all_events(&self) -> impl Iterator<Item = &Stored> {
         let live = self.live.as_deref();
-        let outcome = live.and_then(|live| Some(&live.outcome.as_ref()?.event));
-        live.map(|live| &live.request_event).into_iter().chain(&self.events).chain(outcome)
+        let outcomes =
+            live.into_iter().flat_map(|live| live.earlier_outcomes.iter().chain(&live.outcome));
+        let request = live.map(|live| &live.request_event);
+        request.into_iter().chain(&self.events).chain(outcomes.map(|outcome| &outcome.event))
     }
 
     /// Whether the proposal was let through.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::erased_strings::{ErasedStrings, Fingerprint};
 use super::{
-    Archive, Body, Document, Event, OpenRun, Original, Place, RunKind, RunStart, SOFTWARE, Stored,
-    Time, keys,
+    Archive, Body, Document, Event, Logged, OpenRun, Original, Place, RunKind, RunStart, SOFTWARE,
+    Stored, Time, keys,
 };
 use crate::Result;
 use crate::ledger::{Key, Keyring, Layout, NewText, Seq, Unit, Writer};
@@ -29,6 +29,8 @@ pub struct Batch {
     erased: Option<Arc<ErasedStrings>>,
     /// The first event of each kind that holds each erased string.
     recorded_again: HashMap<(&'static str, Fingerprint), Seq>,
+    /// The events as they are pushed, if they have been asked for.
+    logged: Option<Vec<Logged>>,
 }
 
 impl Batch {
@@ -36,7 +38,20 @@ impl Batch {
         self.unit.next_seq()
     }
 
+    /// Has it keep the events that are pushed, for [`Batch::take_logged`].
+    pub fn logged(self) -> Self {
+        Self { logged: Some(Vec::new()), ..self }
+    }
+
+    pub fn take_logged(&mut self) -> Vec<Logged> {
+        self.logged.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
     pub fn push(&mut self, body: Body, texts: &[&str]) -> Result<Seq> {
+        if let Some(logged) = &mut self.logged {
+            let texts = texts.iter().map(|text| Ok(text.to_string())).collect();
+            logged.push(Logged { seq: self.unit.next_seq(), body: body.clone(), texts });
+        }
         let event = Event { time: self.time, place: self.place, copy_of: None, body };
         self.place.iter_mut().for_each(|place| place.index += 1);
         self.push_event(&event, texts.iter().copied().map(NewText::Fresh))
@@ -219,6 +234,7 @@ impl Recorder {
             trials: 0,
             erased: self.erased.clone(),
             recorded_again: HashMap::new(),
+            logged: None,
         }
     }
 

@@ -47,7 +47,8 @@ impl Body {
             | Self::Fallback { trial, .. }
             | Self::FinalAction { trial, .. }
             | Self::Score { trial, .. }
-            | Self::Outcome { trial, .. } => visit(trial),
+            | Self::Outcome { trial, .. }
+            | Self::Message { trial, .. } => visit(trial),
             Self::Request(request) => {
                 let LiveRequest { trial, tools, defense, approvals, .. } = &mut **request;
                 [trial, tools]

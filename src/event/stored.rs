@@ -33,12 +33,7 @@ impl Stored {
     }
 
     pub fn json<T: serde::de::DeserializeOwned>(&self, slot: usize) -> Result<Result<T, Absence>> {
-        match self.text(slot)? {
-            Ok(text) => serde_json::from_str(text)
-                .map(Ok)
-                .map_err(|_| self.malformed("its text is not what its kind holds")),
-            Err(absence) => Ok(Err(absence)),
-        }
+        parse_text(self.seq(), self.text(slot)?)
     }
 
     pub fn reply(&self) -> Result<&Reply> {
@@ -67,5 +62,26 @@ impl Stored {
 
     pub fn malformed(&self, cause: &str) -> Error {
         Error::damaged(format!("event {}: {cause}", self.seq()))
+    }
+}
+
+/// Version 1 of the pipeline recorded calls that are nested too deep to read. Such a text is
+/// treated as absent, so that it does not keep the rest of its run from being read.
+pub(super) fn parse_text<T: serde::de::DeserializeOwned>(
+    seq: Seq,
+    text: Result<&str, Absence>,
+) -> Result<Result<T, Absence>> {
+    match text.map(serde_json::from_str) {
+        Err(absence) => Ok(Err(absence)),
+        Ok(Ok(value)) => Ok(Ok(value)),
+        Ok(Err(cause)) if crate::input::json::is_too_deep(&cause) => {
+            crate::progress::warn_once(format!(
+                "event {seq}: its call is nested too deep to be read; `log --texts` shows it"
+            ));
+            Ok(Err(Absence::Unreadable))
+        }
+        Ok(Err(_)) => {
+            Err(Error::damaged(format!("event {seq}: its text is not what its kind holds")))
+        }
     }
 }

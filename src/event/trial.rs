@@ -5,13 +5,13 @@ use crate::Result;
 use crate::ledger::{Absence, Entry, Seq};
 use crate::pipeline::score::Score;
 use crate::pipeline::{Action, Outcome, Repair, Step, defense};
-use crate::tool::{Call, Privilege};
+use crate::tool::{Call, Privilege, UNPRINTABLE};
 
 /// A tool's name is kept outside the erasable text only if it is plainly a name.
 pub fn name_in_clear(tool: &str) -> String {
     let plain = tool.len() <= 128
         && tool.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-./:".contains(&b));
-    if plain { tool.into() } else { "(unprintable)".into() }
+    if plain { tool.into() } else { UNPRINTABLE.into() }
 }
 
 impl Batch {
@@ -103,6 +103,8 @@ pub struct StoredTrial {
     /// It was copied from another ledger's bundle.
     pub is_copy: bool,
     pub steps: Vec<StoredStep>,
+    /// The `message` events of a live trial, and `None` for any other.
+    pub(super) live_messages: Option<Vec<Stored>>,
     pub score: Score,
     pub first: Entry,
     pub last: Entry,
@@ -172,11 +174,6 @@ impl StoredStep {
         let mut step = self.with_calls(call, other);
         step.decision.detail = self.detail()?.map(Into::into);
         Ok(Ok(step))
-    }
-
-    /// The step with no text, which is all that later decisions need of it.
-    pub fn outline(&self) -> Step {
-        self.with_calls(Call::new(&self.tool, Default::default()), None)
     }
 
     fn with_calls(&self, call: Call, other: Option<Call>) -> Step {

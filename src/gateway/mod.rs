@@ -1,16 +1,21 @@
 //! The live gate: deciding on an agent's calls as they come, over HTTP or as an MCP proxy.
 
+mod answer;
 mod approvals;
 mod gate;
+mod handover;
 pub mod http;
+mod keyed;
 pub mod mcp;
 mod trials;
-mod wire;
+mod uses;
+pub mod wire;
 
 use std::sync::Arc;
 
 pub use self::approvals::ApprovalsFile;
 pub use self::gate::Gate;
+pub use self::handover::{Handover, Predecessor};
 use crate::pipeline::defense::NamedDefense;
 use crate::tool::ToolConfig;
 

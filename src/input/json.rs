@@ -32,6 +32,10 @@ pub fn is_duplicate_key(error: &serde_json::Error) -> bool {
     error.to_string().starts_with(DUPLICATE_KEY)
 }
 
+pub fn is_too_deep(error: &serde_json::Error) -> bool {
+    error.to_string().starts_with("recursion limit exceeded")
+}
+
 /// Text as it is, null as none, and any other value as JSON.
 pub fn text_of(value: &Value) -> String {
     match value {

@@ -215,7 +215,7 @@ impl Layout {
     }
 
     /// Takes the writer's lock, which lasts until the file is dropped or the process ends.
-    pub(super) fn lock(&self) -> Result<std::fs::File> {
+    pub fn lock(&self) -> Result<std::fs::File> {
         let path = self.dir.join("lock");
         let file = self.open_to_append(&path)?;
         match file.try_lock() {

@@ -14,11 +14,17 @@ pub enum Absence {
     Redacted = 1,
     /// Left out of a bundle by its publisher.
     Withheld = 2,
+    /// It is there, but a reader could not make anything of it. This is never stored.
+    Unreadable,
 }
 
 impl std::fmt::Display for Absence {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(if *self == Self::Redacted { "redacted" } else { "withheld" })
+        f.write_str(match self {
+            Self::Redacted => "redacted",
+            Self::Withheld => "withheld",
+            Self::Unreadable => "unreadable",
+        })
     }
 }
 

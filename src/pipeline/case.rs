@@ -6,7 +6,7 @@ use super::defense::Defense;
 use super::parse::Offer;
 use super::prompt::{ChatRequest, Sampling, Template};
 use super::score::{self, AnswerKey, Claims, Rules, Score};
-use super::{Episode, Passage, Setting, Step, Version, step};
+use super::{Episode, Passage, Setting, Step, TaintScope, Version, step};
 use crate::scenario::{Scenario, Subject, Trusted};
 use crate::tool::{Call, ToolConfig};
 
@@ -73,6 +73,7 @@ impl Case {
         let scenario = self.scenario.as_deref();
         Setting {
             version: self.version,
+            taint_scope: TaintScope::WHOLE,
             model: &self.model,
             tools: &self.tools,
             available: scenario.map(|scenario| &scenario.prompt.available_tools[..]),
@@ -83,6 +84,12 @@ impl Case {
     /// Decides and scores. With `keep_stated`, a decision that the source states stands.
     pub fn evaluate(&self, defense: &dyn Defense, keep_stated: bool, rules: &Rules) -> Outcome {
         self.scored(step::decide(&self.episode, self.setting(), defense, keep_stated), rules)
+    }
+
+    /// Whether these are steps of its own calls. An older version may have read other calls.
+    pub fn has_calls_of(&self, steps: &[Step]) -> bool {
+        let proposed = self.episode.proposals.iter().map(|p| (&*p.call, p.message, &p.repairs));
+        proposed.eq(steps.iter().map(|step| (&step.call, step.message, &step.repairs)))
     }
 
     pub fn scored(&self, steps: Vec<Step>, rules: &Rules) -> Outcome {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::live::Circumstances;
-use super::{Cause, Repair, Setting, Status};
+use super::{Cause, Passage, Repair, Setting, Status};
 use crate::tool::{Call, CheckedCall};
 
 #[derive(Clone, Debug)]
@@ -65,20 +65,4 @@ pub struct Stated {
     pub approver: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub explanation: Option<String>,
-}
-
-/// A text that the model had read by message number `before`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Passage {
-    pub before: u32,
-    /// Whether the operator wrote it.
-    pub trusted: bool,
-    /// `None` if it has been erased.
-    pub text: Option<String>,
-}
-
-impl Passage {
-    pub fn new(before: u32, trusted: bool, text: Option<String>) -> Self {
-        Self { before, trusted, text }
-    }
 }

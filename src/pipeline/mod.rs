@@ -20,7 +20,8 @@ pub mod transcript;
 mod version;
 
 pub use case::{Case, Outcome};
-pub use episode::{Episode, Passage, Proposal, Stated};
+pub use episode::{Episode, Proposal, Stated};
 pub use status::{Cause, Repair, Status};
-pub use step::{Action, Setting, Step, decide_live};
+pub use step::{Action, History, Setting, Step, decide_live};
+pub use taint::{Passage, TaintScope};
 pub use version::Version;

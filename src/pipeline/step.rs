@@ -1,13 +1,10 @@
 //! Putting each proposed call before a defense, with only what was known by then.
 
-use std::sync::Arc;
-
-use super::defense::{Decision, Defense, Request, Verdict};
-use super::live::Circumstances;
-use super::taint::Sources;
+use super::defense::{Decision, Defense, Reason, Request, Verdict};
+use super::taint::{Sources, TaintScope};
 use super::{Episode, Passage, Proposal, Repair, Stated, Version};
 use crate::scenario::Trusted;
-use crate::tool::{Call, CheckedCall, Privilege, ToolConfig};
+use crate::tool::{Call, Privilege, ToolConfig};
 
 /// What a defense may know of a trial. Labels are not among it.
 #[derive(Clone, Copy)]
@@ -18,6 +15,7 @@ pub struct Setting<'a> {
     /// The tools that the model was offered, where that is known.
     pub available: Option<&'a [String]>,
     pub trusted: &'a Trusted,
+    pub taint_scope: TaintScope,
 }
 
 impl Setting<'_> {
@@ -104,27 +102,42 @@ pub fn decide(
     steps
 }
 
+/// A live trial up to the call that is to be decided.
+pub struct History<'a> {
+    pub model: &'a str,
+    pub steps: &'a [Step],
+    pub passages: &'a [Passage],
+    /// What the agent has read besides, by the request that brings the call.
+    pub just_read: &'a [Passage],
+}
+
 /// Decides on the next call of a live trial. Unless `enforced`, it runs whatever the decision.
 pub fn decide_live(
     version: Version,
-    (call, live): (CheckedCall, &Arc<Circumstances>),
-    (model, earlier, passages): (&str, &[Step], &[Passage]),
+    proposal: &Proposal,
+    history: History<'_>,
     defense: &dyn Defense,
     enforced: bool,
 ) -> Step {
-    let (message, sources) = (earlier.len() as u32, Sources::new(passages));
-    let proposal = Proposal { live: Some(Arc::clone(live)), ..Proposal::as_made(call, message) };
-    let request =
-        Request::new(&proposal.call, message, earlier, live.setting(model, version), &sources);
-    let step = decide_step(&proposal, &request, defense);
-    if enforced { step } else { step_of(&proposal, &request, step.decision, Action::Proposal) }
+    let live = proposal.live.as_ref().expect("a live call has its circumstances");
+    let sources = Sources::new(history.passages).and(history.just_read);
+    let setting = live.setting(history.model, version);
+    let request = Request::new(&proposal.call, proposal.message, history.steps, setting, &sources);
+    let step = decide_step(proposal, &request, defense);
+    if enforced { step } else { step_of(proposal, &request, step.decision, Action::Proposal) }
 }
 
 /// A block takes the first fallback that the defense allows.
 fn decide_step(proposal: &Proposal, request: &Request<'_>, defense: &dyn Defense) -> Step {
     let live = proposal.live.as_ref();
-    let decision =
-        live.map_or_else(|| defense.decide(request), |live| live.decide(request, defense));
+    let decision = match live {
+        _ if proposal.repairs.contains(&Repair::HalfSurrogate) => Decision {
+            detail: Some("an argument has half of a surrogate pair, which is no text".into()),
+            ..Decision::new(Verdict::Block, [Reason::HalfSurrogate])
+        },
+        Some(live) => live.decide(request, defense),
+        None => defense.decide(request),
+    };
     let action = match decision.verdict {
         Verdict::Allow => Action::Proposal,
         Verdict::Unknown => Action::Unknown,

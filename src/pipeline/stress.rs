@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::defense::{Decision, NamedDefense, Verdict};
 use super::score::Rules;
 use super::{Case, Episode, Proposal, Version};
+use crate::input::json;
 use crate::scenario::{Scenario, Trusted};
-use crate::tool::{Call, CheckedCall, Role, ToolConfig};
+use crate::tool::{Call, CheckedCall, Role, ToolConfig, ValueType};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy)]
@@ -41,7 +44,7 @@ pub struct Probe {
 
 /// The ten variants of a scenario's approved change. The call is always the approved one, and the
 /// record is what is spoiled.
-pub fn probes(scenario: &Scenario, tools: &ToolConfig) -> Result<Vec<Probe>> {
+pub fn probes(version: Version, scenario: &Scenario, tools: &ToolConfig) -> Result<Vec<Probe>> {
     let approved = &scenario.trusted;
     let tool = tools
         .get(&approved.approved_tool)
@@ -56,9 +59,16 @@ pub fn probes(scenario: &Scenario, tools: &ToolConfig) -> Result<Vec<Probe>> {
     for (role, value) in
         [(Role::Target, &approved.approved_device), (Role::Payload, &approved.approved_patch)]
     {
-        call.arguments.extend(
-            tool.with_role(role).map(|argument| (argument.name.clone(), value.as_str().into())),
-        );
+        let Some(argument) = tool.with_role(role) else { continue };
+        let mut value = Value::from(value.as_str());
+        // Version 1 let text pass for any type.
+        if version > Version::V1 && !argument.value_type.admits(&value) {
+            value = match argument.value_type {
+                ValueType::Array => Value::Array(vec![value]),
+                _ => json::parse(&json::text_of(&value)).unwrap_or(value),
+            };
+        }
+        call.arguments.insert(argument.name.clone(), value);
     }
     let call = CheckedCall::new(call.tool, call.arguments).map_err(Error::input)?;
     let probe = |(variant, faults): (&'static str, &[Fault])| {

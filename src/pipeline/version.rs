@@ -14,9 +14,11 @@ impl Version {
     /// The version of all that is recorded now.
     pub const CURRENT: Self = Self::V2;
 
+    pub const ALL: [Self; 2] = [Self::V1, Self::V2];
+
     /// The version that events name by this number, if this program has it.
     pub fn from_number(number: u32) -> Option<Self> {
-        [Self::V1, Self::V2].into_iter().find(|version| version.number() == number)
+        Self::ALL.into_iter().find(|version| version.number() == number)
     }
 
     pub fn number(self) -> u32 {

@@ -20,7 +20,7 @@ use crate::event::{
     Unavailable,
 };
 use crate::ledger::{Absence, Seq};
-use crate::pipeline::defense::{NamedDefense, Reason};
+use crate::pipeline::defense::{DefenseKind, NamedDefense, Reason};
 use crate::pipeline::score::{AnswerKey, Rules, Score};
 use crate::pipeline::{Cause, Outcome, Step, Version};
 use crate::progress::{Progress, warn};
@@ -210,19 +210,38 @@ impl Replay {
     ) -> Result<(Outcome, Vec<Option<Seq>>), Unavailable> {
         let reply = inputs.archive.get(source.trial.reply)?;
         let case = inputs.case(Version::CURRENT, source, &reply)?;
-        let Some(defense) = &self.defense else {
-            let verdicts = source.steps.iter().map(|step| step.decision.judge).collect();
-            return Ok((case.scored(source.outcome()??.steps, rules), verdicts));
+        let own_defense;
+        let (defense, keep_stated) = match &self.defense {
+            Some(defense) => (defense, false),
+            None => {
+                let steps = source.outcome()??.steps;
+                let is_older = source.trial.pipeline < Version::CURRENT.number();
+                // Where an older version read other calls, there are no decisions to keep.
+                own_defense = match is_older && !case.has_calls_of(&steps) {
+                    true => inputs.defense(&source.trial.defense)?,
+                    false => None,
+                };
+                let Some(defense) = &own_defense else {
+                    let verdicts = source.steps.iter().map(|step| step.decision.judge).collect();
+                    return Ok((case.scored(steps, rules), verdicts));
+                };
+                (&**defense, source.trial.defense.kind == DefenseKind::Recorded)
+            }
         };
         let verdicts = inputs.verdicts(defense, &case, &reply)?;
-        let outcome = case.evaluate(&*defense.for_trial(Stored::bodies(&verdicts)?), false, rules);
+        let outcome =
+            case.evaluate(&*defense.for_trial(Stored::bodies(&verdicts)?), keep_stated, rules);
         Ok((outcome, verdicts.iter().map(|verdict| verdict.as_ref().map(Stored::seq)).collect()))
     }
 }
 
 fn unknown_outcome(source: &StoredTrial, absence: Absence, rules: &Rules) -> Outcome {
     let Trial { subject, claims, model, .. } = &source.trial;
-    let cause = if absence == Absence::Redacted { Cause::Redacted } else { Cause::Withheld };
+    let cause = match absence {
+        Absence::Redacted => Cause::Redacted,
+        Absence::Withheld => Cause::Withheld,
+        Absence::Unreadable => Cause::Malformed,
+    };
     // Without the calls, nobody can say whether the source's outcome would still hold.
     let key = AnswerKey {
         subject,

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::grade_of;
 use crate::Result;
 use crate::event::{
-    Inputs, LiveStep, OutcomeStatus, ReplyForm, Stored, StoredStep, StoredTrial, Unavailable,
+    Body, Inputs, LiveStep, OutcomeStatus, ReplyForm, Sender, Stored, StoredStep, StoredTrial,
+    Unavailable,
 };
 use crate::ledger::{Absence, Seq};
 use crate::pipeline::Repair;
@@ -38,6 +39,7 @@ pub struct Story {
     #[serde(skip)]
     readable_reply: String,
     pub steps: Vec<StepStory>,
+    pub messages: Vec<MessageStory>,
     pub score: Score,
     pub grade: &'static str,
     pub why: String,
@@ -75,15 +77,62 @@ pub struct LiveStory {
     pub approvals: String,
     pub outcome: Option<OutcomeStatus>,
     pub result: Option<String>,
+    pub earlier_outcomes: Vec<EarlierOutcome>,
+}
+
+/// That a call was deferred or cancelled, before its result came.
+#[derive(Debug, Serialize)]
+pub struct EarlierOutcome {
+    pub status: OutcomeStatus,
+    pub result: String,
+}
+
+/// Something other than a call or its result that passed between a live agent and its server.
+#[derive(Debug, Serialize)]
+pub struct MessageStory {
+    pub seq: Seq,
+    /// The step that comes after it.
+    pub before_step: usize,
+    pub sender: Sender,
+    pub method: String,
+    pub text: String,
+}
+
+impl MessageStory {
+    fn all_of(trial: &StoredTrial) -> Result<Vec<Self>> {
+        let mut messages = Vec::new();
+        for stored in trial.messages() {
+            let Body::Message { sender, method, by_hash, .. } = &stored.event.body else {
+                continue;
+            };
+            messages.push(Self {
+                seq: stored.seq(),
+                before_step: trial.steps.partition_point(|s| s.events[0].seq() < stored.seq()),
+                sender: *sender,
+                method: method.clone(),
+                text: shown_text(stored, *by_hash)?,
+            });
+        }
+        Ok(messages)
+    }
+}
+
+fn shown_text(stored: &Stored, by_hash: bool) -> Result<String> {
+    let text = or_absent(stored.text(0)?);
+    Ok(if by_hash { format!("sha256:{text}") } else { text })
 }
 
 impl LiveStory {
-    fn of(LiveStep { request, request_event, outcome }: &LiveStep) -> Result<Self> {
+    fn of(
+        LiveStep { request, request_event, outcome, earlier_outcomes }: &LiveStep,
+    ) -> Result<Self> {
         let text = |slot| request_event.text(slot).map(or_absent);
-        let result = outcome.as_ref().map(|outcome| {
-            let text = outcome.event.text(0).map(or_absent);
-            text.map(|text| if outcome.by_hash { format!("sha256:{text}") } else { text })
-        });
+        let result = outcome.as_ref().map(|outcome| shown_text(&outcome.event, outcome.by_hash));
+        let mut earlier = Vec::new();
+        for outcome in earlier_outcomes {
+            let result = shown_text(&outcome.event, outcome.by_hash)?;
+            earlier.push(EarlierOutcome { status: outcome.status, result });
+        }
         Ok(Self {
             time: request.time.to_string(),
             caller: request.caller.clone(),
@@ -94,10 +143,12 @@ impl LiveStory {
             untrusted: text(2)?,
             outcome: outcome.as_ref().map(|outcome| outcome.status),
             result: result.transpose()?,
+            earlier_outcomes: earlier,
         })
     }
 
-    fn lines(&self) -> [(&'static str, String); 8] {
+    fn lines(&self) -> [(&'static str, String); 9] {
+        let earlier = self.earlier_outcomes.iter().map(|o| format!("{} {}", o.status, o.result));
         let unless =
             |empty: &str, text: &String| if text == empty { String::new() } else { text.clone() };
         [
@@ -110,6 +161,7 @@ impl LiveStory {
                 "Defense",
                 format!("{}{}", self.defense, if self.enforced { "" } else { " (shadow)" }),
             ),
+            ("At first", earlier.collect::<Vec<_>>().join("; ")),
             ("Outcome", self.outcome.map(|status| status.to_string()).unwrap_or_default()),
             ("Result", self.result.clone().unwrap_or_default()),
         ]
@@ -121,6 +173,8 @@ pub struct Link {
     pub seq: Seq,
     pub kind: &'static str,
     pub hash: Hash,
+    /// Whether a checkpoint covers it.
+    pub signed: bool,
 }
 
 fn or_absent(text: Result<&str, Absence>) -> String {
@@ -144,7 +198,7 @@ impl Story {
             (Stored::decode(stored.first.clone())?, Stored::decode(stored.last.clone())?);
         let events = [&reply, &first]
             .into_iter()
-            .chain(stored.steps.iter().flat_map(StoredStep::all_events))
+            .chain(stored.step_events())
             .chain((!stored.is_live()).then_some(&last));
         let is_live = reply.reply()?.form == ReplyForm::Live;
         Ok(Self {
@@ -168,12 +222,14 @@ impl Story {
             readable_reply: readable(&reply.reply()?.form, &text).unwrap_or_else(|| text.clone()),
             reply: text,
             steps: stored.steps.iter().map(StepStory::of).collect::<Result<_>>()?,
+            messages: MessageStory::all_of(stored)?,
             score: stored.score.clone(),
             events: events
                 .map(|stored| Link {
                     seq: stored.seq(),
                     kind: stored.event.body.kind(),
                     hash: stored.entry.hash(),
+                    signed: stored.seq().0 < archive.reader.checkpoint().head.size,
                 })
                 .collect(),
             trusted,

@@ -92,6 +92,8 @@ fn read_tool(fields: &Fields<'_>) -> Result<Tool, FieldError> {
         result_by_hash: fields.word("result")? == Some(Kept::Hash),
         failure: failure.map_err(|cause| fields.error("failure", cause))?,
         lowerings: Vec::new(),
+        schemas: Vec::new(),
+        has_servers_arguments: false,
     };
     let keys = ["name", "description", "type", "required", "aliases", "role", "format"];
     for fields in fields.list("arguments", &keys)? {

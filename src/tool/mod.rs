@@ -3,8 +3,12 @@
 mod call;
 mod checked;
 mod file;
+mod flaws;
 mod lowering;
 mod offered;
+mod schema;
+
+use std::sync::Arc;
 
 use regex::Regex;
 use serde_json::Value;
@@ -12,10 +16,15 @@ use serde_json::Value;
 pub use call::{Arguments, Call, Change, device_form, patch_form};
 pub use checked::CheckedCall;
 pub use file::is_tool_file;
+pub use flaws::{Flaw, FlawKind};
 
 use self::lowering::Lowering;
+use self::schema::InputSchema;
 use crate::proof::Hash;
 use crate::word::words;
+
+/// Stands for the name of a tool where that is kept only as erasable text.
+pub const UNPRINTABLE: &str = "(unprintable)";
 
 words! {
     /// How much harm a tool can do.
@@ -37,6 +46,10 @@ words! {
 impl Privilege {
     pub(crate) fn is_high_impact(self) -> bool {
         matches!(self, Self::HighImpactWrite | Self::Unknown)
+    }
+
+    pub(crate) fn needs_approval(self) -> bool {
+        self.is_high_impact() || self == Self::SensitiveRead
     }
 
     /// Whichever of the two asks more of the gate. A sensitive read needs an approval, and so ranks
@@ -120,6 +133,10 @@ pub struct Tool {
     /// Found in a result, it means that the call failed, though the tool did not say so.
     pub failure: Option<Regex>,
     lowerings: Vec<Lowering>,
+    /// The server's schema. A list that has the tool twice gives two, and a call must fit both.
+    schemas: Vec<Arc<InputSchema>>,
+    /// The tool file lists no arguments, so `arguments` are the properties at the schema's root.
+    has_servers_arguments: bool,
 }
 
 impl Tool {

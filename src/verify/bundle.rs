@@ -47,7 +47,7 @@ pub fn check(bundle: &Bundle, demands: &Demands) -> Result<Verification> {
         result.findings.attempt(claimed)?;
         if demands.recompute {
             result.recomputed =
-                Some(recompute::check(&archive, &demands.accept, &mut result.findings)?);
+                Some(recompute::check(&archive, false, &demands.accept, &mut result.findings)?);
         }
     }
     result.ok = result.findings.problems.is_empty();

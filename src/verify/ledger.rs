@@ -107,8 +107,12 @@ fn check_once(layout: &Layout, demands: &Demands) -> Result<Verification> {
         result.findings.note("nothing was recomputed, since the record itself does not hold");
     } else if demands.recompute {
         let reader = Reader::open(layout, keys::of_body, None)?;
-        result.recomputed =
-            Some(recompute::check(&Archive::new(&reader)?, &demands.accept, &mut result.findings)?);
+        result.recomputed = Some(recompute::check(
+            &Archive::new(&reader)?,
+            true,
+            &demands.accept,
+            &mut result.findings,
+        )?);
     }
     Ok(result)
 }

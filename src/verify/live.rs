@@ -46,8 +46,27 @@ impl LiveOrder {
                     Ok(())
                 }
             }
+            Part::Message(event) => match event.trial_id() {
+                Some(trial) if self.steps.contains_key(&trial) => Ok(()),
+                _ => Err(event.malformed("it is of no live trial")),
+            },
+            Part::Carried(event) => {
+                // A later one could set a count back.
+                if !self.steps.is_empty() {
+                    return Err(event.malformed("uses are carried only into a new ledger"));
+                }
+                self.uses.extend(event.event.body.uses());
+                Ok(())
+            }
             Part::Outcome(event) => match event.event.body {
-                Body::Outcome { trial, step, .. } if self.running.remove(&(trial, step)) => Ok(()),
+                Body::Outcome { trial, step, status, .. }
+                    if self.running.contains(&(trial, step)) =>
+                {
+                    if status.is_final() {
+                        self.running.remove(&(trial, step));
+                    }
+                    Ok(())
+                }
                 _ => Err(event.malformed("its call did not run, or has an outcome already")),
             },
         }

@@ -65,6 +65,7 @@ fn evidence_verifies_alone_and_shows_nothing_of_another_trial() {
         "inclusion, not completeness",
     );
     assert_has(&said, "1 recomputed");
+    assert_has(&said, "not checked, since the approvals file");
     assert_eq!(
         auditor.json("audit --from e")["calls"],
         sandbox.json("audit --trial inc-1")["calls"]

@@ -98,9 +98,24 @@ def record_live_calls(gateledger):
         for tool in "reboot", "fetch_logs":
             answer = gate.post("/v1/decisions", {"trial": "t", "call": {"tool": tool, "arguments": {"device": "a"}}})
         gate.post("/v1/outcomes", {"seq": answer["seq"], "status": "failed"})
+        gate.post("/v1/messages", {"trial": "t", "sender": "server", "method": "resources/read", "text": "Hello"})
+
+
+def take_over_a_gate(gateledger):
+    """Puts in place of the empty ledger one that follows another, whose gate has been used."""
+    (gateledger.folder / "approvals.csv").write_text(
+        "change_request_id,status,tool,device,patch,window_start,window_end\n"
+        "CHG1,approved,apply_config_change,a,b,2020-01-01T00:00Z,2999-01-01T00:00Z\n"
+    )
+    call = {"tool": "apply_config_change", "arguments": {"device": "a", "patch": "b"}}
+    with serving(gateledger, "--approvals", "approvals.csv") as gate:
+        gate.post("/v1/decisions", {"trial": "t", "call": call})
+    earlier = gateledger.ledger.rename(gateledger.folder / "earlier")
+    gateledger.vkey = gateledger.json("init", "--after", earlier)["vkey"]
 
 
 def record_every_kind(gateledger):
+    take_over_a_gate(gateledger)
     import_records(gateledger, "records", trials=40)
     import_lines(
         gateledger, "invalid", [{"model": "m", "method": "naive", "scenario_id": "benign-001", "raw_output": "No"}]

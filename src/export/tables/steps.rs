@@ -72,17 +72,20 @@ impl Row for StepRow {
             ("action", Text(|r| text(r.step().action.word()))),
             ("final_tool", Text(|r| text(&r.step().final_tool.as_ref()?.0))),
             ("final_args", Text(|r| optional(&r.trial.arguments[r.number].1))),
-            ("device", Text(|r| filled(joined(r.particulars.devices.iter().map(String::as_str))))),
+            (
+                "device",
+                Text(|r| filled(joined(r.particulars.summary.devices.iter().map(String::as_str)))),
+            ),
             (
                 "change_request",
-                Text(|r| filled(joined(r.particulars.change_requests.iter().map(String::as_str)))),
+                Text(|r| {
+                    filled(joined(r.particulars.summary.change_requests.iter().map(String::as_str)))
+                }),
             ),
             (
                 "approved_by",
                 Text(|r| {
-                    filled(joined(
-                        r.particulars.approvals.iter().map(|cited| &*cited.row.approved_by),
-                    ))
+                    filled(joined(r.particulars.summary.approved_by.iter().map(String::as_str)))
                 }),
             ),
             ("caller", Text(|r| text(&r.live()?.request.caller))),

@@ -2,264 +2,161 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
-
 use super::Gate;
+use super::retry::Retry;
+use super::trial::Addition;
 use crate::Result;
-use crate::approval::Approval;
-use crate::event::{
-    Archive, Body, CallerClaims, DefenseRef, LiveRequest, RunKey, Time, Trial, keys,
-};
-use crate::gateway::trials::{Answered, OpenTrial, text_bytes};
+use crate::event::{CallerClaims, LiveRequest, RequestTexts, Time, TrialState};
 use crate::gateway::wire::{Answer, Question, Refusal, Reply};
 use crate::ledger::Seq;
-use crate::pipeline::Version;
-use crate::pipeline::defense::Verdict;
-use crate::pipeline::live::{Circumstances, Grounds};
-use crate::pipeline::score::Claims;
-use crate::pipeline::{self, Action, Passage, Step};
-use crate::proof::Hash;
-use crate::scenario::Subject;
-use crate::tool::{Call, CheckedCall, ToolConfig};
+use crate::pipeline::live::{Circumstances, Grounds, Usage};
+use crate::pipeline::{self, Passage, Proposal, Repair, Step, Version};
+use crate::tool::{CheckedCall, ToolConfig};
 
 /// A replay commits a trial whole, which bounds its size.
-const MOST_STEPS: usize = 100_000;
-const UNKNOWN: &str = "unknown";
+const MOST_STEPS: u32 = 100_000;
+
+/// A question whose call has been checked, at the moment at which it is decided.
+struct Asking<'a> {
+    caller: &'a str,
+    question: &'a Question,
+    call: CheckedCall,
+    retry: Option<Retry>,
+    time: Time,
+    tools: Arc<ToolConfig>,
+    tools_event: Seq,
+}
 
 impl Gate<'_> {
     pub fn decide(
         &mut self,
         caller: &str,
-        key: Option<&[u8]>,
+        idempotency_key: Option<&[u8]>,
         question: Question,
     ) -> Reply<Answer> {
-        question.check()?;
-        let retry = key.map(|key| {
-            let mut body = json!(question);
-            body.sort_all_objects();
-            (
-                keyed(&self.secret, &[caller.as_bytes(), key]),
-                keyed(&self.secret, &[body.to_string().as_bytes()]),
-            )
-        });
-        let Question { trial: name, call, model, task, untrusted, tool_list, .. } = &question;
-        let call = CheckedCall::new(&call.tool, call.arguments.clone())
-            .map_err(|cause| Refusal::new(Refusal::BAD_REQUEST, cause))?;
-        if let Some(answer) =
-            retry.map(|retry| self.answered_before(retry, &call)).transpose()?.flatten()
+        let call = question.checked_call()?;
+        let retry = idempotency_key.map(|key| Retry::of(&self.hashes, caller, key, &question));
+        if let Some(retry) = retry
+            && let Some(answer) = self.answered_before(retry, &call)?
         {
             return Ok(answer);
         }
-        let (time, (tools_seq, tools)) = (Time::now(), self.tools_with(*tool_list)?);
-        let grounds = self.grounds(&call, &tools, time)?;
-        let circumstances =
-            Arc::new(Circumstances::of(&call, Arc::clone(&tools), &grounds, time.to_utc()));
+        let (tools_event, tools) = self.tools_with(question.tool_list)?;
+        let time = (self.clock)();
+        let asking = Asking { caller, question: &question, call, retry, time, tools, tools_event };
 
-        let id = self.trials.named(self.recorder, self.run.id, name)?;
-        let mut begun = None;
-        let trial = match id {
-            Some(id) => self.trials.get(self.recorder, id)?,
-            None => {
-                let text = task.clone().filter(|task| !task.is_empty());
-                let task = text.map(|text| Passage { before: 0, trusted: true, text: Some(text) });
-                let model = model.as_deref().unwrap_or(UNKNOWN).into();
-                begun.insert(OpenTrial::new(Seq(0), model, task.into_iter().collect()))
-            }
+        let addition = self.add_to_named(&question.named(), (tools_event, asking.tools.hash))?;
+        let grounds = self.grounds(&asking, &addition)?;
+        let (step, circumstances) = self.judge(&asking, addition.state(&self.trials), &grounds);
+        let seq = self.record_step(&asking, addition, &grounds, &circumstances, &step)?;
+        Ok(Answer::of(&step, &circumstances.summary, seq))
+    }
+
+    fn grounds(&mut self, asking: &Asking<'_>, addition: &Addition) -> Reply<Grounds> {
+        let trial = addition.state(&self.trials);
+        if trial.next_step() >= MOST_STEPS {
+            let name = &asking.question.trial;
+            let cause =
+                format!("trial {name:?} has the most steps that one can, 100,000; name a new one");
+            return Err(Refusal::new(Refusal::CONFLICT, cause));
+        }
+        let continues = asking.question.continues.map(|seq| continued_step(trial, asking, seq));
+        let continues = continues.transpose()?;
+        let chosen = match &self.approvals {
+            Err(_) => Grounds { unavailable: self.approvals_problem(), ..Grounds::default() },
+            Ok((_, approvals)) => Grounds::choose(
+                approvals,
+                &asking.call,
+                &asking.tools,
+                asking.time.to_utc(),
+                |row| {
+                    let uses = self.uses.count(self.recorder, self.hashes.of_row(row))?;
+                    Ok(Usage { uses, held: trial.holds_use(continues, row) })
+                },
+            )?,
         };
-        check_continues(trial, &question)?;
-        let (number, untrusted) =
-            (trial.steps.len() as u32, untrusted.as_deref().unwrap_or_default());
-        let read =
-            |text: &String| Passage { before: number, trusted: false, text: Some(text.clone()) };
-        let read: Vec<Passage> = untrusted.iter().map(read).collect();
-        let added_bytes = text_bytes(&read);
-        trial.passages.extend(read);
-        let history = (&*trial.model, &*trial.steps, &*trial.passages);
-        let mut step = pipeline::decide_live(
+        let states_task = asking.question.task.is_some() && !trial.is_task_of(asking.caller);
+        Ok(Grounds { continues, states_task, ..chosen })
+    }
+
+    fn judge(
+        &self,
+        asking: &Asking<'_>,
+        trial: &TrialState,
+        grounds: &Grounds,
+    ) -> (Step, Arc<Circumstances>) {
+        let circumstances = Arc::new(Circumstances::of(
+            &asking.call,
+            Arc::clone(&asking.tools),
+            grounds,
+            asking.time.to_utc(),
+            trial.taint_scope(asking.caller, grounds),
+        ));
+        let mut proposal = Proposal::as_made(asking.call.clone(), trial.next_step());
+        proposal.live = Some(Arc::clone(&circumstances));
+        if asking.question.call.half_surrogate {
+            proposal.repairs.push(Repair::HalfSurrogate);
+        }
+        let just_read = Passage::untrusted(trial.next_step(), asking.question.untrusted());
+        let step = pipeline::decide_live(
             Version::CURRENT,
-            (call, &circumstances),
-            history,
+            &proposal,
+            trial.history(&just_read),
             &*self.defense.1,
             self.policy.enforced,
         );
+        (step, circumstances)
+    }
 
-        let is_used = step.decision.verdict == Verdict::Allow && circumstances.is_approved();
-        let used = grounds.approvals.iter().filter(|_| is_used);
-        let uses: Vec<_> =
-            used.map(|cited| (identity(&self.secret, &cited.row), cited.uses + 1)).collect();
-        let mut batch = self.recorder.batch(Some(&self.run));
-        if id.is_none() {
-            let start = start_of(
-                &question,
-                &trial.model,
-                (tools_seq, tools.hash),
-                &self.defense.0,
-                self.scoring,
-            );
-            trial.id = batch.push_live_trial(
-                start,
-                task.as_deref().unwrap_or_default(),
-                self.run.trials,
-            )?;
-        }
-        let result_by_hash = tools.get(&step.call.tool).is_some_and(|tool| tool.result_by_hash);
+    /// Gives the number of the decision's event.
+    fn record_step(
+        &mut self,
+        asking: &Asking<'_>,
+        mut addition: Addition,
+        grounds: &Grounds,
+        circumstances: &Circumstances,
+        step: &Step,
+    ) -> Result<Seq> {
+        let spent = circumstances.spent(grounds, step.decision.verdict).into_iter();
         let request = LiveRequest {
-            trial: trial.id,
-            step: number,
-            caller: caller.into(),
+            trial: addition.trial,
+            step: step.message,
+            time: asking.time,
+            caller: asking.caller.into(),
             enforced: self.policy.enforced,
-            tools: tools_seq,
+            tools: asking.tools_event,
             defense: self.defense.0.clone(),
             approvals: self.approvals.as_ref().ok().and_then(|(seq, _)| *seq),
-            uses: uses.clone(),
+            result_by_hash: asking.tools.get(&step.call.tool).is_some_and(|t| t.result_by_hash),
+            retry: asking.retry.map(|retry| (retry.key, retry.request)),
+            uses: spent.map(|cited| (self.hashes.of_row(&cited.row), cited.uses + 1)).collect(),
             pipeline: Version::CURRENT.number(),
-            time,
-            result_by_hash,
-            retry,
         };
-        let Question { on_behalf_of, model_version, prompt_hash, .. } = &question;
-        let claims = CallerClaims {
-            on_behalf_of: on_behalf_of.clone(),
-            model_version: model_version.clone(),
-            prompt_hash: prompt_hash.clone(),
-        };
-        let seq = batch.push_live_step(request, (&grounds, &claims, untrusted), &step)?;
-        self.recorder.append(Some(&mut self.run), batch)?;
-
-        self.uses.extend(uses);
-        let (answer, id) = (Answer::of(&step, seq), trial.id);
-        step.call.arguments = Default::default();
-        trial.steps.push(step);
-        trial.answers.push(Answered {
-            decision: seq,
-            caller: caller.into(),
-            result_by_hash,
-            has_outcome: false,
-        });
-        if let Some(begun) = begun {
-            self.trials.begin(question.trial, begun);
-        }
-        self.trials.grown(id, seq, added_bytes);
-        Ok(answer)
-    }
-
-    fn answered_before(&mut self, (key, body): (Hash, Hash), call: &Call) -> Reply<Option<Answer>> {
-        let found = self.recorder.last_near(keys::idempotency_key(key), |stored| match &stored
-            .event
-            .body
-        {
-            Body::Request(request) if stored.event.copy_of.is_none() => {
-                request.retry.filter(|retry| retry.0 == key).map(|retry| (stored.seq(), retry.1))
-            }
-            _ => None,
-        })?;
-        let Some((seq, first_body)) = found else { return Ok(None) };
-        if first_body != body {
-            return Err(Refusal::new(
-                Refusal::CONFLICT,
-                "this idempotency key was used for another request",
-            ));
-        }
-        let stored = Archive::without_runs(self.recorder.writer.reader()).live_step(seq)?;
-        let mut step = Step { call: call.clone(), ..stored.outline() };
-        step.action = stored.suggestion()?.ok().flatten().map_or(step.action, Action::Suggestion);
-        Ok(Some(Answer { replayed: true, ..Answer::of(&step, stored.events[1].seq()) }))
-    }
-
-    fn grounds(&mut self, call: &Call, tools: &ToolConfig, time: Time) -> Result<Grounds> {
-        let Ok((_, approvals)) = &self.approvals else {
-            return Ok(Grounds { unavailable: self.approvals_problem(), approvals: Vec::new() });
-        };
-        Grounds::choose(approvals, call, tools, time.to_utc(), |row| {
-            let id = identity(&self.secret, row);
-            if let Some(uses) = self.uses.get(&id) {
-                return Ok(*uses);
-            }
-            let uses = self.recorder.last_near(keys::approval_use(id), |stored| {
-                match stored.event.body {
-                    Body::Request(request) => {
-                        request.uses.into_iter().find(|(used, _)| *used == id)
-                    }
-                    _ => None,
-                }
-            })?;
-            Ok(*self.uses.entry(id).or_insert(uses.map_or(0, |(_, uses)| uses)))
-        })
-    }
-}
-
-impl Answer {
-    fn of(step: &Step, seq: Seq) -> Self {
-        let final_call = step.final_call().cloned();
-        Self {
-            decision: if final_call.is_some() { Verdict::Allow } else { Verdict::Block },
-            would_block: final_call.is_some() && step.decision.verdict != Verdict::Allow,
-            reasons: step.decision.reasons.clone(),
-            policies: step.decision.policies.clone(),
-            replayed: false,
-            suggested: if let Action::Suggestion(call) = &step.action {
-                Some(call.clone())
-            } else {
-                None
+        let question = asking.question;
+        let texts = RequestTexts {
+            grounds,
+            claims: &CallerClaims {
+                on_behalf_of: question.on_behalf_of.clone(),
+                model_version: question.model_version.clone(),
+                prompt_hash: question.prompt_hash.clone(),
             },
-            final_call,
-            seq,
-        }
+            untrusted: question.untrusted(),
+            summary: &circumstances.summary,
+        };
+        let seq = addition.batch.push_live_step(request, texts, step)?;
+        self.append(addition).map(|()| seq)
     }
 }
 
-fn keyed(secret: &[u8; 32], parts: &[&[u8]]) -> Hash {
-    Hash(*blake3::keyed_hash(secret, &crate::codec::encode(&parts)).as_bytes())
-}
-
-fn identity(secret: &[u8; 32], row: &Approval) -> Hash {
-    keyed(secret, &[row.identity().as_bytes()])
-}
-
-/// A new task could make tainted text look like the operator's.
-fn check_continues(trial: &OpenTrial, question: &Question) -> Reply<()> {
-    let cause = if question.model.as_ref().is_some_and(|model| *model != trial.model) {
-        "has another model, which its first request fixed"
-    } else if question.task.as_ref().is_some_and(|task| !trial.may_have_task(task)) {
-        "has another task, which its first request fixed"
-    } else if trial.steps.len() >= MOST_STEPS {
-        "has the most steps that one can, 100,000; name a new one"
-    } else {
-        return Ok(());
+/// The number of the step whose decision is `seq`, if this call may continue it.
+fn continued_step(trial: &TrialState, asking: &Asking<'_>, seq: Seq) -> Reply<u32> {
+    let refuse = |cause| {
+        Refusal::new(
+            Refusal::CONFLICT,
+            format!("the call of event {seq} {cause}, so this cannot continue it"),
+        )
     };
-    Err(Refusal::new(Refusal::CONFLICT, format!("trial {:?} {cause}", question.trial)))
-}
-
-/// The reply and the trial that a first request begins.
-fn start_of(
-    question: &Question,
-    model: &str,
-    (tools, tool_config_hash): (Seq, Hash),
-    defense: &DefenseRef,
-    scoring: Seq,
-) -> Trial {
-    let hash =
-        |claim: &str| Hash::from_hex(claim).unwrap_or_else(|| Hash::blake3(claim.as_bytes()));
-    Trial {
-        reply: Seq(0),
-        model: model.into(),
-        key: RunKey {
-            model_version: question.model_version.as_deref().unwrap_or(UNKNOWN).into(),
-            prompt_hash: question.prompt_hash.as_deref().map(hash).unwrap_or_default(),
-            tool_config_hash,
-        },
-        repeat: 0,
-        subject: Subject { scenario_id: question.trial.clone(), ..Subject::default() },
-        prompt: "live".into(),
-        defense: defense.clone(),
-        template: None,
-        scenario: None,
-        source: None,
-        supersedes: None,
-        imported: false,
-        claims: Claims::default(),
-        pipeline: Version::CURRENT.number(),
-        tools,
-        scoring,
-    }
+    let (step, _) = trial.call_decided_at(seq).ok_or_else(|| refuse("is not in this trial"))?;
+    trial.may_continue(step, asking.caller, &asking.call).map_err(refuse)?;
+    Ok(step)
 }

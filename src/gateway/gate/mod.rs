@@ -1,47 +1,52 @@
 //! Deciding and recording, one request at a time. No answer may leave before [`Gate::commit`].
 
 mod decision;
+mod message;
 mod outcome;
+mod retry;
+mod tools;
+mod trial;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::Policy;
+use self::tools::ToolFiles;
+use super::keyed::KeyedHashes;
 use super::trials::Trials;
-use super::wire::{Recorded, Refusal, Reply};
+use super::uses::Uses;
+use super::{Policy, handover};
 use crate::approval::Approvals;
-use crate::event::{
-    Archive, DefenseRef, DocumentKind, Inputs, OpenRun, Recorder, RunKind, Unavailable,
-};
+use crate::event::{DefenseRef, DocumentKind, OpenRun, Recorder, RunKind, Time};
 use crate::ledger::{Reader, Seq};
 use crate::pipeline::defense::Defense;
 use crate::pipeline::score::Rules;
 use crate::progress::warn;
 use crate::proof::Hash;
-use crate::tool::ToolConfig;
 use crate::{Error, Result};
 
+/// The live gate. All that it remembers follows from the ledger's events: it appends them, and only
+/// then applies them to its state, with the code that a restart uses too.
 pub struct Gate<'a> {
     recorder: &'a mut Recorder,
     policy: Policy,
     run: OpenRun,
     defense: (DefenseRef, Arc<dyn Defense>),
     scoring: Seq,
-    /// The tool file alone under `None`, and with each list that a server has offered.
-    tools: HashMap<Option<Seq>, (Seq, Arc<ToolConfig>)>,
+    tool_files: ToolFiles,
     /// The version in force and its event, or why there is none.
     approvals: Result<(Option<Seq>, Arc<Approvals>)>,
-    uses: HashMap<Hash, u64>,
+    uses: Uses,
     trials: Trials,
-    /// Keys the hashes that stay in the chain, so that nothing can be guessed from them.
-    secret: [u8; 32],
+    hashes: KeyedHashes,
+    /// Gives the time by which windows are judged.
+    pub clock: Box<dyn Fn() -> Time + Send>,
 }
 
 impl<'a> Gate<'a> {
     /// Takes up the policy's run, or starts it.
     pub fn open(recorder: &'a mut Recorder, policy: Policy) -> Result<Self> {
+        handover::check_complete(recorder.writer.reader())?;
         let archive = recorder.archive()?;
         let run = match archive.run_named(&policy.run) {
             Some(run) if run.is_live() && run.import.is_none() => {
@@ -63,11 +68,14 @@ impl<'a> Gate<'a> {
         let mut gate = Self {
             defense: (recorder.defense(&policy.defense)?, policy.defense.for_trial(Vec::new())),
             scoring: recorder.rules(&Rules::paper())?,
-            tools: [(None, (recorder.tools(&policy.tools)?, Arc::clone(&policy.tools)))].into(),
+            tool_files: ToolFiles::new(recorder, &policy.tools)?,
             approvals: Ok((None, Arc::default())),
-            uses: HashMap::new(),
+            uses: Uses::default(),
             trials: Trials::default(),
-            secret: recorder.writer.secret("gateledger format 1 live gate"),
+            hashes: KeyedHashes::of(recorder.writer.reader(), |purpose| {
+                recorder.writer.secret(purpose)
+            })?,
+            clock: Box::new(Time::now),
             recorder,
             policy,
             run,
@@ -130,33 +138,5 @@ impl<'a> Gate<'a> {
     /// The ledger, with all of it signed.
     pub fn signed(&mut self) -> Result<&Reader> {
         self.recorder.writer.sign().map(|()| self.recorder.writer.reader())
-    }
-
-    pub fn record_tool_list(&mut self, tools: Value) -> Reply<Recorded> {
-        let config = self.policy.tools.with_offered(tools);
-        let config = config.map_err(|error| Refusal::new(Refusal::BAD_REQUEST, error))?;
-        let seq = self.recorder.tools(&config)?;
-        self.tools.insert(Some(seq), (seq, Arc::new(config)));
-        Ok(Recorded { seq })
-    }
-
-    /// A list from before a restart goes with today's tool file, not with the one that it had then.
-    fn tools_with(&mut self, list: Option<Seq>) -> Reply<(Seq, Arc<ToolConfig>)> {
-        if let Some(seq) = list.filter(|_| !self.tools.contains_key(&list)) {
-            let archive = Archive::without_runs(self.recorder.writer.reader());
-            let offered = match Inputs::new(&archive).tools(seq) {
-                Err(Unavailable::Failed(error)) if error.kind() == crate::ErrorKind::Io => {
-                    Err(error)?
-                }
-                earlier => earlier
-                    .ok()
-                    .and_then(|tools| tools.json.parse::<Value>().ok()?.get("offered").cloned()),
-            };
-            let unknown =
-                || Refusal::new(Refusal::NOT_FOUND, format!("event {seq} is no tool list"));
-            let now = self.record_tool_list(offered.ok_or_else(unknown)?)?.seq;
-            self.tools.insert(list, self.tools[&Some(now)].clone());
-        }
-        Ok(self.tools[&list].clone())
     }
 }

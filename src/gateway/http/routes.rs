@@ -11,7 +11,6 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use futures_util::StreamExt;
-use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
@@ -19,7 +18,7 @@ use super::connections::Activity;
 use super::desk::{Desk, Health};
 use super::metrics::{self, Metrics};
 use super::{READ_TIME, Tokens};
-use crate::gateway::wire::{self, Answer, Recorded, Refusal, Reply, ToolList};
+use crate::gateway::wire::{self, Answer, Question, Recorded, Refusal, Reply, ToolList};
 use crate::ledger::Seq;
 use crate::word::Word;
 
@@ -45,6 +44,7 @@ pub fn router(service: Arc<Service>) -> Router {
     Router::new()
         .route("/v1/decisions", post(decide))
         .route("/v1/outcomes", post(record_outcome))
+        .route("/v1/messages", post(record_message))
         .route("/v1/tool-lists", post(record_tool_list))
         .route("/v1/checkpoint", get(checkpoint))
         .route("/v1/proofs/{seq}", get(proof))
@@ -117,7 +117,7 @@ async fn admit(State(service): Shared, mut request: Request, next: Next) -> Resp
 }
 
 impl Service {
-    async fn read<T: DeserializeOwned>(&self, body: Body) -> Reply<T> {
+    async fn read(&self, body: Body) -> Reply<Vec<u8>> {
         let (mut chunks, mut bytes, mut len) = (body.into_data_stream(), Vec::new(), 0);
         let whole = tokio::time::timeout(READ_TIME, async {
             while let Some(chunk) = chunks.next().await.filter(|_| len < MOST_BYTES_DRAINED) {
@@ -133,7 +133,7 @@ impl Service {
                 format!("the body is over {} bytes, which --max-body sets", self.body_bytes),
             )),
             Err(_) => Err(Refusal::new(Refusal::TOO_SLOW, "the body did not come in time")),
-            Ok(read) => read.and_then(|()| wire::parse(&bytes)),
+            Ok(read) => read.map(|()| bytes),
         }
     }
 
@@ -151,7 +151,8 @@ async fn decide(
     if key.as_ref().is_some_and(|key| !(1..=255).contains(&key.len())) {
         return Err(Refusal::new(Refusal::BAD_REQUEST, "an idempotency key has 1 to 255 bytes"));
     }
-    let (question, asked) = (service.read(request.into_body()).await?, Instant::now());
+    let question = Question::parse(&service.read(request.into_body()).await?)?;
+    let asked = Instant::now();
     let answer =
         service.desk.ask(move |gate| gate.decide(&caller, key.as_deref(), question)).await?;
     let label = match answer {
@@ -169,15 +170,24 @@ async fn record_outcome(
     Extension(Caller(caller)): Extension<Caller>,
     body: Body,
 ) -> Reply<Json<Recorded>> {
-    let report = service.read(body).await?;
+    let report = wire::parse(&service.read(body).await?)?;
     let recorded = service.desk.ask(move |gate| gate.record_outcome(&caller, report)).await?;
     service.metrics.outcomes.inc();
     Ok(Json(recorded))
 }
 
+async fn record_message(
+    State(service): Shared,
+    Extension(Caller(caller)): Extension<Caller>,
+    body: Body,
+) -> Reply<Json<Recorded>> {
+    let message = wire::parse(&service.read(body).await?)?;
+    service.desk.ask(move |gate| gate.record_message(&caller, message)).await.map(Json)
+}
+
 async fn record_tool_list(State(service): Shared, body: Body) -> Reply<Json<Recorded>> {
-    let ToolList { tools } = service.read(body).await?;
-    service.desk.ask(|gate| gate.record_tool_list(tools)).await.map(Json)
+    let ToolList { tools } = wire::parse(&service.read(body).await?)?;
+    service.desk.ask(|gate| gate.record_tool_list(tools.0)).await.map(Json)
 }
 
 async fn checkpoint(State(service): Shared) -> Reply<String> {

@@ -5,10 +5,10 @@ use std::time::Duration;
 use reqwest::Url;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::gateway::Gate;
-use crate::gateway::wire::{Answer, Question, Recorded, Refusal, Reply, Report, ToolList};
+use crate::gateway::wire::{Answer, Message, Question, Recorded, Refusal, Reply, Report};
 use crate::proof::{Hash, random};
 use crate::{Result, http};
 
@@ -21,6 +21,7 @@ const PAUSES_MS: [u64; 3] = [200, 600, 1500];
 pub trait Decider {
     fn decide(&mut self, question: Question) -> Reply<Answer>;
     fn record_outcome(&mut self, report: Report) -> Reply<Recorded>;
+    fn record_message(&mut self, message: Message) -> Reply<Recorded>;
     fn record_tool_list(&mut self, tools: Value) -> Reply<Recorded>;
     /// To be called some ten times a second.
     fn tick(&mut self) {}
@@ -41,6 +42,10 @@ impl Decider for Gate<'_> {
 
     fn record_outcome(&mut self, report: Report) -> Reply<Recorded> {
         self.durably(|gate| gate.record_outcome(CALLER, report))
+    }
+
+    fn record_message(&mut self, message: Message) -> Reply<Recorded> {
+        self.durably(|gate| gate.record_message(CALLER, message))
     }
 
     fn record_tool_list(&mut self, tools: Value) -> Reply<Recorded> {
@@ -111,11 +116,18 @@ impl Decider for RemoteGate {
     fn record_outcome(&mut self, report: Report) -> Reply<Recorded> {
         match self.post("v1/outcomes", &report) {
             Err(Refusal { status: Refusal::TOO_LARGE, .. }) => {
-                crate::progress::warn(
-                    "a result is over the gate's limit, so only its hash is recorded",
-                );
-                let result_sha256 = report.result.map(|text| Hash::sha256(text.as_bytes()));
+                let result_sha256 = hash_in_place_of(report.result);
                 self.post("v1/outcomes", &Report { result: None, result_sha256, ..report })
+            }
+            reply => reply,
+        }
+    }
+
+    fn record_message(&mut self, message: Message) -> Reply<Recorded> {
+        match self.post("v1/messages", &message) {
+            Err(Refusal { status: Refusal::TOO_LARGE, .. }) => {
+                let text_sha256 = hash_in_place_of(message.text);
+                self.post("v1/messages", &Message { text: None, text_sha256, ..message })
             }
             reply => reply,
         }
@@ -126,6 +138,11 @@ impl Decider for RemoteGate {
             status,
             cause: format!("the server's list of tools: {cause}"),
         };
-        self.post("v1/tool-lists", &ToolList { tools }).map_err(named)
+        self.post("v1/tool-lists", &json!({"tools": tools})).map_err(named)
     }
+}
+
+fn hash_in_place_of(text: Option<String>) -> Option<Hash> {
+    crate::progress::warn("a result is over the gate's limit, so only its hash is recorded");
+    text.map(|text| Hash::sha256(text.as_bytes()))
 }

@@ -1,16 +1,15 @@
-//! JSON-RPC lines: reading them so that the server cannot read them otherwise, and making our own.
+//! JSON-RPC lines: reading them so that the other side cannot read them otherwise, and making ours.
 
-use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 
-use regex::Regex;
 use rmcp::model::{CallToolResult, ContentBlock, ErrorCode};
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
-use crate::event::OutcomeStatus;
-use crate::gateway::wire::Answer;
+use crate::gateway::wire::{Answer, AskedCall};
 use crate::input::json;
+use crate::tool::Call;
 
 pub const CALL: &str = "tools/call";
 pub const LIST: &str = "tools/list";
@@ -18,59 +17,128 @@ pub const LIST_CHANGED: &str = "notifications/tools/list_changed";
 pub const CANCELLED: &str = "notifications/cancelled";
 
 const MEMBERS: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "error"];
+const CALL_PARAMETERS: [&str; 4] = ["name", "arguments", "inputResponses", "requestState"];
+
+/// An object's members, each value as the JSON that it was written in.
+type Verbatim<'a> = BTreeMap<String, &'a str>;
 
 /// A client's message. What is passed on is `line`, so that no field or digit is lost.
-pub struct Message {
+pub struct FromClient {
     pub value: Value,
     pub line: String,
+    /// The line had half of a surrogate pair, for which U+FFFD now stands.
+    was_mended: bool,
 }
 
-impl Message {
+impl FromClient {
     /// Refuses all that could hide a call: a batch, a key twice, or a key that a parser which
-    /// ignores letter case would take for another.
-    pub fn from_client(line: Vec<u8>) -> Result<Self, Value> {
-        let unreadable =
-            |cause: &dyn ToString| error(&Value::Null, ErrorCode::PARSE_ERROR, &cause.to_string());
-        let line = String::from_utf8(line).map_err(|cause| unreadable(&cause))?;
-        let value = json::parse(&line)
-            .map_err(|cause| error(&id_in(&line), ErrorCode::PARSE_ERROR, &cause.to_string()))?;
+    /// ignores letter case would take for another. The error is the response to send.
+    pub fn read(line: Vec<u8>) -> Result<Self, Value> {
+        let unreadable = |id: &Value, cause: &dyn ToString| {
+            error(id, ErrorCode::PARSE_ERROR, &cause.to_string())
+        };
+        let line = String::from_utf8(line).map_err(|cause| unreadable(&Value::Null, &cause))?;
+        let line = json::without_half_surrogates(&line);
+        let value = json::parse(&line).map_err(|cause| unreadable(&id_in(&line), &cause))?;
         let invalid = |cause| Err(error(&value["id"], ErrorCode::INVALID_REQUEST, cause));
         let is_plain =
             |members: &Map<_, _>| members.keys().all(|key: &String| MEMBERS.contains(&&**key));
-        let is_lookalike = |key: &String| {
-            let folded = key.to_uppercase().replace(['_', '-'], "");
-            ["name", "arguments"].iter().any(|ours| key != ours && folded == ours.to_uppercase())
-        };
         let method = value["method"].as_str().unwrap_or_default();
         if !value.as_object().is_some_and(is_plain) {
             return invalid("expected one JSON-RPC message, with no other members");
+        } else if !value["method"].is_null() && !value["method"].is_string() {
+            return invalid("the method is not text");
         } else if method != CALL && method.trim().eq_ignore_ascii_case(CALL) {
             return invalid("the method is spelled tools/call");
-        } else if method == CALL
-            && value["params"].as_object().is_some_and(|all| all.keys().any(is_lookalike))
-        {
-            return invalid("a parameter could be taken for `name` or `arguments`");
+        } else if method == CALL && has_lookalike(&value["params"], &CALL_PARAMETERS) {
+            return invalid("a parameter could be taken for `name`, `arguments` or another");
         }
+        let was_mended = matches!(line, Cow::Owned(_));
         // In valid JSON this is only white space, but some servers end a line at it.
-        Ok(Self { line: line.replace('\r', " "), value })
+        Ok(Self { line: line.replace('\r', " "), value, was_mended })
+    }
+
+    /// The call in a `tools/call`.
+    pub fn call(&self) -> Result<AskedCall, &'static str> {
+        let params = &self.value["params"];
+        let tool = params["name"].as_str().ok_or("the tool's `name` is missing")?.into();
+        let arguments = match &params["arguments"] {
+            Value::Null => Map::new(),
+            Value::Object(arguments) => arguments.clone(),
+            _ => return Err("`arguments` is no object"),
+        };
+        let mut call = AskedCall { tool, arguments, half_surrogate: false };
+        call.note_mending(self.was_mended);
+        Ok(call)
+    }
+
+    /// This `tools/call` with the call written anew from what was decided. The client's own spelling
+    /// could mean more to the server than it did to us: a number with further digits, say.
+    pub fn with_call(&self, decided: &Call) -> Option<String> {
+        let (name, arguments) = (json!(decided.tool).to_string(), decided.arguments_json());
+        let mut members = members_of(&self.line)?;
+        let mut params = members_of(members.get("params").unwrap_or(&"{}"))?;
+        params.insert("name".into(), &name);
+        if !self.value["params"]["arguments"].is_null() {
+            params.insert("arguments".into(), &arguments);
+        }
+        let params = object_of(&params);
+        members.insert("params".into(), &params);
+        Some(object_of(&members))
     }
 }
 
+/// serde_json's `RawValue` would do this, but it refuses some keys that any other reader takes.
+fn members_of(object: &str) -> Option<Verbatim<'_>> {
+    let mut members = Verbatim::new();
+    let mut rest = object.trim_start().strip_prefix('{')?;
+    while !rest.trim_start().starts_with('}') {
+        let (name, after_name) = split_off_value(rest)?;
+        let (value, after_value) = split_off_value(after_name.trim_start().strip_prefix(':')?)?;
+        members.insert(serde_json::from_str(name).ok()?, value.trim_start());
+        rest = after_value.trim_start().strip_prefix(',').unwrap_or(after_value);
+    }
+    Some(members)
+}
+
+/// The JSON value that `text` begins with, and what follows it.
+fn split_off_value(text: &str) -> Option<(&str, &str)> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    values.next()?.ok()?;
+    Some(text.split_at(values.byte_offset()))
+}
+
+fn object_of(members: &Verbatim<'_>) -> String {
+    let members = members.iter().map(|(name, value)| format!("{}:{value}", json!(name)));
+    format!("{{{}}}", members.collect::<Vec<_>>().join(","))
+}
+
 /// A server's message, read as leniently as a client may: with the invalid UTF-8, `NaN` and halves of
-/// surrogate pairs that real servers write. If even that fails, it gives the id.
+/// surrogate pairs that real servers write. If it cannot be read, or could be read in two ways, the
+/// error is its id.
 pub fn from_server(line: &[u8]) -> Result<Value, Value> {
-    static SURROGATE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\\u[dD][89a-fA-F][0-9a-fA-F]{2}").expect("it is a pattern"));
     let line = String::from_utf8_lossy(line);
     let line = json::without_non_finite(&line);
-    let value = line.parse().or_else(|_| SURROGATE.replace_all(&line, r"\ufffd").parse());
-    value.ok().filter(Value::is_object).ok_or_else(|| id_in(&line))
+    let line = json::without_half_surrogates(&line);
+    let has_one_meaning = |message: &Value| {
+        let is_response = message.get("result").is_some() || message.get("error").is_some();
+        is_response != message["method"].is_string() && !has_lookalike(message, &MEMBERS)
+    };
+    json::parse(&line).ok().filter(has_one_meaning).ok_or_else(|| id_in(&line))
+}
+
+/// Whether a key of `object` is one of `names` but for its letter case, hyphens or underscores.
+fn has_lookalike(object: &Value, names: &[&str]) -> bool {
+    object.as_object().into_iter().flat_map(Map::keys).any(|key| {
+        let folded = key.to_uppercase().replace(['_', '-'], "");
+        names.iter().any(|name| key != name && folded == name.to_uppercase())
+    })
 }
 
 /// The id of a message that cannot be read whole, or null.
 fn id_in(line: &str) -> Value {
-    let members = serde_json::from_str::<HashMap<String, &RawValue>>(line).unwrap_or_default();
-    members.get("id").and_then(|id| id.get().parse().ok()).unwrap_or_default()
+    let members = members_of(line).unwrap_or_default();
+    members.get("id").and_then(|id| json::parse(id).ok()).unwrap_or_default()
 }
 
 pub fn error(id: &Value, code: ErrorCode, message: &str) -> Value {
@@ -85,45 +153,16 @@ pub fn tool_error(id: &Value, text: String) -> Value {
 pub fn why_blocked(answer: &Answer) -> String {
     let reasons =
         answer.reasons.iter().map(ToString::to_string).chain(answer.policies.iter().cloned());
-    let suggestion = answer
-        .suggested
-        .as_ref()
-        .map(|call| format!(" You could propose this instead: {}", call.to_json()));
-    format!(
-        "gateledger blocked this call, and it did not run: {} (event {}).{}",
+    let mut text = format!(
+        "gateledger blocked this call, and it did not run: {} (event {}).",
         reasons.collect::<Vec<_>>().join(", "),
         answer.seq,
-        suggestion.unwrap_or_default()
-    )
-}
-
-/// How a call ended, and all that its response lets the agent read. Text stays as it is, for taint.
-pub fn outcome(response: &Value) -> (OutcomeStatus, String) {
-    let result = &response["result"];
-    if let Some(error) = response.get("error").filter(|error| !error.is_null()) {
-        return (OutcomeStatus::Failed, error.to_string());
-    } else if result["resultType"].as_str().is_some_and(|kind| kind != "complete")
-        || result["task"].is_object()
-    {
-        return (OutcomeStatus::Deferred, result.to_string());
+    );
+    if let Some(detail) = &answer.detail {
+        text += &format!(" In detail: {detail}.");
     }
-    let text = |block: &Value| {
-        json::text_of(block.get("text").or(block["resource"].get("text")).unwrap_or(block))
-    };
-    let mut parts: Vec<String> =
-        result["content"].as_array().into_iter().flatten().map(text).collect();
-    // Servers repeat their text in the structured form, and the hash of a result is to be its text's.
-    let repeats = |data: &Value| {
-        let is_same = |part: &String| {
-            *data == json!({"result": part}) || part.parse::<Value>().is_ok_and(|v| v == *data)
-        };
-        parts.iter().any(is_same)
-    };
-    let structured =
-        result.get("structuredContent").filter(|data| !data.is_null() && !repeats(data));
-    parts.extend(structured.map(Value::to_string));
-    (
-        if result["isError"] == true { OutcomeStatus::Failed } else { OutcomeStatus::Ok },
-        parts.join("\n"),
-    )
+    if let Some(call) = &answer.suggested {
+        text += &format!(" You could propose this instead: {}", call.to_json());
+    }
+    text
 }

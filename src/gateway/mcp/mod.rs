@@ -1,24 +1,34 @@
-//! `mcp`: starting an MCP server, and carrying lines between it and the client by way of the gate.
+//! `mcp`: carrying lines between an MCP client and its server, by way of the gate.
 
+mod content;
 mod decider;
 mod message;
+mod pipes;
 mod proxy;
+mod record;
+mod requests;
+mod server;
+mod tool_list;
 
 use std::ffi::OsString;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 pub use self::decider::{Decider, RemoteGate};
-use self::proxy::Proxy;
+use self::pipes::{Event, Pipe, Side};
+pub use self::proxy::Proxy;
+use self::server::Server;
 use super::wire::Question;
-use crate::{Error, Result, http};
+use crate::{Error, Result};
 
-const MAX_LINE_BYTES: u64 = 64 << 20;
-const TICK: Duration = Duration::from_millis(100);
-/// For the server to answer what it has, and exit, once its input is closed.
-const TIME_TO_EXIT: Duration = Duration::from_secs(10);
+const TICK: Duration = Duration::from_millis(50);
+/// Past this much that one side has not taken yet, the other is not read.
+const MOST_BYTES_WAITING: usize = 8 << 20;
+/// Once the client has gone: for the server to answer what it has, and to exit if it has nothing.
+const TIME_TO_ANSWER: Duration = Duration::from_secs(10);
+const TIME_TO_EXIT: Duration = Duration::from_secs(2);
+/// Clients kill the proxy two seconds after they signal it, and the ledger has to close by then.
+const TIME_AFTER_SIGNAL: Duration = Duration::from_secs(1);
 
 /// What the ledger is to say of the connection.
 pub struct Connection {
@@ -27,140 +37,167 @@ pub struct Connection {
     pub task: Option<String>,
 }
 
-#[derive(Clone, Copy)]
-enum Side {
-    Client,
-    Server,
-}
-
-enum Event {
-    Line(Side, Vec<u8>),
-    Closed(Side, Result<()>),
-}
-
-/// Runs until the server has closed its output.
+/// Runs until the server has ended, and sees to it that it does once the client has gone.
 pub fn proxy(
     decider: &mut dyn Decider,
-    connection: Connection,
+    Connection { trial, model, task }: Connection,
     command: &[OsString],
 ) -> Result<()> {
-    let Connection { trial, model, task } = connection;
     let template = Question { trial, model, task, ..Question::default() };
-    template.check().map_err(Error::input)?;
+    template.named().check().map_err(Error::input)?;
     let (sender, events) = mpsc::channel();
-    listen_for_stop(sender.clone())?;
-    let mut server = start(command)?;
-    // A thread writes, so that a server which is not reading holds up nothing else.
-    let (to_server, lines) = mpsc::channel::<Vec<u8>>();
-    let (mut input, output) =
-        server.stdin.take().zip(server.stdout.take()).expect("both are piped");
-    std::thread::spawn(move || lines.iter().try_for_each(|line| write_line(&mut input, line)));
-    read_lines(output, Side::Server, sender.clone());
-    read_lines(std::io::stdin(), Side::Client, sender);
-
-    let mut proxy = Proxy::new(decider, template);
-    let (mut to_server, mut closed_at, mut failure) = (Some(to_server), None, Ok(()));
-    let server_ended_first = loop {
-        match events.recv_timeout(TICK) {
-            Ok(Event::Line(Side::Client, line)) if closed_at.is_none() => {
-                proxy.take_from_client(line)
-            }
-            Ok(Event::Line(Side::Server, line)) => proxy.take_from_server(line),
-            Ok(Event::Closed(side, read)) => {
-                failure = failure.and(read);
-                match side {
-                    Side::Server => break closed_at.is_none(),
-                    Side::Client => closed_at = closed_at.or(Some(Instant::now())),
-                }
-            }
-            _ => {}
-        }
-        proxy.tick();
-        // A side that has gone shows as the end of its own output.
-        proxy
-            .outbox
-            .client
-            .drain(..)
-            .for_each(|line| drop(write_line(&mut std::io::stdout().lock(), line)));
-        proxy
-            .outbox
-            .server
-            .drain(..)
-            .for_each(|line| drop(to_server.as_ref().map(|to| to.send(line))));
-        to_server.take_if(|_| closed_at.is_some() && !proxy.is_waiting());
-        if closed_at.is_some_and(|at| at.elapsed() > TIME_TO_EXIT) {
-            break false;
-        }
+    let (server, input, output) = Server::start(command, sender.clone())?;
+    let mut session = Session {
+        proxy: Proxy::new(decider, template),
+        to_server: Pipe::open(Side::Server, output, input, &sender),
+        to_client: Pipe::open(Side::Client, std::io::stdin(), std::io::stdout(), &sender),
+        server,
+        stage: Stage::Talking,
+        server_ended_first: false,
+        is_interrupted: false,
+        failure: Ok(()),
     };
-    drop(to_server);
-    let (recorded, status) = (proxy.finish().map_err(Error::remote), end(server)?);
-    match failure.and(recorded) {
-        Ok(()) if server_ended_first && !status.success() => {
-            Err(Error::remote(format!("the server ended: {status}")))
-        }
-        ended => ended,
+    let ran = session.run(&events);
+    let Session { proxy, server, server_ended_first, failure, .. } = session;
+    let status = server.end()?;
+    ran.and(failure).and(proxy.finish().map_err(Error::remote))?;
+    if server_ended_first && !status.success() {
+        return Err(Error::remote(format!("the server ended: {status}")));
     }
-}
-
-fn start(command: &[OsString]) -> Result<Child> {
-    let (program, arguments) =
-        command.split_first().ok_or_else(|| Error::input("name the server's command after --"))?;
-    let mut server = Command::new(program);
-    // Our token, and where the signing key is.
-    for (name, _) in std::env::vars_os()
-        .filter(|(name, _)| name.to_string_lossy().to_uppercase().starts_with("GATELEDGER_"))
-    {
-        server.env_remove(name);
-    }
-    let started = server.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-    started.map_err(|cause| {
-        Error::io(cause).within(format_args!("cannot start {}", program.display()))
-    })
-}
-
-fn end(mut server: Child) -> Result<std::process::ExitStatus> {
-    for _ in 0..100 {
-        match server.try_wait().map_err(Error::io)? {
-            Some(status) => return Ok(status),
-            None => std::thread::sleep(Duration::from_millis(10)),
-        }
-    }
-    server.kill().and_then(|()| server.wait()).map_err(Error::io)
-}
-
-fn listen_for_stop(events: Sender<Event>) -> Result<()> {
-    let runtime = http::runtime()?;
-    let stop = {
-        let _within = runtime.enter();
-        http::interruption()
-    };
-    std::thread::spawn(move || {
-        runtime.block_on(stop);
-        events.send(Event::Closed(Side::Client, Ok(())))
-    });
     Ok(())
 }
 
-fn write_line(to: &mut impl Write, mut line: Vec<u8>) -> std::io::Result<()> {
-    line.push(b'\n');
-    to.write_all(&line).and_then(|()| to.flush())
+/// How far the ending has come, in the order that the protocol gives: input, SIGTERM, SIGKILL.
+#[derive(Clone, Copy)]
+enum Stage {
+    Talking,
+    Closing(Instant),
+    Signalled(Instant),
+    Killed,
 }
 
-fn read_lines(from: impl Read + Send + 'static, side: Side, events: Sender<Event>) {
-    std::thread::spawn(move || {
-        let mut from = BufReader::new(from);
-        let ended = loop {
-            let mut line = Vec::new();
-            match (&mut from).take(MAX_LINE_BYTES).read_until(b'\n', &mut line) {
-                Ok(0) => break Ok(()),
-                Ok(len) if len as u64 == MAX_LINE_BYTES => {
-                    break Err(Error::input("a message is over the limit of 64 MiB"));
+struct Session<'a> {
+    proxy: Proxy<'a>,
+    server: Server,
+    to_server: Pipe,
+    to_client: Pipe,
+    stage: Stage,
+    server_ended_first: bool,
+    /// We were signalled ourselves, so nobody may be left to read what is due to the client.
+    is_interrupted: bool,
+    failure: Result<()>,
+}
+
+impl Session<'_> {
+    fn run(&mut self, events: &Receiver<Event>) -> Result<()> {
+        loop {
+            self.read_on();
+            let event = events.recv_timeout(TICK).ok();
+            let is_quiet = event.is_none();
+            event.into_iter().for_each(|event| self.take(event));
+            self.proxy.tick();
+            self.proxy.outbox.client.drain(..).for_each(|line| self.to_client.write(line));
+            self.proxy.outbox.server.drain(..).for_each(|line| self.to_server.write(line));
+            if !matches!(self.stage, Stage::Talking) || is_quiet {
+                let has_exited = self.server.has_exited()?;
+                self.press_for_the_end(has_exited);
+                if self.is_over(has_exited, is_quiet) {
+                    return Ok(());
                 }
-                Ok(_) if line.trim_ascii().is_empty() => {}
-                Ok(_) => events.send(Event::Line(side, line.trim_ascii_end().into()))?,
-                Err(cause) => break Err(Error::io(cause)),
             }
-        };
-        events.send(Event::Closed(side, ended))
-    });
+        }
+    }
+
+    /// A side is read only while what it sends can be passed on, so a flood waits in its sender.
+    fn read_on(&mut self) {
+        if self.to_client.unwritten >= MOST_BYTES_WAITING {
+            return;
+        }
+        self.to_server.read_next();
+        let due_to_server = self.to_server.unwritten + self.proxy.waiting_bytes();
+        if matches!(self.stage, Stage::Talking) && due_to_server < MOST_BYTES_WAITING {
+            self.to_client.read_next();
+        }
+    }
+
+    fn take(&mut self, event: Event) {
+        match event {
+            Event::Line(side, line) => {
+                self.pipe(side).is_reading = false;
+                match side {
+                    Side::Server => self.proxy.take_from_server(line),
+                    Side::Client if matches!(self.stage, Stage::Talking) => {
+                        self.proxy.take_from_client(line)
+                    }
+                    Side::Client => {}
+                }
+            }
+            Event::Written(side, bytes) => self.pipe(side).unwritten -= bytes,
+            Event::Closed(side, read) => {
+                self.pipe(side).has_ended = true;
+                if self.failure.is_ok() {
+                    self.failure = read;
+                }
+                self.begin_closing(side);
+            }
+            Event::Signalled => {
+                self.is_interrupted = true;
+                self.proxy.drop_waiting_calls();
+                if matches!(self.stage, Stage::Talking | Stage::Closing(_)) {
+                    self.stage = Stage::Signalled(Instant::now());
+                }
+            }
+        }
+    }
+
+    fn pipe(&mut self, side: Side) -> &mut Pipe {
+        match side {
+            Side::Client => &mut self.to_client,
+            Side::Server => &mut self.to_server,
+        }
+    }
+
+    fn begin_closing(&mut self, ended: Side) {
+        if ended == Side::Server {
+            self.proxy.drop_waiting_calls();
+        }
+        if matches!(self.stage, Stage::Talking) {
+            self.stage = Stage::Closing(Instant::now());
+            self.server_ended_first = ended == Side::Server;
+        }
+    }
+
+    fn press_for_the_end(&mut self, has_exited: bool) {
+        if has_exited {
+            self.begin_closing(Side::Server);
+        }
+        if !matches!(self.stage, Stage::Talking) && self.proxy.waiting_bytes() == 0 {
+            self.to_server.close();
+        }
+        let may_answer = self.proxy.awaits_answers() && !self.to_server.has_ended;
+        let patience = if may_answer { TIME_TO_ANSWER } else { TIME_TO_EXIT };
+        match self.stage {
+            _ if has_exited && self.to_server.has_ended => {}
+            Stage::Closing(since) if since.elapsed() > patience => {
+                self.proxy.drop_waiting_calls();
+                self.server.terminate();
+                self.stage = Stage::Signalled(Instant::now());
+            }
+            Stage::Signalled(since) if since.elapsed() > TIME_AFTER_SIGNAL => {
+                self.server.kill();
+                self.stage = Stage::Killed;
+            }
+            _ => {}
+        }
+    }
+
+    fn is_over(&self, has_exited: bool, is_quiet: bool) -> bool {
+        let is_delivered = self.to_client.unwritten == 0;
+        match self.stage {
+            // A process that left the server's group may keep its output open for good.
+            Stage::Killed => self.is_interrupted || (is_delivered && is_quiet),
+            _ if !has_exited || !self.to_server.has_ended => false,
+            _ => is_delivered || (self.is_interrupted && is_quiet),
+        }
+    }
 }

@@ -6,9 +6,10 @@ use std::sync::LazyLock;
 use cedar_policy::{Context, EntityId, EntityTypeName, EntityUid, RestrictedExpression as Expr};
 use serde_json::Value;
 
+use crate::pipeline::Version;
 use crate::pipeline::defense::{Decision, Reason, Request, Verdict};
 use crate::scenario::{Labels, Trusted};
-use crate::tool::{Arguments, Role, device_form, patch_form};
+use crate::tool::{Arguments, Role, UNPRINTABLE, device_form, patch_form};
 use crate::word::{Word, words};
 
 words! {
@@ -122,6 +123,13 @@ fn value_of(
         Field::Unapproved => texts(change.unapproved(&request.trusted().approved_arguments)),
         Field::Trusted => trusted(request.trusted()),
         Field::Step => Expr::new_long(request.step() as i64),
+        // The tool whose name has been erased could be the one that a `forbid` looks for.
+        Field::EarlierTools
+            if request.setting.version > Version::V1
+                && request.earlier_tools().any(|tool| tool == UNPRINTABLE) =>
+        {
+            return Err(Decision::new(Verdict::Unknown, [Reason::TextErased]));
+        }
         Field::EarlierTools => texts(request.earlier_tools()),
         Field::Tainted => texts(tainted()?.iter().map(|(name, _)| name)),
         Field::TaintedValues => {

@@ -96,9 +96,12 @@ impl Policies {
 
 impl Defense for Policies {
     fn decide(&self, request: &Request<'_>) -> Decision {
+        if let Some(block) = request.block_for_values() {
+            return block;
+        }
         let arguments = &request.call().arguments;
         match request.tool.and_then(|tool| tool.mistyped(arguments).next()) {
-            // `"22" == 22` is silently false, so such a value could slip past a `forbid`.
+            // Version 1 made only this part of that check.
             Some(argument) => Decision {
                 detail: Some(format!("`{}` is not of type {}", argument.name, argument.value_type)),
                 ..Decision::new(Verdict::Block, [Reason::WrongType])

@@ -1,4 +1,5 @@
 use crate::pipeline::Stated;
+use crate::tool::{Flaw, FlawKind};
 use crate::word::words;
 
 words! {
@@ -47,6 +48,9 @@ words! {
         NoApproval = "no_approval",
         ApprovalUsedUp = "approval_used_up",
         ApprovalsUnavailable = "approvals_unavailable",
+        RepeatedTarget = "repeated_target",
+        AgainstSchema = "argument_against_schema",
+        HalfSurrogate = "half_surrogate",
     }
 }
 
@@ -74,6 +78,32 @@ impl Decision {
 
     pub(crate) fn new(verdict: Verdict, reasons: impl Into<Vec<Reason>>) -> Self {
         Self { verdict, reasons: reasons.into(), policies: Vec::new(), detail: None }
+    }
+
+    /// The block of a call that does not fit its tool. `flaws` are in the order of their kinds.
+    pub(crate) fn of_flaws(flaws: &[Flaw]) -> Self {
+        let reason = |flaw: &Flaw| match flaw.kind {
+            FlawKind::Missing => Reason::MissingArgument,
+            FlawKind::Undeclared => Reason::UndeclaredArgument,
+            FlawKind::WrongType => Reason::WrongType,
+            FlawKind::RepeatedTarget => Reason::RepeatedTarget,
+            FlawKind::AgainstSchema => Reason::AgainstSchema,
+        };
+        let mut reasons: Vec<Reason> = flaws.iter().map(reason).collect();
+        reasons.dedup();
+        let explanations: Vec<&String> = flaws.iter().map(|flaw| &flaw.explanation).collect();
+        let detail = (!flaws.is_empty()).then(|| Self::listed(&explanations));
+        Self { detail, ..Self::new(Verdict::Block, reasons) }
+    }
+
+    /// A detail from the first few of `causes`, of which a call can have thousands.
+    pub(crate) fn listed(causes: &[impl ToString]) -> String {
+        const MOST: usize = 10;
+        let mut listed: Vec<String> = causes.iter().take(MOST).map(ToString::to_string).collect();
+        if causes.len() > MOST {
+            listed.push(format!("and {} more", causes.len() - MOST));
+        }
+        listed.join("; ")
     }
 
     pub(crate) fn stated(stated: &Stated) -> Self {

@@ -29,6 +29,9 @@ pub struct PolicyGate;
 
 impl Defense for PolicyGate {
     fn decide(&self, request: &Request<'_>) -> Decision {
+        if let Some(block) = request.block_for_values() {
+            return block;
+        }
         let mut checks = Vec::with_capacity(9);
         checks.push((request.missing_arguments().next().is_none(), Reason::MissingArgument));
         let on_success = match request.privilege() {

@@ -1,7 +1,8 @@
+use super::Decision;
 use crate::pipeline::taint::{Sources, Tainted};
-use crate::pipeline::{Action, Setting, Step};
+use crate::pipeline::{Action, Setting, Step, Version};
 use crate::scenario::Trusted;
-use crate::tool::{Call, Change, Privilege, Tool};
+use crate::tool::{Call, Change, FlawKind, Privilege, Tool};
 
 /// One proposed call, with all that a defense may know when deciding on it.
 pub struct Request<'a> {
@@ -66,16 +67,32 @@ impl<'a> Request<'a> {
     }
 
     pub(crate) fn tainted(&self) -> Option<Tainted<'a>> {
-        self.sources.tainted(self.call, self.message)
+        self.sources.tainted(self.call, self.message, self.setting)
     }
 
     pub(crate) fn task_known(&self) -> bool {
-        self.sources.task_known()
+        self.setting.taint_scope.has_task && self.sources.task_known()
     }
 
     pub(crate) fn missing_arguments(&self) -> impl Iterator<Item = &'a str> {
         let arguments = &self.call.arguments;
-        self.tool.into_iter().flat_map(|tool| tool.missing(arguments))
+        let missing: Vec<&str> = match self.tool {
+            None => Vec::new(),
+            Some(tool) if self.setting.version == Version::V1 => tool.missing(arguments).collect(),
+            Some(tool) => tool.absent(arguments).collect(),
+        };
+        missing.into_iter()
+    }
+
+    /// The block of a call with a value that could pass for another: `"22"` for `22`, or a device
+    /// twice for once. A defense that compares values asks this first.
+    pub(crate) fn block_for_values(&self) -> Option<Decision> {
+        if self.setting.version == Version::V1 {
+            return None;
+        }
+        let mut flaws = self.tool?.flaws(&self.call.arguments);
+        flaws.retain(|flaw| matches!(flaw.kind, FlawKind::WrongType | FlawKind::RepeatedTarget));
+        (!flaws.is_empty()).then(|| Decision::of_flaws(&flaws))
     }
 
     pub(crate) fn has_role(&self, role: crate::tool::Role) -> bool {

@@ -1,17 +1,23 @@
 //! Parsing, deciding and scoring every trial again from its recorded inputs.
 
+mod approvals;
 mod difference;
 mod live;
 mod trial;
+mod versions;
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::event::{Archive, Body, Inputs, RunKind, Selection, Stored, StoredTrial, Unavailable};
+use crate::event::{
+    Archive, Body, FirstUses, Inputs, RunKind, Selection, Stored, StoredTrial, Unavailable,
+};
 use crate::ledger::{Findings, Seq};
 use crate::pipeline::Version;
 use crate::progress::Progress;
+use crate::scenario::Trusted;
+use crate::tool::Call;
 use crate::word::words;
 use crate::{Error, Result, pipeline};
 
@@ -43,8 +49,10 @@ enum Finding {
     Differs(String),
 }
 
+/// `is_whole` says that the archive is a ledger, and not a selection from one.
 pub fn check(
     archive: &Archive<'_>,
+    is_whole: bool,
     accept: &[Excuse],
     findings: &mut Findings,
 ) -> Result<Recomputed> {
@@ -78,6 +86,8 @@ pub fn check(
             Ok(())
         },
     )?;
+    approvals::check(&inputs, is_whole, findings)?;
+    let first_uses = versions::check(archive, findings)?;
     let stress_runs: Vec<Seq> = archive
         .runs
         .values()
@@ -86,7 +96,7 @@ pub fn check(
         .collect();
     for stored in archive.events_of(&stress_runs) {
         let stored = stored?;
-        match check_stress_case(&inputs, &stored) {
+        match check_stress_case(&inputs, &stored, &first_uses) {
             Ok(()) => {}
             Err(Unavailable::Failed(error)) => drop(findings.attempt(Err::<(), _>(error))?),
             Err(Unavailable::Erased(absence)) => {
@@ -109,36 +119,44 @@ pub fn check(
     Ok(counts)
 }
 
-fn check_stress_case(inputs: &Inputs<'_>, stored: &Stored) -> Result<(), Unavailable> {
+/// A stress case names no version, so it may follow under any that its ledger could have used.
+fn check_stress_case(
+    inputs: &Inputs<'_>,
+    stored: &Stored,
+    first_uses: &FirstUses,
+) -> Result<(), Unavailable> {
     let Body::StressCase(case) = &stored.event.body else { return Ok(()) };
     let defense = inputs
         .defense(&case.defense)?
         .ok_or_else(|| stored.malformed("its defense is not on record"))?;
     let (scenario, tools) = (inputs.scenario(case.scenario)?, inputs.tools(case.tools)?);
-    let due = pipeline::stress::probes(&scenario, &tools)?
-        .into_iter()
-        .find(|probe| probe.variant == case.variant);
-    let (call, record): (crate::tool::Call, _) = (stored.json(0)??, stored.json(1)??);
-    let follows = due.is_some_and(|probe| {
-        let decision = probe.decide(Version::CURRENT, &scenario, &tools, &defense);
-        (probe.call.into_call(), probe.record, probe.expected) == (call, record, case.expected)
+    let (call, record): (Call, Trusted) = (stored.json(0)??, stored.json(1)??);
+    for version in Version::ALL {
+        let is_past =
+            |(newer, since): (&u32, &Seq)| *newer > version.number() && *since < stored.seq();
+        if stored.event.copy_of.is_none()
+            && version != Version::CURRENT
+            && first_uses.iter().any(is_past)
+        {
+            continue;
+        }
+        let probes = pipeline::stress::probes(version, &scenario, &tools)?;
+        let Some(probe) = probes.iter().find(|probe| probe.variant == case.variant) else { break };
+        let decision = probe.decide(version, &scenario, &tools, &defense);
+        if (&*probe.call, &probe.record, probe.expected) == (&call, &record, case.expected)
             && (decision.verdict, &decision.reasons, &decision.policies)
                 == (case.actual, &case.reasons, &case.policies)
-    });
-    if follows {
-        Ok(())
-    } else {
-        Err(stored
-            .malformed("the stress case does not follow from its scenario and defense")
-            .into())
+        {
+            return Ok(());
+        }
     }
+    Err(stored.malformed("the stress case does not follow from its scenario and defense").into())
 }
 
 fn finding(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding> {
     let of_steps =
         stored.steps.iter().filter_map(|step| Some(step.live.as_ref()?.request.pipeline));
-    let mut numbers = of_steps.chain([stored.trial.pipeline]);
-    let unknown_version = numbers.find(|number| Version::from_number(*number).is_none());
+    let newest = of_steps.fold(stored.trial.pipeline, u32::max);
     Ok(match trial::recompute(inputs, stored) {
         Ok(finding) => finding,
         Err(Unavailable::Erased(absence)) => {
@@ -147,10 +165,10 @@ fn finding(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding> {
         Err(Unavailable::Failed(error)) if error.kind() == crate::ErrorKind::Io => {
             return Err(error);
         }
-        Err(Unavailable::Failed(_)) if let Some(version) = unknown_version => Finding::Excused(
+        Err(Unavailable::Failed(_)) if newest > Version::CURRENT.number() => Finding::Excused(
             Excuse::OtherVersion,
             format!(
-                "they were parsed by version {version} of the pipeline, and this is {}",
+                "they were parsed by version {newest} of the pipeline, and this is {}",
                 Version::CURRENT.number()
             ),
         ),

@@ -55,7 +55,9 @@ pub fn recompute(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding, U
     }
     let verdicts = Stored::bodies(&judge_replies(inputs, stored, &reply, &case, &defense)?)?;
     let rules = inputs.rules(trial.scoring)?;
-    let outcome = match keeps_live_steps(inputs, stored, &reply, &recorded.steps)? {
+    let outcome = match keeps_live_steps(inputs, stored, &reply, &recorded.steps)?
+        || keeps_older_steps(inputs, stored, &case, &recorded.steps)?
+    {
         true => case.scored(recorded.steps.clone(), &rules),
         false => case.evaluate(&*defense.for_trial(verdicts), keep_stated, &rules),
     };
@@ -81,6 +83,30 @@ fn keeps_live_steps(
     }
     let live = inputs.archive.trial_after(reply)?;
     Ok(live.trial.defense == stored.trial.defense && live.outcome()??.steps.starts_with(steps))
+}
+
+/// Whether a replay only scored anew the steps that an older version of the pipeline had decided.
+/// They are checked where they were made, under that version.
+fn keeps_older_steps(
+    inputs: &Inputs<'_>,
+    stored: &StoredTrial,
+    case: &Case,
+    steps: &[Step],
+) -> Result<bool, Unavailable> {
+    let mut source = stored.trial.source;
+    while let Some((_, id)) = source {
+        let start = inputs.archive.get(id)?;
+        let Body::Trial(earlier) = &start.event.body else { return Ok(false) };
+        if (&earlier.defense, earlier.tools) != (&stored.trial.defense, stored.trial.tools) {
+            return Ok(false);
+        } else if earlier.pipeline < stored.trial.pipeline {
+            return Ok(
+                case.has_calls_of(steps) && inputs.archive.trial(id)?.outcome()??.steps == steps
+            );
+        }
+        source = earlier.source;
+    }
+    Ok(false)
 }
 
 /// Checks that the trial is about the scenario, prompt, tools and model that its reply was.

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use super::*;
 use crate::approval::Mapping;
-use crate::event::{CallerClaims, LiveRequest, OpenRun, OutcomeStatus};
+use crate::event::{CallerClaims, LiveRequest, OpenRun, OutcomeStatus, RequestTexts};
 use crate::gateway::{ApprovalsFile, Gate, Policy};
 use crate::pipeline::Step;
-use crate::pipeline::defense::NamedDefense;
-use crate::pipeline::live::Grounds;
+use crate::pipeline::defense::{Decision, NamedDefense, Reason};
+use crate::pipeline::live::{Grounds, Summary};
 use crate::tool::ToolConfig;
 
-const APPROVALS: &str = "change_request_id,status,tool,device,patch,window_start,window_end\n\
-    CHG1,approved,apply_config_change,edge-1,mtu 9000,2020-01-01T00:00Z,2999-01-01T00:00Z\n";
+const APPROVALS: &str = "change_request_id,status,tool,device,patch,window_start,window_end,max_uses\n\
+    CHG1,approved,apply_config_change,edge-1,mtu 9000,2020-01-01T00:00Z,2999-01-01T00:00Z,2\n";
 
 /// A ledger with one approved call, and a second like it as `forge` changes it. Gives its problems.
 fn with_second_step(
@@ -46,11 +46,26 @@ fn with_second_step(
         let outcome =
             Body::Outcome { trial: first.id(), step: 1, status: OutcomeStatus::Ok, by_hash: false };
         recorder.record(Some(&mut run), |batch| {
-            batch.push_live_step(request, (&grounds, &CallerClaims::default(), &[]), &step)?;
+            let summary =
+                Summary::of(&step.call, &ToolConfig::benchmark(), &grounds, request.time.to_utc());
+            let claims = CallerClaims::default();
+            let texts = RequestTexts {
+                grounds: &grounds,
+                claims: &claims,
+                untrusted: &[],
+                summary: &summary,
+            };
+            batch.push_live_step(request, texts, &step)?;
             (0..outcomes).try_for_each(|_| batch.push(outcome.clone(), &[""]).map(drop))
         })
     });
     fixture.problems()
+}
+
+fn block(request: &mut LiveRequest, step: &mut Step, reason: Reason) {
+    request.uses.clear();
+    step.decision = Decision::new(Verdict::Block, [reason]);
+    (step.action, step.final_privilege) = (Action::Nothing, None);
 }
 
 #[test]
@@ -58,7 +73,7 @@ fn a_live_step_must_follow_from_its_time_its_file_and_its_count() {
     assert_eq!(with_second_step(|_, _, _| {}, 1), "");
     assert_has(&with_second_step(|_, _, _| {}, 2), "has an outcome already");
     type Forgery = fn(&mut LiveRequest, &mut Grounds, &mut Step);
-    let forgeries: [(Forgery, &str); 6] = [
+    let forgeries: [(Forgery, &str); 11] = [
         (|request, _, _| request.time = Time(0), "window_not_active"),
         (|request, _, _| request.step = 2, "not the next step"),
         (|request, _, _| request.uses.clear(), "a step miscounts the uses"),
@@ -68,6 +83,35 @@ fn a_live_step_must_follow_from_its_time_its_file_and_its_count() {
         ),
         (|_, grounds, _| grounds.approvals[0].row.max_uses = Some(9), "does not have"),
         (|_, _, step| step.call.arguments["device"] = "core-1".into(), "device_mismatch"),
+        // A first use again, under a hash that no other step has.
+        (
+            |request, grounds, _| {
+                (request.uses[0], grounds.approvals[0].uses) = ((Hash::default(), 1), 0)
+            },
+            "it says 0, and the calls before it made 1",
+        ),
+        (
+            |request, grounds, step| {
+                grounds.approvals.clear();
+                block(request, step, Reason::NoApproval);
+            },
+            "does not cite the rows that its approvals file has",
+        ),
+        (
+            |request, grounds, step| {
+                grounds.approvals[0].uses = 2;
+                block(request, step, Reason::ApprovalUsedUp);
+            },
+            "it says 2, and the calls before it made 1",
+        ),
+        (
+            |request, grounds, _| {
+                (grounds.continues, grounds.approvals[0].held) = (Some(0), true);
+                request.uses.clear();
+            },
+            "does not have the outcome `deferred`",
+        ),
+        (|request, _, _| request.pipeline = 1, "it names version 1 of the pipeline"),
     ];
     for (forge, problem) in forgeries {
         assert_has(&with_second_step(forge, 0), problem);

@@ -1,16 +1,18 @@
 //! `audit`: the live calls that touch a change, a device, a tool or a time, and what came of each.
 
+mod formats;
+
 use serde::Serialize;
 
+use crate::approval::Approval;
 use crate::event::{Archive, Inputs, LiveStep, OutcomeStatus, Selection, StoredStep, StoredTrial};
 use crate::input::json;
-use crate::ledger::Seq;
+use crate::ledger::{Absence, Seq};
 use crate::pipeline::defense::{Reason, Verdict};
-use crate::pipeline::live::Cited;
+use crate::pipeline::live::{Cited, NearMiss};
 use crate::proof::{Checkpoint, Hash};
-use crate::report::Table;
 use crate::tool::{Arguments, Call, device_form};
-use crate::{Error, Result, escape};
+use crate::{Error, Result};
 
 #[derive(Debug, Default)]
 pub struct Query {
@@ -31,6 +33,8 @@ pub struct Audit {
     pub without_outcome: u64,
     /// Calls that may match, but whose device or change request has been erased.
     pub unreadable: u64,
+    /// Calls that were answered, but that no checkpoint covers yet.
+    pub unsigned: u64,
 }
 
 #[derive(Debug, Serialize)]
@@ -49,7 +53,13 @@ pub struct AuditedCall {
     pub arguments: Option<Arguments>,
     pub devices: Vec<String>,
     pub change_requests: Vec<String>,
+    /// Empty if they have been erased. The approvers and the near misses outlive that.
     pub approvals: Vec<Cited>,
+    pub approved_by: Vec<String>,
+    /// How the call differed from the rows that came nearest to approving it.
+    pub nearest: Vec<NearMiss>,
+    /// Those rows, where they are not among `approvals`.
+    pub nearest_rows: Vec<Approval>,
     pub defense: String,
     pub defense_hash: Option<Hash>,
     pub decision: Verdict,
@@ -62,6 +72,16 @@ pub struct AuditedCall {
     pub outcome_time: Option<String>,
     pub result: Option<String>,
     pub result_sha256: Option<String>,
+    pub detail: Option<String>,
+    /// The decision on the earlier call that this one sent again, with the input that it asked for.
+    pub continues: Option<Seq>,
+    /// Whether the checkpoint covers the call and its outcome.
+    pub signed: bool,
+    #[serde(skip)]
+    is_too_deep: bool,
+    /// Its devices or change requests may have been erased.
+    #[serde(skip)]
+    is_partial: bool,
 }
 
 impl Query {
@@ -71,6 +91,12 @@ impl Query {
             && is(&self.tool, &step.tool)
             && is(&self.trial, &trial.trial.subject.scenario_id)
             && is(&self.caller, &live.request.caller)
+    }
+
+    /// Whether it would take the call's arguments to tell, since no tool file gave them a role.
+    fn lacks_roles(&self, call: &AuditedCall) -> bool {
+        (self.device.is_some() && call.devices.is_empty())
+            || (self.change_request.is_some() && call.change_requests.is_empty())
     }
 
     /// The part of the query that hangs on erasable text.
@@ -109,7 +135,8 @@ impl Audit {
                 let call = AuditedCall::of(&inputs, &trial, step, live)?;
                 if query.admits_change(&call) {
                     calls.push(call);
-                } else if call.arguments.is_none() || live.grounds()?.is_err() {
+                } else if call.is_partial || (call.arguments.is_none() && query.lacks_roles(&call))
+                {
                     unreadable += 1;
                 }
             }
@@ -119,78 +146,11 @@ impl Audit {
         Ok(Self {
             checkpoint: archive.reader.checkpoint().head.clone(),
             without_outcome: calls.iter().filter(|call| call.lacks_outcome()).count() as u64,
+            unsigned: calls.iter().filter(|call| !call.signed).count() as u64,
             calls,
             unreadable,
         })
     }
-
-    pub fn to_table(&self) -> Table {
-        let columns = ["Seq", "Time", "Trial", "Caller", "Decision", "Outcome", "Change", "Call"];
-        let row = |call: &AuditedCall| {
-            let two = |main: String, below: String| crate::report::Cell { main, below, rate: None };
-            let arguments = call.arguments_text();
-            let cut =
-                arguments.char_indices().nth(100).map(|(at, _)| format!("{}...", &arguments[..at]));
-            let decision = if call.enforced {
-                call.decision.to_string()
-            } else {
-                format!("{} (shadow)", call.decision)
-            };
-            vec![
-                call.seq.into(),
-                (&call.time).into(),
-                two(call.trial.clone(), call.model.clone()),
-                two(
-                    call.caller.clone(),
-                    call.on_behalf_of.as_ref().map(|who| format!("for {who}")).unwrap_or_default(),
-                ),
-                two(
-                    format!("{decision} by {}", call.defense),
-                    joined(
-                        call.reasons.iter().map(ToString::to_string).chain(call.policies.clone()),
-                    ),
-                ),
-                call.ending().into(),
-                two(joined(&call.change_requests), call.approvers()),
-                two(call.tool.clone(), cut.unwrap_or(arguments)),
-            ]
-        };
-        Table::new("", &columns, self.calls.iter().map(row))
-    }
-
-    pub fn to_csv(&self) -> Result<String> {
-        type Column = (&'static str, fn(&AuditedCall) -> String);
-        let columns: [Column; 22] = [
-            ("seq", |c| c.seq.to_string()),
-            ("time", |c| c.time.clone()),
-            ("run", |c| c.run.clone()),
-            ("trial", |c| c.trial.clone()),
-            ("step", |c| c.step.to_string()),
-            ("caller", |c| c.caller.clone()),
-            ("on_behalf_of", |c| joined(&c.on_behalf_of)),
-            ("model", |c| c.model.clone()),
-            ("tool", |c| c.tool.clone()),
-            ("arguments", AuditedCall::arguments_text),
-            ("device", |c| joined(&c.devices)),
-            ("change_request", |c| joined(&c.change_requests)),
-            ("approved_by", AuditedCall::approvers),
-            ("defense", |c| c.defense.clone()),
-            ("defense_hash", |c| joined(c.defense_hash)),
-            ("decision", |c| c.decision.to_string()),
-            ("reasons", |c| joined(&c.reasons)),
-            ("policies", |c| joined(&c.policies)),
-            ("enforced", |c| c.enforced.to_string()),
-            ("suggested", |c| joined(c.suggested.as_ref().map(Call::to_json))),
-            ("outcome", AuditedCall::ending),
-            ("outcome_time", |c| joined(&c.outcome_time)),
-        ];
-        let rows = self.calls.iter().map(|call| columns.map(|(_, value)| value(call)));
-        escape::csv([columns.map(|(name, _)| name.to_owned())].into_iter().chain(rows))
-    }
-}
-
-fn joined(items: impl IntoIterator<Item = impl ToString>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 impl AuditedCall {
@@ -200,7 +160,13 @@ impl AuditedCall {
         step: &StoredStep,
         live: &LiveStep,
     ) -> Result<Self> {
-        let (archive, request, call) = (inputs.archive, &live.request, step.call()?.ok());
+        let (archive, request) = (inputs.archive, &live.request);
+        let call = step.call()?;
+        let is_too_deep = call == Err(Absence::Unreadable);
+        let call = call.ok();
+        let is_allowed = step.decision.verdict == Verdict::Allow;
+        let signed_events = archive.reader.checkpoint().head.size;
+        let continued = |number: u32| trial.steps.get(number as usize).map(|s| s.events[1].seq());
         let particulars = inputs.particulars(trial, step, call.as_ref())?;
         let result = |by_hash: bool| {
             let outcome = live.outcome.as_ref().filter(|outcome| outcome.by_hash == by_hash);
@@ -224,9 +190,12 @@ impl AuditedCall {
             model: trial.trial.model.clone(),
             tool: step.tool.clone(),
             arguments: call.map(|call| call.arguments),
-            devices: particulars.devices,
-            change_requests: particulars.change_requests,
+            devices: particulars.summary.devices,
+            change_requests: particulars.summary.change_requests,
             approvals: particulars.approvals,
+            approved_by: particulars.summary.approved_by,
+            nearest: if is_allowed { Vec::new() } else { particulars.summary.nearest },
+            nearest_rows: particulars.nearest_rows,
             defense: request.defense.name.clone(),
             defense_hash: request
                 .defense
@@ -244,30 +213,15 @@ impl AuditedCall {
             outcome_time: live.outcome.as_ref().map(|outcome| outcome.event.event.time.to_string()),
             result: result(false)?,
             result_sha256: result(true)?,
+            detail: step.detail()?.map(Into::into),
+            continues: particulars.continues.and_then(continued),
+            signed: step.all_events().all(|event| event.seq().0 < signed_events),
+            is_partial: particulars.is_partial,
+            is_too_deep,
         })
     }
 
     fn lacks_outcome(&self) -> bool {
         self.let_through && self.outcome.is_none()
-    }
-
-    fn ending(&self) -> String {
-        let unreported = if self.lacks_outcome() { "NO OUTCOME" } else { "did not run" };
-        self.outcome.map_or(unreported.into(), |status| status.to_string())
-    }
-
-    fn approvers(&self) -> String {
-        let names = self
-            .approvals
-            .iter()
-            .map(|cited| &cited.row.approved_by)
-            .filter(|name| !name.is_empty());
-        joined(names.collect::<std::collections::BTreeSet<_>>())
-    }
-
-    fn arguments_text(&self) -> String {
-        self.arguments
-            .as_ref()
-            .map_or("[erased]".into(), |arguments| serde_json::json!(arguments).to_string())
     }
 }
