@@ -8,12 +8,14 @@ use gateledger::internals::fuzz::{self, Target};
 
 static TARGET: LazyLock<Target> = LazyLock::new(|| match std::env::var("PARSER").as_deref() {
     Ok("reply") => fuzz::REPLY,
+    Ok("gate") => fuzz::GATE,
+    Ok("proxy") => fuzz::PROXY,
     Ok("frames") => fuzz::FRAMES,
     Ok("bundle") => fuzz::BUNDLE,
     Ok("events") => fuzz::EVENTS,
     Ok("approvals") => fuzz::APPROVALS,
     Ok("notes") => fuzz::NOTES,
-    _ => panic!("PARSER must be reply, frames, bundle, events, approvals or notes"),
+    _ => panic!("PARSER must be reply, gate, proxy, frames, bundle, events, approvals or notes"),
 });
 
 libfuzzer_sys::fuzz_target!(

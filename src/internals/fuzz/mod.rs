@@ -3,6 +3,10 @@
 mod approvals;
 mod events;
 mod frames;
+mod gate;
+#[cfg(test)]
+mod properties;
+mod proxy;
 #[cfg(test)]
 mod tests;
 
@@ -32,6 +36,8 @@ pub const FRAMES: Target = Target { run: frames::run, seeds: frames::seeds };
 pub const BUNDLE: Target = Target { run: bundle, seeds: || vec![fixture("calls.evidence")] };
 pub const EVENTS: Target = Target { run: events::run, seeds: events::seeds };
 pub const APPROVALS: Target = Target { run: approvals::run, seeds: approvals::seeds };
+pub const GATE: Target = Target { run: gate::run, seeds: gate::seeds };
+pub const PROXY: Target = Target { run: proxy::run, seeds: proxy::seeds };
 pub const NOTES: Target = Target {
     run: notes,
     seeds: || ["ledger/checkpoint", "event-7.tlog-proof", "ledger.vkey"].map(fixture).into(),

@@ -31,6 +31,16 @@ fn replies() {
 }
 
 #[test]
+fn requests_to_the_gate() {
+    survives_changes(GATE, 12);
+}
+
+#[test]
+fn lines_through_the_proxy() {
+    survives_changes(PROXY, 1000);
+}
+
+#[test]
 fn frames() {
     survives_changes(FRAMES, 500);
 }
