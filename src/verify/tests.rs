@@ -4,6 +4,7 @@ mod beside_redact;
 mod corrections;
 mod later;
 mod live;
+mod versions;
 
 use std::fs;
 use std::path::PathBuf;

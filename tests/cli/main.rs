@@ -31,5 +31,6 @@ mod servers;
 mod service;
 mod stress;
 mod trust;
+mod upgrade;
 mod verify_export;
 mod witness;
