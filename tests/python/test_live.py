@@ -185,9 +185,12 @@ def test_the_server_keeps_to_its_openapi_and_prometheus_formats(gateledger):
         for call in {"tool": "x"}, {"tool": "fetch_logs", "arguments": {"device": "a"}}:
             answer = checked("/v1/decisions", {"trial": "t", "call": call, "tool_list": tools})
         checked("/v1/outcomes", {"seq": answer["seq"], "status": "ok", "result_sha256": "0" * 64})
+        checked("/v1/messages", {"trial": "t", "sender": "server", "method": "x", "text": "y", "during": [1]})
         assert checked("/healthz")["ok"]
         families = {family.name: family.samples for family in text_string_to_metric_families(gate.fetch("/metrics"))}
     assert {sample.labels["decision"]: sample.value for sample in families["gateledger_decisions"]} == {
         "allow": 1,
         "block": 1,
+        "would_block": 0,
+        "replayed": 0,
     }
