@@ -46,7 +46,7 @@ pub fn proxy(
     let template = Question { trial, model, task, ..Question::default() };
     template.named().check().map_err(Error::input)?;
     let (sender, events) = mpsc::channel();
-    let (server, input, output) = Server::start(command, sender.clone())?;
+    let (server, input, output) = Server::start(server::command(command)?, sender.clone())?;
     let mut session = Session {
         proxy: Proxy::new(decider, template),
         to_server: Pipe::open(Side::Server, output, input, &sender),

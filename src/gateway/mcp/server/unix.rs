@@ -1,15 +1,14 @@
-//! The MCP server's process. It leads a process group of its own, so that a signal also reaches
+//! The server leads a process group of its own, so that a signal also reaches
 //! what it has started: `npx`, `uv run` and a shell all put the real server in a child.
 
-use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus};
 use std::sync::mpsc::Sender;
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::pipes::Event;
+use crate::gateway::mcp::pipes::Event;
 use crate::{Error, Result, http};
 
 pub struct Server {
@@ -20,7 +19,7 @@ pub struct Server {
 impl Server {
     /// From here on, a signal that asks us to stop goes to the server and to `events`.
     pub fn start(
-        command: &[OsString],
+        mut command: Command,
         events: Sender<Event>,
     ) -> Result<(Self, ChildStdin, ChildStdout)> {
         let runtime = http::runtime()?;
@@ -32,7 +31,8 @@ impl Server {
         let mut interrupt = listen(SignalKind::interrupt())?;
         let mut hang_up = listen(SignalKind::hangup())?;
 
-        let mut process = spawn(command)?;
+        command.process_group(0);
+        let (process, input, output) = super::spawn(command)?;
         let pid = Pid::from_child(&process);
         // On a thread of its own, since the proxy's may be waiting for a gate that is away.
         std::thread::spawn(move || {
@@ -47,8 +47,6 @@ impl Server {
             let _ = events.send(Event::Signalled);
             send(pid, signal);
         });
-        let (input, output) =
-            process.stdin.take().zip(process.stdout.take()).expect("both are piped");
         Ok((Self { process, pid }, input, output))
     }
 
@@ -77,20 +75,4 @@ impl Server {
 fn send(group: Pid, signal: Signal) {
     // It fails if none of the group is left, which is what the signal was for.
     let _ = kill_process_group(group, signal);
-}
-
-fn spawn(command: &[OsString]) -> Result<Child> {
-    let (program, arguments) =
-        command.split_first().ok_or_else(|| Error::input("name the server's command after --"))?;
-    let mut server = Command::new(program);
-    // Our token, and where the signing key is.
-    for (name, _) in std::env::vars_os() {
-        if name.to_string_lossy().to_uppercase().starts_with("GATELEDGER_") {
-            server.env_remove(name);
-        }
-    }
-    server.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
-    server.spawn().map_err(|cause| {
-        Error::io(cause).within(format_args!("cannot start {}", program.display()))
-    })
 }
