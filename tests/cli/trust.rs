@@ -15,6 +15,7 @@ fn with_push_tool(sandbox: &Sandbox, options: &str) -> Gate {
         {"name": "hosts", "type": "array", "role": "target"},
         {"name": "patch", "role": "payload"},
         {"name": "force", "type": "any"},
+        {"name": "ticket", "role": "change_request"},
     ]);
     let push = json!({"name": "push", "privilege": "high_impact_write", "arguments": arguments});
     sandbox.write("tools.json", json!({"tools": [push]}).to_string());
@@ -207,6 +208,19 @@ fn device_change_and_approver_outlive_a_secret_in_the_patch() {
     let call = &sandbox.json("audit --change-request CHG1 --device edge-1")["calls"][0];
     assert_eq!((&call["arguments"], &call["approved_by"]), (&Value::Null, &json!(["board-CHG1"])));
     assert_has(&sandbox.ok("audit --format csv"), "[erased],edge-1,CHG1,board-CHG1");
+}
+
+#[test]
+fn made_up_devices_cannot_have_a_row_recorded_without_end() {
+    let sandbox = Sandbox::new();
+    let gate = with_push_tool(&sandbox, "");
+    let status = |devices: u32| {
+        let hosts: Vec<String> = (0..devices).map(|number| format!("r{number}")).collect();
+        let asked =
+            question("t", "push", json!({"hosts": hosts, "patch": "123", "ticket": "CHG1"}));
+        decide_text(&gate, &asked.to_string()).0
+    };
+    assert_eq!([1001, 1002].map(status), [200, 400]);
 }
 
 #[test]

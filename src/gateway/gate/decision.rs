@@ -11,10 +11,11 @@ use crate::gateway::wire::{Answer, Question, Refusal, Reply};
 use crate::ledger::Seq;
 use crate::pipeline::live::{Circumstances, Grounds, Usage};
 use crate::pipeline::{self, Passage, Proposal, Repair, Step, Version};
-use crate::tool::{CheckedCall, ToolConfig};
+use crate::tool::{Change, CheckedCall, ToolConfig};
 
 /// A replay commits a trial whole, which bounds its size.
 const MOST_STEPS: u32 = 100_000;
+const MOST_DEVICES_BEYOND_ROWS: usize = 1000;
 
 /// A question whose call has been checked, at the moment at which it is decided.
 struct Asking<'a> {
@@ -45,11 +46,28 @@ impl Gate<'_> {
         let time = (self.clock)();
         let asking = Asking { caller, question: &question, call, retry, time, tools, tools_event };
 
+        self.check_devices(&asking)?;
         let addition = self.add_to_named(&question.named(), (tools_event, asking.tools.hash))?;
         let grounds = self.grounds(&asking, &addition)?;
         let (step, circumstances) = self.judge(&asking, addition.state(&self.trials), &grounds);
         let seq = self.record_step(&asking, addition, &grounds, &circumstances, &step)?;
         Ok(Answer::of(&step, &circumstances.summary, seq))
+    }
+
+    /// A call that names a change request cites one of its rows for each device, whether or not the
+    /// row fits. So a list of made-up devices could have one row copied without end.
+    fn check_devices(&self, asking: &Asking<'_>) -> Reply<()> {
+        let Ok((_, approvals)) = &self.approvals else { return Ok(()) };
+        let change = Change::of(&asking.call, asking.tools.get(&asking.call.tool));
+        let rows = approvals.of_change_request(&change.change_request).len();
+        if change.change_request.is_empty()
+            || rows == 0
+            || change.devices.len() <= rows + MOST_DEVICES_BEYOND_ROWS
+        {
+            return Ok(());
+        }
+        let cause = "the call has over 1,000 more devices than its change request has rows";
+        Err(Refusal::new(Refusal::BAD_REQUEST, cause))
     }
 
     fn grounds(&mut self, asking: &Asking<'_>, addition: &Addition) -> Reply<Grounds> {
