@@ -35,11 +35,14 @@ pub(super) fn split(text: &str, mapping: &Mapping, take: &mut Take<'_>) -> Resul
 }
 
 fn split_table(text: &str, mapping: &Mapping, take: &mut Take<'_>) -> Result<Unread> {
+    if text.trim().is_empty() {
+        return Err(Error::input("it is empty, so it may be cut short"));
+    }
+    let table = Table::with_columns(text, &mapping.expected_columns())?;
     // Cut within its last cell, a table could approve `mtu 90` for `mtu 9000`.
     if !text.ends_with(['\n', '\r']) {
         return Err(Error::input("it does not end with a line break, so it may be cut short"));
     }
-    let table = Table::with_columns(text, &mapping.expected_columns())?;
     let mut unread = Unread::default();
     let columns = Columns::of(&table.header, mapping, &mut unread)
         .map_err(|error| Error::input(error).within("the header"))?;
