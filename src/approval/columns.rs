@@ -3,7 +3,7 @@
 //! A limit or an argument in a column that is not read would widen its row. So a column that looks
 //! like one of ours is an error, and every other is named in a warning.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::Mapping;
 use super::mapping::{OPTIONAL, our_columns};
@@ -45,7 +45,8 @@ impl Columns {
         mapping: &Mapping,
         unread: &mut Unread,
     ) -> Result<Self, FieldError> {
-        let has = |column: &str| names.iter().any(|name| name == column);
+        let present: HashSet<&str> = names.iter().map(String::as_str).collect();
+        let has = |column: &str| present.contains(column);
         let read = mapping.read_columns();
         let mut columns = Self { wanted: Vec::new(), lookalikes: Vec::new() };
         for (position, name) in names.iter().enumerate() {

@@ -98,3 +98,29 @@ impl BadRows {
         messages
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HEADER: &str = "change_request_id,status,tool,device,patch,window_start,window_end\n";
+
+    #[test]
+    fn a_file_without_bad_rows_is_recorded_as_the_first_release_recorded_it() {
+        let text = format!("{HEADER}C,approved,t,r1,p,2026-03-14T22:00Z,\n");
+        let earlier = r#"{"sha256":"c2826fa7eba15b51cd0a7a638825e9850158e60c6391b0669c3602adb9473a4d","rows":[{"change_request_id":"C","status":"approved","tool":"t","device":"r1","patch":"p","window_start":"2026-03-14T22:00:00Z","window_end":null,"max_uses":null,"arguments":{},"approved_by":""}]}"#;
+        let approvals = Approvals::parse(text.into(), &Mapping::default()).unwrap();
+        assert_eq!(serde_json::to_string(&approvals).unwrap(), earlier);
+        assert_eq!(serde_json::from_str::<Approvals>(earlier).unwrap().rows, approvals.rows);
+    }
+
+    #[test]
+    fn the_record_of_bad_rows_is_bounded() {
+        let long = format!("C,approved,t,r1,p,{},\n", "é".repeat(100_000));
+        let text = [HEADER, &long, &"x\n".repeat(2000)].concat();
+        let bad_rows = Approvals::parse(text.into(), &Mapping::default()).unwrap().bad_rows;
+        assert_eq!((bad_rows.count, bad_rows.listed.len()), (2001, MOST_BAD_ROWS_LISTED));
+        assert!(bad_rows.listed[0].len() < 500 && bad_rows.listed[0].ends_with("`time_format`"));
+        assert_eq!(bad_rows.messages(1)[1], "2000 more bad rows approve nothing");
+    }
+}

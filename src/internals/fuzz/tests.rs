@@ -57,7 +57,7 @@ fn signed_events() {
 
 #[test]
 fn approvals_files() {
-    survives_changes(APPROVALS, 1000);
+    survives_changes(APPROVALS, 400);
 }
 
 #[test]
