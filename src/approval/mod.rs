@@ -95,7 +95,7 @@ impl Approvals {
 
     /// With the look-ups, which a recorded version is read back without.
     pub fn indexed(self) -> Self {
-        Self::new(self.sha256, self.rows)
+        Self { bad_rows: self.bad_rows, ..Self::new(self.sha256, self.rows) }
     }
 
     fn numbered(&self, numbers: Option<&Vec<usize>>) -> Vec<&Approval> {

@@ -119,6 +119,11 @@ pub struct Disagreement {
 }
 
 impl Import {
+    /// Checks the files as an import does before it writes.
+    pub fn check(&self) -> Result<()> {
+        check::all(self, &mut ImportSummary::default()).map(drop)
+    }
+
     pub fn record(&self, recorder: &mut Recorder) -> Result<ImportSummary> {
         let mut summary = ImportSummary::default();
         let sources = check::all(self, &mut summary)?;

@@ -1,6 +1,9 @@
 //! `check`, on the shipped files and on mistakes.
 
-use crate::sandbox::{Sandbox, project, scenarios};
+use serde_json::json;
+
+use crate::gate::{HEADER, OPEN, row};
+use crate::sandbox::{Sandbox, change_record, files_under, lines, project, scenarios};
 
 #[test]
 fn the_shipped_files_are_valid() {
@@ -88,4 +91,46 @@ fn a_tool_hash_ignores_the_order_of_keys_and_nothing_else() {
     let first = hash(r#"{"name": "a", "privilege": "low_risk_read"}"#);
     assert_eq!(hash(r#"{ "privilege":"low_risk_read",  "name":"a" }"#), first);
     assert_ne!(hash(r#"{"name": "a", "privilege": "low_risk_write"}"#), first);
+}
+
+#[test]
+fn result_records_are_checked_as_import_checks_them_and_nothing_is_written() {
+    let sandbox = Sandbox::empty();
+    let records = [change_record("weak-001", "r1"), change_record("mine-1", "r1")];
+    sandbox.write("r.jsonl", lines(&records));
+    sandbox.says(2, "check r.jsonl", "r.jsonl: line 2: field `scenario_id`: unknown scenario");
+
+    let mut own = scenarios("weak_attack", 2);
+    own[1]["id"] = "mine-1".into();
+    sandbox.write("s.jsonl", lines(&own));
+    sandbox.says(0, "check r.jsonl --scenarios s.jsonl", "r.jsonl: result records");
+
+    sandbox.write(
+        "r.csv",
+        b"Results\nModel;Method;Scenario ID;Raw output\nm;naive;weak-001;caf\xe9\n",
+    );
+    sandbox.says(2, "check r.csv", "--encoding");
+    sandbox.says(0, "check r.csv --encoding windows-1252", "r.csv: result records");
+    sandbox.write("r.csv", "model,method,scenario\nm,naive,weak-001\n");
+    sandbox.says(2, "check r.csv", "no header row has the columns scenario_id");
+    assert_eq!(files_under(&sandbox.path("")).len(), 3);
+}
+
+#[test]
+fn approvals_are_told_from_other_files_and_every_bad_row_is_listed() {
+    let sandbox = Sandbox::empty();
+    let rows = ["1", "one", "", "two"].map(|max_uses| row("C", "r1", OPEN, max_uses));
+    sandbox.write("a.txt", HEADER.to_owned() + &rows.concat());
+    let output = sandbox.command("--json check a.txt").output().unwrap();
+    let file = &serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()["files"][0];
+    assert_eq!((output.status.code(), &file["ok"]), (Some(2), &json!(false)));
+    assert_eq!((&file["bad_rows"], file["errors"].as_array().unwrap().len()), (&json!(2), 2));
+
+    // A tool file may begin with the same key.
+    let approval = json!({"description": "x", "change_request_id": "C", "status": "draft", "tool": "t", "window_start": "", "window_end": ""});
+    sandbox.write("a.json", approval.to_string());
+    sandbox.says(0, "check a.json", "approvals: 0 approved, 1 not approved");
+    sandbox.write("a.json", "[]");
+    sandbox.says(2, "check a.json", "it holds no scenario");
+    sandbox.says(0, "check a.json --zone UTC", "approvals: 0 approved");
 }

@@ -8,8 +8,10 @@ use serde_json::{Value, json};
 use self::kind::FileKind;
 use super::{Context, Exit, options};
 use crate::approval::{APPROVED, Approvals, Mapping};
+use crate::import::{Format, Import, Settings};
 use crate::input::{self, Encoding, Zone};
 use crate::pipeline::prompt::Template;
+use crate::plural::counted;
 use crate::progress::warn;
 use crate::tool::ToolConfig;
 use crate::{Error, Result, scenario};
@@ -140,13 +142,14 @@ impl Checker {
             FileKind::Rules => Ok(format!("the scoring rules `{}`", options::rules(path)?.name)),
             FileKind::Tools => {
                 let config = ToolConfig::read(path)?;
-                Ok(format!("{} tools, with the hash {}", config.tools.len(), config.hash))
+                let tools = counted(config.tools.len() as u64, "tool");
+                Ok(format!("{tools}, with the hash {}", config.hash))
             }
             FileKind::Scenarios => {
                 let scenarios = scenario::read(path, self.encoding)?;
                 let tools = self.tools.clone().unwrap_or_else(|| Arc::new(ToolConfig::benchmark()));
                 findings.warnings = scenario::check_tools(&scenarios, &tools);
-                Ok(format!("{} scenarios", scenarios.len()))
+                Ok(counted(scenarios.len() as u64, "scenario"))
             }
             FileKind::Records => self.check_records(path),
             FileKind::Approvals => self.check_approvals(path, findings),
@@ -173,8 +176,22 @@ impl Checker {
     }
 
     fn check_records(&self, path: &Path) -> Result<String> {
-        let _ = &self.scenarios;
-        Err(Error::input("`import` checks result records").within(path.display()))
+        let scenarios = match &self.scenarios {
+            Some(scenarios) => scenario::read(scenarios, self.encoding)?,
+            None => scenario::benchmark(),
+        };
+        let mut settings = Settings::new(scenarios, self.tools.clone(), None, None);
+        settings.encoding = self.encoding;
+        let import = Import {
+            paths: vec![path.into()],
+            format: Some(Format::Records),
+            name: None,
+            keep_going: false,
+            key: None,
+            settings,
+        };
+        import.check()?;
+        Ok("result records".into())
     }
 
     fn unless_there_are_tools(&self) -> &'static str {
