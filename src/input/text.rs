@@ -65,11 +65,6 @@ impl FromStr for Encoding {
 }
 
 impl Encoding {
-    /// Whether the user named it.
-    pub fn is_stated(self) -> bool {
-        self.0.is_some()
-    }
-
     /// This encoding if the user named it, and else the other.
     pub fn or(self, other: Self) -> Self {
         Self(self.0.or(other.0))
