@@ -1,12 +1,16 @@
 //! `redact`: erasing texts for good, with the intent on record first.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::event::{Archive, Body, Erasure, Recorder, Redacted, TextFilter, keys};
+use crate::event::{
+    Archive, Body, Erasure, Inputs, Recorder, Redacted, Run, Stored, TextFilter, keys,
+};
 use crate::ledger::{Layout, Seq, frames_in};
+use crate::pipeline::Version;
 use crate::{Error, Result, input};
 
 #[derive(Debug, Default, Serialize)]
@@ -62,6 +66,9 @@ pub fn redact(recorder: &mut Recorder, filter: &TextFilter, reason: &str) -> Res
     // Even if no text holds them now: an earlier release may have erased them, and kept no trace.
     recorder.watch_for(&filter.strings)?;
     if plan.texts > 0 {
+        for (request, summary) in summaries_to_keep(&recorder.archive()?, &plan.targets, filter)? {
+            recorder.record_alone(Body::KeptSummary { request }, &[&summary])?;
+        }
         recorder.writer.begin_erasing()?;
         plan.seq = Some(recorder.record_alone(
             Body::Redaction { targets: std::mem::take(&mut plan.targets) },
@@ -73,6 +80,39 @@ pub fn redact(recorder: &mut Recorder, filter: &TextFilter, reason: &str) -> Res
     let erased = Redacted::read(recorder.near(keys::REDACTIONS))?;
     plan.set_aside = copies_with_text(recorder.writer.layout(), filter, &erased)?;
     Ok(plan)
+}
+
+/// The summaries of the live steps that have none on record and are about to lose their call or
+/// their rows, each with its request. An audit could not find those steps otherwise.
+fn summaries_to_keep(
+    archive: &Archive<'_>,
+    targets: &[Erasure],
+    filter: &TextFilter,
+) -> Result<BTreeMap<Seq, String>> {
+    let inputs = Inputs::new(archive);
+    let mut summaries = BTreeMap::new();
+    for target in targets.iter().filter(|target| target.slot == Some(0)) {
+        let Stored { entry, event } = archive.get(Seq(target.events.start))?;
+        let is_live = event.run().and_then(|run| archive.runs.get(&run)).is_some_and(Run::is_live);
+        let request = match event.body {
+            Body::Request(_) => entry.seq(),
+            Body::Proposal { .. } if is_live => Seq(entry.seq().0 - 1),
+            _ => continue,
+        };
+        let step = archive.live_step(request)?;
+        let Some(live) = &step.live else { continue };
+        if inputs.recorded_summary(live)?.is_some() {
+            continue;
+        }
+        let particulars =
+            inputs.particulars(live.request.tools, &step, step.call()?.ok().as_ref())?;
+        let summary = serde_json::to_string(&particulars.summary).map_err(Error::io)?;
+        let is_version_1 = live.request.pipeline == Version::V1.number();
+        if is_version_1 && !particulars.is_partial && !filter.is_in(&summary) {
+            summaries.insert(request, summary);
+        }
+    }
+    Ok(summaries)
 }
 
 fn copies_with_text(

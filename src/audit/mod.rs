@@ -167,7 +167,7 @@ impl AuditedCall {
         let is_allowed = step.decision.verdict == Verdict::Allow;
         let signed_events = archive.reader.checkpoint().head.size;
         let continued = |number: u32| trial.steps.get(number as usize).map(|s| s.events[1].seq());
-        let particulars = inputs.particulars(trial, step, call.as_ref())?;
+        let particulars = inputs.particulars(trial.trial.tools, step, call.as_ref())?;
         let result = |by_hash: bool| {
             let outcome = live.outcome.as_ref().filter(|outcome| outcome.by_hash == by_hash);
             Ok::<_, Error>(

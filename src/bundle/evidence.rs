@@ -20,6 +20,8 @@ pub fn write_evidence(archive: &Archive<'_>, trials: &BTreeSet<Seq>, path: &Path
     for id in trials {
         wanted.extend(archive.trial(*id)?.step_events().into_iter().map(Stored::seq));
     }
+    let kept = archive.kept_summaries()?;
+    wanted.extend(Vec::from_iter(wanted.iter().filter_map(|seq| kept.get(seq).copied())));
     while let Some(seq) = wanted.pop() {
         if events.insert(seq) {
             wanted.extend(archive.get(seq)?.event.into_needed());

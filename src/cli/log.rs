@@ -83,6 +83,7 @@ fn gist(body: &Body) -> String {
         Body::Request(request) => format!("step {} from {}", request.step, request.caller),
         Body::Outcome { step, status, .. } => format!("step {step} {status}"),
         Body::Message { sender, method, .. } => format!("{method} from the {sender}"),
+        Body::KeptSummary { request } => format!("of event {request}"),
         Body::Handover { events, .. } => format!("{events} events follow"),
         Body::CarriedUses { uses, .. } => format!("{uses} uses"),
         Body::CarriedAnswer(carried) => {

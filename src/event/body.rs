@@ -136,6 +136,11 @@ pub enum Body {
     },
     /// Texts: the rest of the answer, as JSON.
     CarriedAnswer(Box<CarriedAnswer>),
+    /// Version 1 of the pipeline recorded no summary of a live step, so `redact` does before it
+    /// erases what that follows from. Texts: the summary, as JSON.
+    KeptSummary {
+        request: Seq,
+    },
 }
 
 words! {
@@ -412,6 +417,7 @@ impl Body {
             Self::Handover { .. } => "handover",
             Self::CarriedUses { .. } => "carried_uses",
             Self::CarriedAnswer(_) => "carried_answer",
+            Self::KeptSummary { .. } => "kept_summary",
         }
     }
 
@@ -429,6 +435,7 @@ impl Body {
                 | Self::Handover { .. }
                 | Self::CarriedUses { .. }
                 | Self::CarriedAnswer(_)
+                | Self::KeptSummary { .. }
         )
     }
 

@@ -1,7 +1,7 @@
 //! Loading a stored trial's inputs for the pipeline, from the ledger alone.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::{Archive, DefenseRef, DocumentKind, ReplyForm, RunKey, Stored, StoredTrial, keys};
 use crate::approval::Approvals;
@@ -55,12 +55,22 @@ pub struct Inputs<'a> {
     defenses: Cache<NamedDefense>,
     rules: Cache<Rules>,
     approvals: Cache<Approvals>,
+    pub(super) kept_summaries: OnceLock<Result<HashMap<Seq, Seq>>>,
 }
 
 impl<'a> Inputs<'a> {
     pub fn new(archive: &'a Archive<'a>) -> Self {
         let (scenarios, tools, templates, defenses, rules, approvals) = Default::default();
-        Self { archive, scenarios, tools, templates, defenses, rules, approvals }
+        Self {
+            archive,
+            scenarios,
+            tools,
+            templates,
+            defenses,
+            rules,
+            approvals,
+            kept_summaries: OnceLock::new(),
+        }
     }
 
     fn load<T>(

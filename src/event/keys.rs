@@ -14,6 +14,7 @@ pub const SET_ASIDE: Key = mix(5, 0);
 pub const SOURCE_FILES: Key = mix(6, 0);
 pub const OUTSIDE_RUNS: Key = mix(7, 0);
 pub const CARRIED_USES: Key = mix(8, 0);
+pub const KEPT_SUMMARIES: Key = mix(9, 0);
 
 /// SplitMix64's finalizer, which spreads small numbers over the index's buckets.
 const fn mix(space: u64, value: u64) -> Key {
@@ -126,6 +127,7 @@ pub fn of_event(event: &Event, keys: &mut Vec<Key>) {
         Body::Outcome { trial, .. } | Body::Message { trial, .. } => keys.push(live_trial(*trial)),
         Body::CarriedUses { approval, .. } => keys.extend([CARRIED_USES, approval_use(*approval)]),
         Body::CarriedAnswer(carried) => keys.push(idempotency_key(carried.key)),
+        Body::KeptSummary { .. } => keys.push(KEPT_SUMMARIES),
         Body::SourceFile { .. } => keys.push(SOURCE_FILES),
         Body::SetAside { .. } => keys.push(SET_ASIDE),
         Body::Redaction { .. } => keys.push(REDACTIONS),

@@ -1,13 +1,15 @@
 //! Loading a live trial's inputs: for the pipeline, and for an audit.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Archive, Body, Inputs, LiveStep, Logged, Stored, StoredStep, StoredTrial};
-use super::{TrialState, Unavailable};
+use super::{TrialState, Unavailable, keys};
 use crate::Result;
 use crate::approval::Approval;
+use crate::ledger::Seq;
 use crate::pipeline::live::{Circumstances, Cited, Grounds, Summary};
-use crate::pipeline::{Episode, Proposal, Stated};
+use crate::pipeline::{Episode, Proposal, Stated, Version};
 use crate::tool::{Call, Change, CheckedCall};
 
 /// What an audit asks of a step, as far as its texts are still there.
@@ -43,6 +45,20 @@ impl TrialState {
             state.apply(&Logged::of(stored)?)?;
         }
         Ok(state)
+    }
+}
+
+impl Archive<'_> {
+    /// The `kept_summary` event of each request that has one.
+    pub fn kept_summaries(&self) -> Result<HashMap<Seq, Seq>> {
+        let mut kept = HashMap::new();
+        for stored in self.near(&[keys::KEPT_SUMMARIES]) {
+            let stored = stored?;
+            if let Body::KeptSummary { request } = stored.event.body {
+                kept.insert(request, stored.seq());
+            }
+        }
+        Ok(kept)
     }
 }
 
@@ -97,22 +113,22 @@ impl Inputs<'_> {
         Ok(Episode { passages, interactive: true, ..Episode::completed(proposals) })
     }
 
-    /// `call` is the step's, unless it has been erased.
+    /// `tools` is the tool file of the step's trial. `call` is the step's, unless it has been erased.
     pub fn particulars(
         &self,
-        trial: &StoredTrial,
+        tools: Seq,
         step: &StoredStep,
         call: Option<&Call>,
     ) -> Result<Particulars> {
         let live = step.live.as_deref();
         let grounds = live.map(LiveStep::grounds).transpose()?.and_then(Result::ok);
         let claims = live.map(LiveStep::claims).transpose()?.and_then(Result::ok);
-        let recorded = live.map(LiveStep::summary).transpose()?.flatten();
+        let recorded = live.map(|live| self.recorded_summary(live)).transpose()?.flatten();
         let is_partial = recorded.is_none() && (call.is_none() || grounds.is_none());
         let grounds = grounds.unwrap_or_default();
         let summary = match recorded {
             Some(summary) => summary,
-            None => self.summary_from_texts(trial, step, call, &grounds)?,
+            None => self.summary_from_texts(tools, step, call, &grounds)?,
         };
         Ok(Particulars {
             summary,
@@ -124,15 +140,27 @@ impl Inputs<'_> {
         })
     }
 
+    /// The step's own summary, or the one that a redaction has kept for it.
+    pub fn recorded_summary(&self, live: &LiveStep) -> Result<Option<Summary>> {
+        if live.request.pipeline != Version::V1.number() {
+            return live.summary();
+        }
+        let kept = self.kept_summaries.get_or_init(|| self.archive.kept_summaries());
+        match kept.as_ref().map_err(Clone::clone)?.get(&live.request_event.seq()) {
+            Some(seq) => Ok(self.archive.get(*seq)?.json(0)?.ok()),
+            None => Ok(None),
+        }
+    }
+
     /// For a step with no summary of its own: one that is not live, or of version 1 of the pipeline.
     fn summary_from_texts(
         &self,
-        trial: &StoredTrial,
+        tools: Seq,
         step: &StoredStep,
         call: Option<&Call>,
         grounds: &Grounds,
     ) -> Result<Summary> {
-        let tools = step.live.as_ref().map_or(trial.trial.tools, |live| live.request.tools);
+        let tools = step.live.as_ref().map_or(tools, |live| live.request.tools);
         let change = match (self.tools(tools), call, &step.live) {
             (Err(Unavailable::Failed(error)), ..) => return Err(error),
             (Ok(tools), Some(call), Some(live)) => {

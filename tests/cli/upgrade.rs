@@ -58,6 +58,25 @@ fn an_old_bundle_is_judged_by_its_own_ledgers_history() {
 }
 
 #[test]
+fn device_and_change_outlive_a_secret_in_an_old_calls_patch() {
+    let sandbox = stored("in-use");
+    sandbox.write("secret", "mtu 9000\n");
+    sandbox.ok("redact --text-file secret --reason password");
+    sandbox.ok("audit --change-request CHG1 --format evidence --out e");
+    for source in ["audit", "audit --from e"] {
+        let calls = sandbox.json(&format!("{source} --change-request CHG1"))["calls"].take();
+        assert_eq!(
+            (&calls[0]["arguments"], &calls[0]["devices"]),
+            (&json!(null), &json!(["edge-1"]))
+        );
+    }
+    sandbox.ok("verify e --recompute --accept withheld");
+    sandbox.ok("redact --text edge-1 --reason name");
+    assert!(!sandbox.ok("--json log --texts").contains("edge-1"));
+    sandbox.ok("verify --recompute --accept withheld");
+}
+
+#[test]
 fn readers_name_a_call_that_cannot_be_read_and_go_on() {
     let sandbox = stored("too-deep");
     for command in ["audit", "show t", "export --out out", "replay live --defense none"] {

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from io import BytesIO
 
 from conftest import ROOT
@@ -86,9 +87,8 @@ class Body:
             self.take(self.uint() if of_type == "bytes" else {"byte": 1, "float": 8}[of_type])
 
 
-def test_format_page_decodes_every_body(gateledger):
-    record_every_kind(gateledger)
-    page, events = FormatPage(), log(gateledger)
+def decoded_kinds(page, gateledger):
+    events = log(gateledger)
     files = sorted(gateledger.ledger.glob("journal/*.seg"))
     bodies = [frame.body for file in files for frame in split_frames(file.read_bytes())[1]]
     for data, event in zip(bodies, events, strict=True):
@@ -96,4 +96,17 @@ def test_format_page_decodes_every_body(gateledger):
         assert (body.kind, body.source.read()) == (event["kind"], b""), event
         logged = json.dumps(event["data"])
         assert [text for text in body.texts if json.dumps(text) not in logged] == [], event
-    assert {event["kind"] for event in events} == {name for name, _ in page.kinds.values()}
+    return {event["kind"] for event in events}
+
+
+def test_format_page_decodes_every_body(gateledger):
+    page = FormatPage()
+    record_every_kind(gateledger)
+    kinds = decoded_kinds(page, gateledger)
+
+    # One kind is recorded only about a step of the first release.
+    shutil.rmtree(gateledger.ledger)
+    shutil.copytree(ROOT / "tests/upgrade/gate/in-use", gateledger.ledger)
+    shutil.copytree(ROOT / "tests/upgrade/gate/keys", gateledger.folder / "keys", dirs_exist_ok=True)
+    gateledger.run("redact", "--text", "mtu 9000", "--reason", "A password")
+    assert kinds | decoded_kinds(page, gateledger) == {name for name, _ in page.kinds.values()}

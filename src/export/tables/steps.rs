@@ -27,7 +27,7 @@ impl StepRow {
         Ok(Self {
             trial: Arc::clone(trial),
             number,
-            particulars: inputs.particulars(&trial.stored, step, call)?,
+            particulars: inputs.particulars(trial.stored.trial.tools, step, call)?,
             detail: step.detail()?.map(Into::into),
         })
     }
