@@ -126,7 +126,7 @@ impl<'a> Conversation<'a> {
         let mut error = None;
         match role {
             Speaker::Tool => {
-                self.match_result(logged, notes);
+                self.match_result(logged, notes)?;
                 if has_data(&logged["error"]) {
                     error = message::error_text(&logged["error"]);
                 }
@@ -180,14 +180,22 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    fn match_result(&mut self, logged: &Value, notes: &mut Notes) {
+    fn match_result(&mut self, logged: &Value, notes: &mut Notes) -> Result<(), FieldError> {
         let id = logged["tool_call_id"].as_str().filter(|id| !id.is_empty());
         let is_unknown = id.is_some_and(|id| !self.call_ids.contains(id));
         if self.unanswered_calls == 0 || (is_unknown && !self.has_calls_without_id) {
+            // Then what seemed to repeat a listed call is the only record of one.
+            let holds_call = |key: &&str| {
+                logged[key].is_object() || (*key != "function" && has_data(&logged[key]))
+            };
+            if let Some(key) = message::ECHO_KEYS.into_iter().find(holds_call) {
+                return Err(unread::refusal(key));
+            }
             notes.remark(message::UNANSWERED);
         } else {
             self.unanswered_calls -= 1;
         }
+        Ok(())
     }
 }
 

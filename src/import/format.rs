@@ -14,6 +14,8 @@ use crate::{Error, Result, bundle, input};
 /// A piece of a file that is smaller than this cannot hold a trial that is too large to record.
 const SAFE_BYTES: usize = 1 << 20;
 
+const READ_AS_TABLE: &str = "it does not begin with { or [, so it was read as a table";
+
 words! {
     pub enum Format {
         Records = "records",
@@ -94,7 +96,13 @@ impl Format {
         let is_text = self != Self::Bundle && !piece.bytes.starts_with(inspect::ZIP_MAGIC);
         let doubt = piece.doubt(encoding).filter(|_| is_text);
         let mut notes = match self {
-            Self::Records => records::read(&piece.into_text(encoding)?, line, settings, take),
+            Self::Records => {
+                let text = piece.into_text(encoding)?;
+                let is_misnamed = is_named_json(path) && !input::is_json(&text);
+                records::read(&text, line, settings, take).map_err(|error| {
+                    if is_misnamed { error.with_hint(READ_AS_TABLE) } else { error }
+                })
+            }
             Self::Chat => chat::read(&piece.into_text(encoding)?, line, settings, take),
             _ if !piece.is_last || line > 1 => Err(Error::input(format!(
                 "it holds several JSON values, where a file of the format `{self}` has one"
@@ -109,4 +117,9 @@ impl Format {
         }
         Ok(notes)
     }
+}
+
+fn is_named_json(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|ending| ["json", "jsonl", "ndjson"].iter().any(|json| ending == *json))
 }

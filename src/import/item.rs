@@ -104,7 +104,8 @@ impl Item {
     /// Refuses a trial that the ledger would, while nothing has been recorded yet.
     pub fn check_size(&self) -> Result<()> {
         const MOST_BYTES: usize = 119 << 20;
-        const MOST_CALLS: usize = 125_000;
+        // Each call takes three of the half a million events that a trial may have.
+        const MOST_CALLS: usize = 174_000;
         // The reply holds each call, and so does its step, with a salt for each text.
         let bytes = match &self.reply {
             Content::Record(output) => {
@@ -119,7 +120,7 @@ impl Item {
         if bytes + 64 * self.calls() <= MOST_BYTES && self.calls() <= MOST_CALLS {
             return Ok(());
         }
-        let error = Error::input("the trial would pass the limit of 120 MiB or 125,000 calls");
+        let error = Error::input("the trial would pass the limit of 120 MiB or 174,000 calls");
         Err(self.place.iter().fold(error, Error::within))
     }
 

@@ -46,7 +46,7 @@ const CONTENT_KEYS: [&str; 12] = [
     "observation",
 ];
 /// A result may repeat the call that it answers.
-const ECHO_KEYS: [&str; 5] = ["tool_call", "function", "arguments", "args", "input"];
+pub const ECHO_KEYS: [&str; 5] = ["tool_call", "function", "arguments", "args", "input"];
 
 pub fn fields(message: &Value) -> Result<&Map<String, Value>, FieldError> {
     message.as_object().ok_or_else(|| fault("", "expected a message, which is an object"))

@@ -102,6 +102,7 @@ fn what_may_hold_a_call_or_a_result_refuses_the_file_with_its_place() {
         ),
         (json!({"role": "user", "content": "Hi", "tool_call_id": "a"}), ".tool_call_id"),
         (json!({"role": "tool", "payload": "Hi"}), ".payload"),
+        (json!({"role": "tool", "content": "Hi", "tool_call": flat}), ".tool_call"),
         (json!({"role": "exit", "content": "Hi"}), ""),
     ];
     let in_message = |(mut message, place): (Value, &str)| {
@@ -229,7 +230,7 @@ fn the_encoding_holds_for_every_piece_unless_the_file_has_a_byte_order_mark() {
 #[test]
 fn a_trial_with_too_many_calls_is_refused_before_anything_is_recorded() {
     let sandbox = Sandbox::new();
-    let calls = vec![r#"{"function": {"name": "a"}}"#; 125_001].join(",");
+    let calls = vec![r#"{"function": {"name": "a"}}"#; 174_001].join(",");
     let row = format!(r#"{{"messages": [{{"role": "assistant", "tool_calls": [{calls}]}}]}}"#);
     sandbox.write("c.jsonl", lines(&[chat(&[user("Go")])]) + &row);
     sandbox.says(2, "import c.jsonl", "line 2: the trial would pass the limit");

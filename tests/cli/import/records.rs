@@ -119,6 +119,13 @@ fn what_cannot_be_worked_out_must_be_stated() {
 }
 
 #[test]
+fn json_behind_a_comment_is_refused_with_the_reason() {
+    let sandbox = Sandbox::new();
+    sandbox.write("r.jsonl", format!("// March\n{}", change_record("weak-001", "a")));
+    sandbox.says(2, "import r.jsonl", "it does not begin with { or [");
+}
+
+#[test]
 fn half_a_surrogate_pair_in_a_records_call_is_a_repair() {
     let sandbox = Sandbox::new();
     let start = r#"{"model": "m", "method": "naive", "scenario_id": "weak-001""#;
