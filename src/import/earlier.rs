@@ -95,15 +95,16 @@ struct EarlierFile {
     trials: Vec<EarlierTrial>,
 }
 
-/// How sure it is that an earlier file's trial of the same slot is the same trial.
+/// What an earlier file shares with the present one. The more it does, the surer it is that their
+/// trials of one slot are the same trial.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kinship {
     /// Another file may have been written to the same path.
-    SamePath,
+    Path,
     /// The present file begins with the earlier one, or has its bytes and other settings.
-    SameBytes,
+    Bytes,
     /// The same bytes and settings, so a trial that reads as before is not recorded again.
-    SameInput,
+    BytesAndSettings,
 }
 
 /// An earlier file that the present one is being compared with.
@@ -267,16 +268,16 @@ impl Earlier {
         for number in files.into_iter().filter(|number| !self.files[*number].trials.is_empty()) {
             let file = &self.files[number];
             let kinship = if file.identity == source.first_identity {
-                Kinship::SameInput
+                Kinship::BytesAndSettings
             } else if source.begins_with(file.bytes, file.sha256)? {
-                Kinship::SameBytes
+                Kinship::Bytes
             } else {
-                Kinship::SamePath
+                Kinship::Path
             };
             kin.push((kinship, number));
         }
         if let Some(file) = self.interrupted.take_if(|_| is_new) {
-            kin.push((Kinship::SameInput, file));
+            kin.push((Kinship::BytesAndSettings, file));
         }
         // The surest and latest comes first.
         kin.sort_unstable_by(|a, b| b.cmp(a));
@@ -312,10 +313,10 @@ impl Earlier {
             let is_settled = old.is_superseded
                 || [old.id, old.reply].iter().any(|seq| self.superseded_now.contains(seq));
             let is_due = is_wrong && !is_settled;
-            if old.identity.is_none() && kinship > Kinship::SamePath {
+            if old.identity.is_none() && kinship > Kinship::Path {
                 // An older pipeline's reading cannot be checked without its text.
                 let is_in_doubt = is_due || (old.is_of_older_pipeline && !is_settled);
-                let is_known = kinship == Kinship::SameInput || is_withdrawn;
+                let is_known = kinship == Kinship::BytesAndSettings || is_withdrawn;
                 return Ok(if is_known && !is_in_doubt {
                     Disposition::Skip
                 } else {
@@ -323,7 +324,7 @@ impl Earlier {
                 });
             }
             if is_due
-                && (kinship > Kinship::SamePath
+                && (kinship > Kinship::Path
                     || has_same_reply
                     || reading::is_part_of(&archive.get(old.reply)?, new)?)
             {
@@ -333,7 +334,7 @@ impl Earlier {
                 }
                 return Ok(Disposition::Supersede(old.id));
             }
-            if kinship == Kinship::SameInput {
+            if kinship == Kinship::BytesAndSettings {
                 disposition = Disposition::Skip;
             }
         }
