@@ -61,6 +61,12 @@ impl Columns {
                 continue;
             }
             unread.add(name);
+            // A condition that an export may lack must not lapse for a slip in its column's name.
+            let is_meant =
+                |column: &&String| !has(column) && strsim::osa_distance(name, column) <= 1;
+            if let Some(column) = mapping.optional.iter().find(is_meant) {
+                return Err(misspelled(name, column));
+            }
             for ours in mapping.taken_from_export().filter(|ours| looks_like(name, ours, mapping)) {
                 if !has(mapping.column(ours)) {
                     return Err(misspelled(name, mapping.column(ours)));

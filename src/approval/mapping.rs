@@ -52,19 +52,12 @@ impl Condition {
         if !self.must_be_one {
             return !is_listed(value) && !is_listed(label);
         }
-        if !is_number(value) || is_number(label) {
-            return is_listed(value) || is_listed(label);
-        }
-        // A site can give a state's number another label, and its label another number. So the
-        // numbers in the list speak for the value, the words for the label, and both must agree.
-        let lists_numbers = self.values.iter().any(|listed| is_number(listed));
-        let lists_words = self.values.iter().any(|listed| !is_number(listed));
-        match (is_listed(value), is_listed(label)) {
-            (true, true) => true,
-            (true, false) => !lists_words,
-            (false, true) => !lists_numbers,
-            (false, false) => false,
-        }
+        // A site can give a state's value another label, and its label another value. So both must
+        // be listed, unless the list has only numbers and one is a word, or the other way round.
+        let counts =
+            |text: &str| self.values.iter().any(|listed| is_number(listed) == is_number(text));
+        (is_listed(value) || is_listed(label))
+            && [value, label].into_iter().all(|text| is_listed(text) || !counts(text))
     }
 }
 

@@ -53,7 +53,9 @@ fn a_servicenow_change_is_approved_once_and_only_while_it_is_due() {
         ("state", both("-2", "Scheduled"), true),
         ("state", json!("Scheduled"), true),
         ("state", json!(-1), true),
-        ("approval", both("approved", "Genehmigt"), true),
+        ("approval", both("approved", "No Longer Required"), false),
+        ("state", both("cancelled", "Scheduled"), false),
+        ("on_hold", both("true", "false"), false),
         ("on_hold", json!(false), true),
         ("state", both("-5", "New"), false),
         ("state", both("-3", "Authorize"), false),
@@ -82,6 +84,16 @@ fn a_servicenow_change_is_approved_once_and_only_while_it_is_due() {
         assert_eq!(gate.verdict(&commit(&format!("mx-{number}"))), verdict, "{column}: {cell}");
     }
     assert_eq!(gate.verdict(&commit("mx-0")), "block approval_used_up");
+}
+
+#[test]
+fn a_misspelled_optional_column_does_not_lift_its_condition() {
+    let sandbox = Sandbox::new();
+    let mut change = due_change("mx-1");
+    change.as_object_mut().unwrap().remove("on_hold");
+    change["onhold"] = true.into();
+    export(&sandbox, &[change]);
+    sandbox.says(2, &format!("check a.json {SERVICENOW}"), "did you mean `on_hold`");
 }
 
 #[test]

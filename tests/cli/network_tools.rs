@@ -95,6 +95,8 @@ fn a_subject_that_is_not_listed_as_safe_needs_an_approval() {
         "show running-config",
         "show RUN",
         "sh run",
+        "show vlan running-config",
+        "show isis authentication",
         "sho start",
         "show tech-support",
         "show archive log config all",
