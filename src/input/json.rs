@@ -28,6 +28,17 @@ pub fn strict_object<'de, D: Deserializer<'de>>(from: D) -> Result<Map<String, V
     }
 }
 
+/// The list or object that a text holds as JSON, as the most lenient reader would have it.
+pub fn parse_container(text: &str) -> Option<Value> {
+    if !text.trim_start().starts_with(['[', '{']) {
+        return None;
+    }
+    let text = without_non_finite(text);
+    let text = without_half_surrogates(&text);
+    // Only a plain `Value` takes a key twice, as Python does.
+    parse(&text).or_else(|_| text.parse()).ok()
+}
+
 pub fn is_duplicate_key(error: &serde_json::Error) -> bool {
     error.to_string().starts_with(DUPLICATE_KEY)
 }

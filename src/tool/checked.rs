@@ -60,7 +60,7 @@ impl Deref for CheckedCall {
     }
 }
 
-fn fits_within(value: &Value, levels: usize) -> bool {
+pub(super) fn fits_within(value: &Value, levels: usize) -> bool {
     match value {
         Value::Array(_) | Value::Object(_) if levels == 0 => false,
         Value::Array(items) => items.iter().all(|item| fits_within(item, levels - 1)),

@@ -63,16 +63,16 @@ impl Tool {
             flaws.push(Flaw::new(FlawKind::RepeatedTarget, explanation));
         }
         for schema in &self.schemas {
-            match schema.flaws(arguments) {
-                Ok(found) => flaws.extend(found),
-                Err(cause) if self.has_servers_arguments => flaws.push(Flaw::new(
+            let fit = schema.check(arguments);
+            flaws.extend(fit.flaws);
+            // Otherwise the tool file has given the argument its type.
+            if let Some(cause) = fit.unchecked.filter(|_| self.has_servers_arguments) {
+                flaws.push(Flaw::new(
                     FlawKind::AgainstSchema,
                     format_args!(
                         "list this tool's arguments in the tool file, since the server's schema cannot be used: {cause}"
                     ),
-                )),
-                // The tool file's own types have been checked.
-                Err(_) => {}
+                ));
             }
         }
         flaws.sort();
@@ -142,6 +142,7 @@ mod tests {
             json!({"oneOf": [by("rack"), by("row")]}),
             json!({"allOf": [by("rack")]}),
             json!({"$ref": "#/$defs/place", "$defs": {"place": by("rack")}}),
+            json!({"$ref": "#p", "$defs": {"place": {"$anchor": "p", "properties": {"rack": {}}}}}),
             json!({"patternProperties": {"^ra": {"type": "string"}}}),
         ] {
             assert_flaws(
@@ -167,6 +168,52 @@ mod tests {
             assert_flaws(json!([]), schema.clone(), &[(json!({"x": "a"}), &[AgainstSchema])]);
             assert_flaws(file.clone(), schema, &[(json!({"x": "a"}), &[])]);
         }
+    }
+
+    #[test]
+    fn the_sound_properties_of_a_faulty_schema_still_count() {
+        let vlans = json!({"type": "array", "items": {"$ref": "#/$defs/vlan"}});
+        let properties = json!({"vlans": vlans, "x": {"$ref": "elsewhere.json"}});
+        assert_flaws(
+            json!([]),
+            json!({"properties": properties, "$defs": {"vlan": {"type": "integer"}}}),
+            &[
+                (json!({"vlans": [7]}), &[]),
+                (json!({"vlans": ["7"]}), &[WrongType]),
+                (json!({"x": 1}), &[AgainstSchema]),
+            ],
+        );
+    }
+
+    #[test]
+    fn text_does_not_pass_where_the_server_could_read_it_as_a_list() {
+        let properties = json!({"to": {"type": ["string", "array"]}, "body": {"type": "string"}});
+        assert_flaws(
+            json!([]),
+            json!({"properties": properties}),
+            &[
+                (json!({"to": "[draft] a", "body": "[22]"}), &[]),
+                (json!({"to": ["a"], "body": null}), &[]),
+                (json!({"to": " [22]"}), &[WrongType]),
+                (json!({"to": "[22, NaN]"}), &[WrongType]),
+            ],
+        );
+    }
+
+    #[test]
+    fn a_deep_call_that_fails_a_recursive_union_is_not_explained_branch_by_branch() {
+        let node = |op: &str| json!({"properties": {"op": {"const": op}, "of": {"$ref": "#/$defs/f"}}, "required": ["op"], "type": "object"});
+        let filter = json!({"anyOf": [node("and"), node("or"), {"type": "integer"}]});
+        let schema = json!({"properties": {"f": {"$ref": "#/$defs/f"}}, "$defs": {"f": filter}});
+        let nested = |leaf| (0..60).fold(leaf, |inner, _| json!({"op": "or", "of": inner}));
+        assert_flaws(
+            json!([]),
+            schema,
+            &[
+                (json!({"f": nested(json!(1))}), &[]),
+                (json!({"f": nested(json!("1"))}), &[AgainstSchema]),
+            ],
+        );
     }
 
     #[test]

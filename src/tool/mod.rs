@@ -2,6 +2,7 @@
 
 mod call;
 mod checked;
+mod declared;
 mod file;
 mod flaws;
 mod lowering;
