@@ -3,11 +3,13 @@
 //! The result need not parse: it may be cut short, or hold JSON among prose. So this takes every
 //! backslash that could begin an escape, and the caller searches the text both before and after.
 
+const ESCAPE: char = '\u{1b}';
+
 /// The text with one layer of escapes undone, or `None` if it has none.
 pub fn unescaped(text: &str) -> Option<String> {
     let mut plain = String::new();
     let mut copied = 0;
-    for at in memchr::memchr2_iter(b'\\', b'\'', text.as_bytes()) {
+    for at in memchr::memchr3_iter(b'\\', b'\'', ESCAPE as u8, text.as_bytes()) {
         if at < copied {
             continue;
         }
@@ -26,6 +28,12 @@ fn escape(text: &str) -> Option<(Option<char>, usize)> {
     if text.starts_with("''") {
         return Some((Some('\''), 2));
     }
+    // A terminal's colours, as in ESC `[1m`, end in a letter that would adjoin the next word.
+    if let Some(code) = text.strip_prefix(ESCAPE).and_then(|rest| rest.strip_prefix('[')) {
+        let end = code.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';');
+        let rest = end.strip_prefix(|c: char| c.is_ascii_alphabetic())?;
+        return Some((None, text.len() - rest.len()));
+    }
     let rest = text.strip_prefix('\\')?;
     let character = match rest.chars().next()? {
         // YAML folds a long line with a backslash, even within a word.
@@ -33,11 +41,19 @@ fn escape(text: &str) -> Option<(Option<char>, usize)> {
         'x' => return bytes(text).map(|(character, len)| (Some(character), len)),
         'u' => return utf16(text).map(|(character, len)| (Some(character), len)),
         'U' => return Some((Some(char::from_u32(number(text, r"\U", 8)?)?), 10)),
+        '0'..='7' => {
+            let digits = rest.bytes().take(3).take_while(|b| (b'0'..=b'7').contains(b)).count();
+            return Some((
+                char::from_u32(u32::from_str_radix(&rest[..digits], 8).ok()?),
+                1 + digits,
+            ));
+        }
+        'e' => ESCAPE,
         'n' | 'N' | 'L' | 'P' => '\n',
         'r' => '\r',
         't' => '\t',
         // A control character matters only in that it ends a word.
-        '0' | 'a' | 'b' | 'e' | 'f' | 'v' | '_' => ' ',
+        'a' | 'b' | 'f' | 'v' | '_' => ' ',
         itself @ ('\\' | '/' | '"' | '\'' | ' ') => itself,
         _ => return None,
     };

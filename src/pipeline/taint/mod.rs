@@ -3,12 +3,14 @@
 //! This is a heuristic: a value that the model re-encodes or rewords is not found.
 
 mod escapes;
+mod words;
 
 use std::sync::OnceLock;
 
 use serde_json::Value;
 
 use super::{Setting, Version};
+use crate::input::json;
 use crate::tool::Call;
 
 /// JSON within JSON is two layers. Each costs a copy of the text, so there is an end to them.
@@ -44,13 +46,16 @@ impl Passage {
     fn has(&self, value: &str, version: Version) -> Option<bool> {
         let text = self.text.as_ref()?;
         let readings = self.readings.get_or_init(|| {
-            let layers = std::iter::successors(escapes::unescaped(text), |t| escapes::unescaped(t));
+            // In the operator's prose a backslash is no escape: `CORP\fred` must not vouch for `red`.
+            let has_escapes = !self.trusted || json::parse_container(text).is_some();
+            let first = has_escapes.then(|| escapes::unescaped(text)).flatten();
+            let layers = std::iter::successors(first, |layer| escapes::unescaped(layer));
             let layers = layers.take(MOST_LAYERS_OF_ESCAPES).map(|layer| fold(&layer));
             std::iter::once(fold(text)).chain(layers).collect()
         });
         // Version 1 searched the text only as it stands.
         let searched = if version == Version::V1 { &readings[..1] } else { &readings[..] };
-        Some(searched.iter().any(|reading| occurs_in(reading, value)))
+        Some(searched.iter().any(|reading| words::occurs_in(reading, value, version)))
     }
 }
 
@@ -101,6 +106,12 @@ impl<'a> Sources<'a> {
         for (name, argument) in &call.arguments {
             let (mut values, mut found) = (Vec::new(), Vec::new());
             leaves(argument, &mut values);
+            // Some servers read such a text as the list that it spells.
+            if let Some(inner) = argument.as_str().and_then(json::parse_container)
+                && setting.version > Version::V1
+            {
+                leaves(&inner, &mut values);
+            }
             for value in values {
                 let in_task = if has_task { occurs(&value, true) } else { Some(false) };
                 match (in_task, occurs(&value, false)) {
@@ -156,19 +167,6 @@ fn leaves(value: &Value, values: &mut Vec<String>) {
     }
 }
 
-/// Whether `value` is in `text` with no letter or digit beside it. Matches may overlap.
-fn occurs_in(text: &str, value: &str) -> bool {
-    let (finder, mut from) = (memchr::memmem::Finder::new(value), 0);
-    while let Some(at) = finder.find(&text.as_bytes()[from..]).map(|offset| from + offset) {
-        let beside = [text[..at].chars().next_back(), text[at + value.len()..].chars().next()];
-        if !beside.into_iter().flatten().any(char::is_alphanumeric) {
-            return true;
-        }
-        from = at + 1;
-    }
-    false
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -222,6 +220,15 @@ mod tests {
     }
 
     #[test]
+    fn a_task_has_escapes_only_if_it_is_json() {
+        let count = |task: &str| {
+            let passages = [passage(0, true, Some(task)), passage(0, false, Some("red"))];
+            tainted(Version::CURRENT, &passages, &json!({"user": "red"}), 1).unwrap().len()
+        };
+        assert_eq!((count(r"Reset CORP\fred"), count(r#"{"reset": "user:\nred"}"#)), (1, 0));
+    }
+
+    #[test]
     fn escapes_hide_no_value_but_from_version_1() {
         let in_json = |text: &str| json!({"body": text}).to_string();
         for (result, value) in [
@@ -234,6 +241,10 @@ mod tests {
             (r#""room \ud83d\ude00 7""#.into(), "\u{1f600} 7"),
             (r#""example.com\/drop""#.into(), "https://example.com/drop"),
             (r"{'to': 'ren\xe9', 'x': '\U0001f600'}".into(), "rené"),
+            (r"'down:\012core-9'".into(), "core-9"),
+            (in_json("\u{1b}[1;31mcore-9\u{1b}[0m"), "core-9"),
+            ("请关闭core-9接口".into(), "core-9"),
+            ("shut core-9".into(), r#"["core-9"]"#),
             (r"b'ren\xc3\xa9'".into(), "rené"),
             (r"'it\'s core'".into(), "it's core"),
             ("name: 'o''brien'".into(), "O'Brien"),
