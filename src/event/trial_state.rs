@@ -42,6 +42,8 @@ pub struct CallState {
     pub result_by_hash: bool,
     /// The latest outcome, with the hash of its text.
     pub outcome: Option<(OutcomeStatus, Option<Hash>)>,
+    /// A later step has sent the call again, and any result is that step's.
+    pub is_continued: bool,
     /// The hash of the call, until a later step has continued it.
     open_call: Option<Hash>,
     /// The step that first made this call.
@@ -74,7 +76,8 @@ impl TrialState {
             Body::Outcome { step, status, by_hash, .. } => {
                 let text = event.text(0)?;
                 let call = self.calls.get_mut(*step as usize);
-                let call = call.ok_or_else(|| event.malformed("its trial has no such step"))?;
+                let call = call.filter(|call| !call.is_continued);
+                let call = call.ok_or_else(|| event.malformed("its step takes no outcome"))?;
                 call.outcome = Some((*status, text.ok().map(|text| Hash::blake3(text.as_bytes()))));
                 self.read(false, if *by_hash { Ok(None) } else { text.map(Some) });
             }
@@ -105,7 +108,7 @@ impl TrialState {
         let mut made_in = number;
         if let Some(earlier) = grounds.continues.and_then(|step| self.calls.get_mut(step as usize))
         {
-            earlier.open_call = None;
+            (earlier.is_continued, earlier.open_call) = (true, None);
             made_in = earlier.made_in;
         }
         let held = grounds.approvals.iter().filter(|cited| cited.held || !request.uses.is_empty());
@@ -116,6 +119,7 @@ impl TrialState {
             tools: request.tools,
             result_by_hash: request.result_by_hash,
             outcome: None,
+            is_continued: false,
             open_call: None,
             held: held.map(|cited| hash_of_row(&cited.row)).collect(),
             made_in,
@@ -191,6 +195,15 @@ impl TrialState {
     pub fn call_decided_at(&self, decision: Seq) -> Option<(u32, &CallState)> {
         let step = self.calls.binary_search_by_key(&decision, |call| call.decision).ok()?;
         Some((step as u32, &self.calls[step]))
+    }
+
+    /// Whether a call whose result is kept by its hash may still be at work.
+    pub fn awaits_secret_result(&self) -> bool {
+        self.steps.iter().zip(&self.calls).any(|(step, call)| {
+            let has_ended =
+                call.is_continued || call.outcome.is_some_and(|(status, _)| status.is_final());
+            call.result_by_hash && step.action == Action::Proposal && !has_ended
+        })
     }
 
     pub fn tool_of(&self, step: u32) -> &str {

@@ -160,8 +160,8 @@ pub struct Message {
     pub method: String,
     pub text: Option<String>,
     pub text_sha256: Option<Hash>,
-    /// The decisions on the calls that it may be about. If the tool file keeps only the hash of
-    /// such a call's result, it keeps only the hash of this.
+    /// The decisions on calls that it is about, besides any that are still at work. If only the
+    /// hash of such a call's result is kept, so is only the hash of this.
     #[serde(default)]
     pub during: Vec<Seq>,
 }

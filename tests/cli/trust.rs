@@ -198,6 +198,31 @@ fn a_policy_never_takes_a_near_miss_for_the_calls_own_approval() {
 }
 
 #[test]
+fn a_row_for_two_lines_of_devices_approves_neither() {
+    let sandbox = Sandbox::new();
+    let gate = with_push_tool(&sandbox, "");
+    sandbox.write(
+        "approvals.csv",
+        format!("{HEADER}CHG1,approved,push,\"r1\nr2\",123,{OPEN},1,board\n"),
+    );
+    let both = json!({"hosts": ["r1", "r2"], "patch": "123", "ticket": "CHG1"});
+    assert_eq!(gate.verdict(&question("t", "push", both)), "block device_mismatch");
+}
+
+#[test]
+fn what_a_lenient_policy_allows_on_a_row_uses_the_row() {
+    let sandbox = Sandbox::new();
+    let policy = "permit (principal, action, resource) when { context.trusted.approval_status == \"approved\" };";
+    sandbox.write("p.cedar", policy);
+    let gate = Gate::with_rows(&sandbox, &[row("CHG1", "edge-1", OPEN, "1")], "--defense p.cedar");
+    let other_patch = json!({"device": "edge-1", "patch": "x", "change_request_id": "CHG1"});
+    let asked = question("t", "apply_config_change", other_patch);
+    assert_eq!([0; 2].map(|_| gate.decide(&asked)["decision"].clone()), ["allow", "block"]);
+    assert_eq!(gate.stop(), Some(0));
+    sandbox.ok("verify --recompute");
+}
+
+#[test]
 fn device_change_and_approver_outlive_a_secret_in_the_patch() {
     let sandbox = Sandbox::new();
     let gate = Gate::with_rows(&sandbox, &[row("CHG1", "edge-1", OPEN, "")], "");
@@ -272,6 +297,7 @@ fn a_deferred_call_goes_on_once_under_its_first_use() {
     let gate = Gate::start(&sandbox, "--approvals approvals.csv");
     assert_eq!(gate.verdict(&change("t", "edge-1")), "block approval_used_up");
     let tries = ["edge-2", "edge-1", "edge-1"].map(|device| again(&gate, device));
+    assert_eq!(gate.report(&first, "a second result on the one use"), 409);
     assert_eq!((tries, gate.stop()), ([(409, false), (200, true), (409, false)], Some(0)));
     assert_eq!(sandbox.json("audit")["calls"][2]["continues"], first["seq"]);
     sandbox.ok("replay live --defense policy-gate --name again");

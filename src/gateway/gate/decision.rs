@@ -135,7 +135,7 @@ impl Gate<'_> {
         circumstances: &Circumstances,
         step: &Step,
     ) -> Result<Seq> {
-        let spent = circumstances.spent(grounds, step.decision.verdict).into_iter();
+        let spent = circumstances.spent(grounds, step, Version::CURRENT).into_iter();
         let request = LiveRequest {
             trial: addition.trial,
             step: step.message,

@@ -1,7 +1,7 @@
 //! What passes between an agent and a server besides calls and their results.
 
 use super::Gate;
-use crate::event::{Body, name_in_clear};
+use crate::event::{Body, Sender, name_in_clear};
 use crate::gateway::wire::{Message, Recorded, Reply, kept_text};
 
 impl Gate<'_> {
@@ -13,7 +13,8 @@ impl Gate<'_> {
         let trial = addition.state(&self.trials);
         // What a server says while it works on a call may quote that call's result.
         let mut calls = message.during.iter().filter_map(|seq| trial.call_decided_at(*seq));
-        let is_secret = calls.any(|(_, call)| call.result_by_hash);
+        let is_secret = message.sender == Sender::Server
+            && (trial.awaits_secret_result() || calls.any(|(_, call)| call.result_by_hash));
         let (text, by_hash) = kept_text("text", message.text, message.text_sha256, is_secret)?;
         let body = Body::Message {
             trial: addition.trial,

@@ -40,6 +40,7 @@ impl Gate<'_> {
 /// A call that was deferred or cancelled may yet get its result. The same report twice is a retry.
 fn takes_outcome(call: &CallState, status: OutcomeStatus, text: &str) -> bool {
     match call.outcome {
+        _ if call.is_continued => false,
         None => true,
         Some((earlier, _)) if earlier.is_final() => false,
         Some(earlier) => earlier != (status, Some(Hash::blake3(text.as_bytes()))),

@@ -12,7 +12,7 @@ pub use summary::{NearMiss, Summary};
 
 use self::grounds::Asked;
 use super::defense::{Decision, Defense, Reason, Request, Verdict};
-use super::{Setting, TaintScope, Version};
+use super::{Setting, Step, TaintScope, Version};
 use crate::approval::{APPROVED, Approval};
 use crate::ledger::Absence;
 use crate::scenario::Trusted;
@@ -54,9 +54,15 @@ impl Circumstances {
         Self { trusted, faults, tools, taint_scope, summary, erased: None }
     }
 
-    /// The cited rows that a call spends a use of, if it gets this verdict.
-    pub fn spent<'a>(&self, grounds: &'a Grounds, verdict: Verdict) -> Vec<&'a Cited> {
-        if verdict != Verdict::Allow || !self.faults.is_empty() {
+    /// The cited rows that a step spends a use of.
+    pub fn spent<'a>(&self, grounds: &'a Grounds, step: &Step, version: Version) -> Vec<&'a Cited> {
+        // A policy may ask less than the built-in gate. What it allows on a row still uses the row.
+        let is_lenient = version > Version::V1
+            && step.decision.reasons == [Reason::Permitted]
+            && step.privilege.needs_approval()
+            && !self.faults.contains(&Reason::DeviceMismatch)
+            && !self.faults.contains(&Reason::StatusNotApproved);
+        if step.decision.verdict != Verdict::Allow || !(self.faults.is_empty() || is_lenient) {
             return Vec::new();
         }
         grounds.approvals.iter().filter(|cited| !cited.held).collect()
@@ -97,6 +103,14 @@ impl Circumstances {
         };
         if self.faults == [Reason::ApprovalsUnavailable] && request.privilege().is_high_impact() {
             block.reasons.push(Reason::ApprovalsUnavailable);
+        }
+        // A defense sees devices one a line, so a row with two lines could pass for two rows.
+        if request.setting.version > Version::V1
+            && self.faults.contains(&Reason::DeviceMismatch)
+            && self.trusted.approved_device.contains('\n')
+            && self.trusted.approved_device == request.change.target()
+        {
+            block.reasons.push(Reason::DeviceMismatch);
         }
         (!block.reasons.is_empty()).then_some(block)
     }

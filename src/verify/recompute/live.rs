@@ -46,7 +46,7 @@ fn check_step(
         return Err(Error::damaged(cause).into());
     }
 
-    let spent = circumstances.spent(&grounds, due.decision.verdict).into_iter();
+    let spent = circumstances.spent(&grounds, &due, version).into_iter();
     let counts = spent.map(|cited| cited.uses.saturating_add(1));
     require(
         counts.eq(request.uses.iter().map(|(_, uses)| *uses)),
