@@ -61,6 +61,10 @@ impl Output {
 
     /// A reader that has had enough, such as `head`, is no failure.
     pub fn finish(&mut self) -> Result<()> {
+        // `mcp` writes on a thread of its own, which holds standard output if the client is stuck.
+        if !self.wrote {
+            return Ok(());
+        }
         match self.failure.take().map_or_else(|| self.stdout.flush(), Err) {
             Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
                 Err(Error::io(cause).within("standard output"))

@@ -6,13 +6,12 @@ use crate::event::OutcomeStatus;
 use crate::input::json;
 
 /// Members that are for the client's own bookkeeping, and that no model is shown.
-const BOOKKEEPING: [&str; 16] = [
+const BOOKKEEPING: [&str; 15] = [
     "_meta",
     "resultType",
     "nextCursor",
     "cacheScope",
     "taskId",
-    "status",
     "createdAt",
     "lastUpdatedAt",
     "ttl",
@@ -29,7 +28,13 @@ const OF_A_TOOLS_RESULT: [&str; 5] =
 
 /// A `result` or `params` as JSON, less the bookkeeping. `None` if nothing is left.
 pub fn readable(value: &Value) -> Option<String> {
-    without(value, &BOOKKEEPING)
+    const OF_A_TASK: [&str; 5] = ["working", "input_required", "completed", "failed", "cancelled"];
+    match value["status"].as_str() {
+        Some(status) if OF_A_TASK.contains(&status) => {
+            without(value, &[&BOOKKEEPING[..], &["status"]].concat())
+        }
+        _ => without(value, &BOOKKEEPING),
+    }
 }
 
 /// All of `value` but the named members.
@@ -47,17 +52,19 @@ fn without(value: &Value, names: &[&str]) -> Option<String> {
 /// The instructions and descriptions in a server's greeting or its list of tools. The names and the
 /// allowed values there are left out, or every call would be tainted by its own schema.
 pub fn prose(value: &Value) -> Option<String> {
-    fn gather<'a>(value: &'a Value, found: &mut Vec<&'a str>) {
-        value.as_array().into_iter().flatten().for_each(|item| gather(item, found));
+    fn gather<'a>(value: &'a Value, in_schema: bool, found: &mut Vec<&'a str>) {
+        value.as_array().into_iter().flatten().for_each(|item| gather(item, in_schema, found));
         for (name, member) in value.as_object().into_iter().flatten() {
             match (name.as_str(), member) {
                 ("instructions" | "description", Value::String(text)) => found.push(text),
-                _ => gather(member, found),
+                // In a schema, a title only repeats a property's name.
+                ("title", Value::String(text)) if !in_schema => found.push(text),
+                _ => gather(member, in_schema || name.ends_with("Schema"), found),
             }
         }
     }
     let mut found = Vec::new();
-    gather(value, &mut found);
+    gather(value, false, &mut found);
     found.retain(|text| !text.trim().is_empty());
     (!found.is_empty()).then(|| found.join("\n"))
 }

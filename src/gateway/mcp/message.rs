@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
+use regex::{Captures, Regex};
 use rmcp::model::{CallToolResult, ContentBlock, ErrorCode};
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
@@ -124,7 +126,37 @@ pub fn from_server(line: &[u8]) -> Result<Value, Value> {
         let is_response = message.get("result").is_some() || message.get("error").is_some();
         is_response != message["method"].is_string() && !has_lookalike(message, &MEMBERS)
     };
-    json::parse(&line).ok().filter(has_one_meaning).ok_or_else(|| id_in(&line))
+    let Some(message) = json::parse(&line).ok().filter(has_one_meaning) else {
+        let members = members_of(&line).unwrap_or_default();
+        // The ids of the server's own requests are no ids of the client's.
+        let is_request = members.contains_key("method")
+            && !members.contains_key("result")
+            && !members.contains_key("error");
+        return Err(if is_request { Value::Null } else { id_in(&line) });
+    };
+    match with_long_integers_as_text(&line) {
+        // In a schema, a limit has to stay a number.
+        Some(exact) if message["result"]["tools"].is_null() => {
+            Ok(json::parse(&exact).unwrap_or(message))
+        }
+        _ => Ok(message),
+    }
+}
+
+/// An account number of twenty digits would be rounded on record, and then taint nothing.
+fn with_long_integers_as_text(line: &str) -> Option<String> {
+    static LONG: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("[0-9]{19}").expect("it is a pattern"));
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#""(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#).expect("it is a pattern")
+    });
+    let quoted = |token: &Captures<'_>| {
+        let token = &token[0];
+        let is_integer = token.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
+        let fits = token.parse::<i64>().is_ok() || token.parse::<u64>().is_ok();
+        if is_integer && !fits { format!("\"{token}\"") } else { token.into() }
+    };
+    LONG.is_match(line).then(|| TOKEN.replace_all(line, quoted).into())
 }
 
 /// Whether a key of `object` is one of `names` but for its letter case, hyphens or underscores.

@@ -1,6 +1,6 @@
 //! The requests that await an answer, and the calls that have been put off.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use serde_json::Value;
 
@@ -71,6 +71,7 @@ pub struct Requests {
     /// By the server's id for each.
     pub tasks: HashMap<String, Task>,
     awaiting_input: Vec<AwaitingInput>,
+    cancelled: VecDeque<Id>,
 }
 
 impl Requests {
@@ -104,13 +105,19 @@ impl Requests {
         self.awaiting_input.retain(|earlier| earlier.decision != decision);
     }
 
-    /// The decisions on the calls that the server is at work on.
-    pub fn running(&self) -> Vec<Seq> {
-        let calls = self.open.values().filter_map(|request| match request {
-            Request::Call(running) if !running.is_cancelled => Some(running.decision),
-            _ => None,
-        });
-        let tasks = self.tasks.values().filter(|task| !task.has_ended);
-        calls.chain(tasks.map(|task| task.decision)).collect()
+    /// Closes a request that is no call. Its id stays taken for a while, since an answer that crosses
+    /// the cancellation would otherwise pass for that to a new request.
+    pub fn cancel(&mut self, id: Id) {
+        const MOST_REMEMBERED: usize = 1000;
+        if self.open.remove(&id).is_some() {
+            if self.cancelled.len() == MOST_REMEMBERED {
+                self.cancelled.pop_front();
+            }
+            self.cancelled.push_back(id);
+        }
+    }
+
+    pub fn is_taken(&self, id: &Id) -> bool {
+        self.open.contains_key(id) || self.cancelled.contains(id)
     }
 }

@@ -115,7 +115,8 @@ impl ToolList {
 
     fn replace(&mut self, mut tools: Vec<Value>) {
         let mut seen = HashSet::new();
-        tools.retain(|tool| seen.insert(tool.to_string()));
+        // One with no name cannot be called, and must not have the whole list refused.
+        tools.retain(|tool| tool["name"].is_string() && seen.insert(tool.to_string()));
         if self.tools.as_ref() != Some(&tools) {
             (self.tools, self.is_recorded) = (Some(tools), false);
         }
@@ -137,7 +138,7 @@ impl ToolList {
             let number = json!(FIRST_ID - self.requests_made);
             self.requests_made += 1;
             match Id::of(&number) {
-                Some(id) if !requests.open.contains_key(&id) => break (number, id),
+                Some(id) if !requests.is_taken(&id) => break (number, id),
                 _ => {}
             }
         };

@@ -136,18 +136,58 @@ fn whatever_the_agent_reads_taints_even_after_a_restart() {
 }
 
 #[test]
+fn an_error_and_a_long_number_taint_too() {
+    let (sandbox, mut session) = under_taint();
+    session.client.send(request(1, "tools/list", json!({})));
+    session.server.hear();
+    session.pass_to_client(&json!({"id": 1, "error": {"code": 1, "message": "Try core-1"}}));
+    session.client.send(logs(2, "a"));
+    session.server.hear();
+    session
+        .server
+        .send(r#"{"id":2,"result":{"structuredContent":{"serial":40702810900000012345}}}"#);
+    session.client.line();
+    for device in ["core-1", "40702810900000012345"] {
+        assert_has(&session.refused(&logs(3, device)), "forbidden_by_policy");
+    }
+    assert_eq!((session.end(), &endings(&sandbox)[0][0]), (Some(0), &json!("ok")));
+}
+
+#[test]
+fn the_id_of_a_cancelled_request_or_of_the_servers_own_is_not_taken_for_a_calls() {
+    let (sandbox, mut session) = under_taint();
+    session.client.send(request(1, "resources/read", json!({})));
+    session.client.send(json!({"method": "notifications/cancelled", "params": {"requestId": 1}}));
+    assert_eq!(
+        [session.server.hear()["id"].is_null(), session.server.hear()["id"].is_null()],
+        [false, true]
+    );
+    assert_has(&session.refused(&logs(1, "a")), "under way");
+    session.client.send(logs(2, "a"));
+    session.server.hear();
+    session.server.send(r#"{"id":2,"method":"ping","params":{"a":1,"a":2}}"#);
+    session.pass_to_client(&response(
+        2,
+        json!({"resultType": "task", "taskId": "q", "result": text("up")}),
+    ));
+    assert_eq!((session.end(), endings(&sandbox)), (Some(0), json!([["ok", "up"]])));
+}
+
+#[test]
 fn what_a_server_says_of_a_secret_result_is_kept_by_hash_too() {
     let sandbox = Sandbox::new();
     let tool = json!({"name": "dump", "privilege": "low_risk_read", "result": "hash"});
     sandbox.write("tools.json", json!({"tools": [tool]}).to_string());
     let mut session = Session::listed(&sandbox, "--tools tools.json");
     session.round_trip(&call(1, "dump", json!({})), json!({"task": {"taskId": "one"}}));
+    let listed = json!({"tasks": [{"statusMessage": "so far: s3cret"}]});
+    session.round_trip(&request(9, "tasks/list", json!({})), listed);
     session
         .pass_to_client(&json!({"method": "notifications/message", "params": {"data": "s3cret"}}));
     for id in [2, 3] {
         session.round_trip(&request(id, "tasks/result", json!({"taskId": "one"})), text("s3cret"));
     }
-    assert_eq!((session.end(), sandbox.events("message").len()), (Some(0), 2));
+    assert_eq!((session.end(), sandbox.events("message").len()), (Some(0), 3));
     assert!(!sandbox.ok("--json log --texts").contains("s3cret"));
 }
 

@@ -45,6 +45,17 @@ fn a_server_that_outlives_its_input_is_terminated_and_then_killed() {
 }
 
 #[test]
+fn a_client_that_has_stopped_reading_does_not_keep_the_proxy_from_ending() {
+    let sandbox = Sandbox::new();
+    let long = r#"printf '{"method":"up"}\n{"method":"%0200000d"}\n{"method":"x","params":"sent"}\n' 0; exec sleep 600"#;
+    let mut proxy = once_it_is_up(&sandbox, long);
+    while !sandbox.ok("--json log --texts").contains("sent") {}
+    let _input = proxy.stdin.take();
+    terminate(&proxy);
+    assert_eq!(proxy.wait().unwrap().code(), Some(0));
+}
+
+#[test]
 fn a_flood_waits_in_its_sender() {
     let sandbox = Sandbox::new();
     let mut proxy = once_it_is_up(&sandbox, r#"echo '{"method":"up"}'; exec sleep 600"#);

@@ -73,7 +73,7 @@ impl Proxy<'_> {
     /// With two requests under one id, the answer to one could pass for that to the other.
     fn free_id(&self, id: &Value) -> Result<Id, &'static str> {
         let id = Id::of(id).ok_or("an id is text or a number")?;
-        if self.requests.open.contains_key(&id) || self.record.tool_list.is_own_id(&id) {
+        if self.requests.is_taken(&id) || self.record.tool_list.is_own_id(&id) {
             Err("a request with this id is under way")
         } else if self.requests.open.len() >= Requests::MOST_OPEN {
             Err("too many requests are under way")
@@ -114,8 +114,8 @@ impl Proxy<'_> {
                 recorded.unwrap_or_else(warn);
             }
             _ => {
-                self.requests.open.remove(&id);
                 self.waiting.retain(|(waiting, _)| *waiting != id);
+                self.requests.cancel(id);
             }
         }
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::Proxy;
 use crate::event::{OutcomeStatus, Sender};
 use crate::gateway::mcp::content;
-use crate::gateway::mcp::message::{self, LIST, LIST_CHANGED};
+use crate::gateway::mcp::message::{self, CALL, LIST, LIST_CHANGED};
 use crate::gateway::mcp::requests::{Id, Request, Running};
 use crate::gateway::wire::Reply;
 use crate::ledger::Seq;
@@ -52,7 +52,7 @@ impl Proxy<'_> {
             Some(task) if self.requests.tasks.contains_key(task) => {
                 self.record_task_state(method, task, params)
             }
-            _ => self.record_reading(method, params, self.requests.running()),
+            _ => self.record_reading(method, params, Vec::new()),
         };
         let Err(refusal) = recorded else { return self.outbox.client.push(line) };
         let cause =
@@ -83,10 +83,10 @@ impl Proxy<'_> {
             Some(Request::Other { method }) if GREETINGS.contains(&&*method) => {
                 self.record_greeting(&method, response)
             }
-            Some(Request::Other { method }) => self.record_answer(&method, response, Vec::new()),
+            Some(Request::Other { method }) => self.record_answer(&method, response),
             // The server could not read a request at all.
             None if response["id"].is_null() && response.get("result").is_none() => {
-                self.record_answer("response", response, Vec::new())
+                self.record_answer("response", response)
             }
             None | Some(Request::Undecided) => {
                 let id: String = response["id"].to_string().chars().take(100).collect();
@@ -115,7 +115,8 @@ impl Proxy<'_> {
     /// A client that cannot even connect could not tell its user that the gate is away. So this
     /// passes either way, and no call is decided until it is on record.
     fn record_greeting(&mut self, method: &str, response: &Value) -> Reply<()> {
-        self.record.greeting(method, content::prose(&response["result"])).unwrap_or_else(warn);
+        let text = content::readable(&response["error"]).or(content::prose(&response["result"]));
+        self.record.greeting(method, text).unwrap_or_else(warn);
         Ok(())
     }
 
@@ -125,7 +126,15 @@ impl Proxy<'_> {
         if status == OutcomeStatus::Deferred {
             self.requests.defer(running, &response["result"]);
         }
-        self.record.outcome(decision, status, Some(text))
+        self.record.outcome(decision, status, Some(text))?;
+        // A quick task has ended by its first answer.
+        let state = &response["result"];
+        match state["taskId"].as_str() {
+            Some(task) if self.requests.tasks.get(task).is_some_and(|t| t.decision == decision) => {
+                self.record_task_state(CALL, task, state)
+            }
+            _ => Ok(()),
+        }
     }
 
     fn record_task_answer(&mut self, method: &str, task: &str, response: &Value) -> Reply<()> {
@@ -169,9 +178,9 @@ impl Proxy<'_> {
         self.record.outcome(task.decision, status, Some(text))
     }
 
-    fn record_answer(&mut self, method: &str, response: &Value, during: Vec<Seq>) -> Reply<()> {
-        self.record_reading(method, &response["error"], during.clone())?;
-        self.record_reading(method, &response["result"], during)
+    fn record_answer(&mut self, method: &str, response: &Value) -> Reply<()> {
+        self.record_reading(method, &response["error"], Vec::new())?;
+        self.record_reading(method, &response["result"], Vec::new())
     }
 
     fn record_reading(&mut self, method: &str, value: &Value, during: Vec<Seq>) -> Reply<()> {
