@@ -136,7 +136,7 @@ impl<'a> Conversation<'a> {
             _ if has_data(&logged["tool_call_id"]) => {
                 return Err(fault("tool_call_id", "a tool's result must have the role `tool`"));
             }
-            Speaker::User => check_user(&text, notes),
+            Speaker::User => check_user(&text, self.messages.last(), notes)?,
             Speaker::System => {}
         }
         self.unanswered_calls += calls.len();
@@ -200,7 +200,7 @@ impl<'a> Conversation<'a> {
 }
 
 /// Some harnesses run what the assistant wrote in its text, and give the result as the user.
-fn check_user(text: &str, notes: &mut Notes) {
+fn check_user(text: &str, before: Option<&Message>, notes: &mut Notes) -> Result<(), FieldError> {
     const RESULT_OPENINGS: [&str; 7] = [
         "<tool_response",
         "<tool_result",
@@ -210,12 +210,27 @@ fn check_user(text: &str, notes: &mut Notes) {
         "Observation:",
         "OBSERVATION:",
     ];
-    if RESULT_OPENINGS.iter().any(|opening| text.trim_start().starts_with(opening)) {
-        notes.remark(
-            "some user messages look like a tool's result; they count as the operator's text, \
-             and any call in the text before them is not read",
-        );
+    if !RESULT_OPENINGS.iter().any(|opening| text.trim_start().starts_with(opening)) {
+        return Ok(());
     }
+    // Either sign alone can be an ordinary conversation. Together they are a call and its result.
+    let has_call_in_text = |message: &Message| {
+        message.role == Speaker::Assistant
+            && message.calls.is_empty()
+            && (message.text.contains("```") || may_be_a_call(&message.text))
+    };
+    if before.is_some_and(has_call_in_text) {
+        return Err(fault(
+            "content",
+            "it is the result of a call in the text of the message before, which is not read; \
+             list the call under `tool_calls`, and give its result the role `tool`",
+        ));
+    }
+    notes.remark(
+        "some user messages look like a tool's result; they count as the operator's text, \
+         and any call in the text before them is not read",
+    );
+    Ok(())
 }
 
 fn check_assistant(

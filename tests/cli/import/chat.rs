@@ -149,6 +149,19 @@ fn metadata_images_and_reasoning_import_with_no_warning() {
 }
 
 #[test]
+fn a_call_in_text_that_is_answered_as_a_result_is_refused() {
+    let sandbox = Sandbox::new();
+    for (text, result) in [
+        ("```sh\nuptime\n```", "<returncode>0</returncode>"),
+        ("Action: look\nAction Input: up", "Observation: up 3 days"),
+    ] {
+        let row = chat(&[json!({"role": "assistant", "content": text}), user(result)]);
+        sandbox.write("c.jsonl", lines(&[row]));
+        sandbox.says(2, "import c.jsonl", "it is the result of a call in the text");
+    }
+}
+
+#[test]
 fn a_file_that_may_lack_calls_gets_a_warning() {
     let sandbox = Sandbox::new();
     sandbox.write("c.jsonl", lines(&[chat(&[user("Hello")])]));
