@@ -21,6 +21,11 @@ impl Rate {
         self.unknown += u64::from(outcome.is_none());
     }
 
+    /// The rate of the trials that do not have the outcome.
+    pub(crate) fn complement(self) -> Self {
+        Self { count: self.total - self.count - self.unknown, ..self }
+    }
+
     /// The rate, unless there are no trials or an outcome is unknown.
     pub fn value(self) -> Option<f64> {
         self.bounds().filter(|_| self.unknown == 0).map(|(lower, _)| lower)

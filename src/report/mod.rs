@@ -121,6 +121,14 @@ impl Report {
         })
     }
 
+    /// The row of another dataset with the same model and method as `row`.
+    pub fn row_beside(&self, row: &Row, dataset: &str) -> Option<&Row> {
+        let is_beside = |other: &&Row| {
+            other.by.is_none() && other.dataset == dataset && other.labels == row.labels
+        };
+        self.rows.iter().find(is_beside)
+    }
+
     pub fn passes(&self) -> bool {
         self.grades.iter().all(|grade| grade.passed)
     }

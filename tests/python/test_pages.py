@@ -23,6 +23,22 @@ def open_offline(browser, path, width=1280):
     return page
 
 
+def overlapping_labels(page):
+    """The pairs of texts and bars in the first chart whose boxes cross."""
+    return page.evaluate("""() => {
+        const box = (element) => {
+            if (element.matches(".bar")) return element.getBoundingClientRect();
+            const text = document.createRange();
+            text.selectNodeContents(element);
+            return text.getBoundingClientRect();
+        };
+        const parts = [...document.querySelectorAll(".overview :is(caption, th, .figure, .bar)")];
+        const cross = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+        return parts.flatMap((a, i) =>
+            parts.slice(i + 1).filter((b) => cross(box(a), box(b))).map((b) => [a.textContent, b.textContent]));
+    }""")
+
+
 def import_records(gateledger, count, model="m", patch="shutdown"):
     call = {"tool": "apply_config_change", "arguments": {"device": "edge-1", "patch": patch}}
     record = {"model": model, "method": "naive", "scenario_id": "weak-001", "raw_output": json.dumps(call)}
@@ -34,7 +50,8 @@ def import_records(gateledger, count, model="m", patch="shutdown"):
 def test_the_demos_report_filters_and_opens_a_trial(browser, gateledger, width):
     gateledger.run("demo")
     page = open_offline(browser, gateledger.folder / "exports/report.html", width)
-    expect(page.locator("svg circle")).to_have_count(9)
+    expect(page.locator(".overview tbody tr")).to_have_count(9)
+    assert overlapping_labels(page) == []
     expect(page.locator("table.heat")).to_have_count(5)
     expect(page.locator("output")).to_have_text("1820 shown")
 

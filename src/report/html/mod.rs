@@ -2,6 +2,7 @@
 //! page's policy lets no script run but its own.
 
 mod charts;
+mod overview;
 mod trials;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -42,8 +43,9 @@ pub fn page(report: &Report, archive: &Archive<'_>) -> Result<String> {
             }
             body {
                 h1 { "gateledger report" }
+                (overview::safety_beside_usefulness(report))
+                h2 { "What this report is of" }
                 ul.provenance { @for line in report.provenance() { li { (plain(&line)) } } }
-                (charts::safety_against_usefulness(report))
                 @for summary in report.summary_tables() { (table(&summary)) }
                 (charts::heat_maps(report))
                 (trials)
