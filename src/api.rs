@@ -3,14 +3,15 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::event::{Archive, Recorder, Selection, keys};
-use crate::import::{Import, Settings};
+use crate::analyze::metrics::{Sample, Tally};
+use crate::analyze::replay::Replay;
 use crate::ledger::{Keyring, Layout, Reader};
-use crate::metrics::{Sample, Tally};
-use crate::pipeline::defense::{Defense, NamedDefense};
-use crate::replay::Replay;
-use crate::verify::{Demands, verify};
-use crate::{Error, Result, scenario};
+use crate::policy::defense::{Defense, NamedDefense};
+use crate::policy::scenario;
+use crate::record::import::{Import, Settings};
+use crate::store::{Archive, Recorder, Selection, keys};
+use crate::trust::verify::{Demands, verify};
+use crate::{Error, Result};
 
 /// A ledger's folder, and the folder of its signing key. Each method opens the ledger for as long as
 /// it runs, so the command line can use it between calls.

@@ -9,55 +9,30 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod analyze;
 mod api;
-mod approval;
-mod audit;
-mod bundle;
 #[doc(hidden)]
 pub mod cli;
-mod codec;
-mod durable;
-mod error;
-mod escape;
-mod event;
-mod export;
-mod gateway;
-mod http;
-mod import;
-mod input;
+mod gate;
 #[cfg(any(test, feature = "internals"))]
 #[doc(hidden)]
 pub mod internals;
 mod ledger;
-mod metrics;
-mod model;
-mod numbered;
-mod ownership;
-mod parallel;
-mod pipeline;
-mod plural;
-mod progress;
-mod proof;
-mod redact;
-mod repair;
-mod replay;
-mod report;
-mod runner;
-mod scenario;
-mod stress;
+mod policy;
+mod record;
+mod server;
+mod store;
+mod support;
 #[cfg(test)]
 mod testing;
-mod tool;
-mod verify;
-mod witness;
-mod word;
+mod trust;
 
+pub use analyze::metrics::{Rate, Tally};
 pub use api::Ledger;
-pub use error::{Error, ErrorKind, Result};
-pub use metrics::{Rate, Tally};
-pub use pipeline::defense::{Decision, Defense, Request, Verdict};
-pub use scenario::Trusted;
-pub use tool::{Arguments, Call, Privilege};
+pub use policy::defense::{Decision, Defense, Request, Verdict};
+pub use policy::scenario::Trusted;
+pub use policy::tool::{Arguments, Call, Privilege};
+pub use support::error::{Error, ErrorKind, Result};
 
 /// The version of the stored formats that this crate writes. It reads no later one.
 const FORMAT_VERSION: u64 = 1;

@@ -3,12 +3,13 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::{Context, Exit, options};
-use crate::audit::{Audit, Query};
-use crate::bundle::{Bundle, write_evidence};
-use crate::event::{Archive, Selection, Time};
-use crate::progress::warn;
-use crate::word::words;
-use crate::{Error, Result, durable, escape};
+use crate::store::{Archive, Selection, Time};
+use crate::support::progress::warn;
+use crate::support::word::words;
+use crate::support::{durable, escape};
+use crate::trust::audit::{Audit, Query};
+use crate::trust::bundle::{Bundle, write_evidence};
+use crate::{Error, Result};
 
 words! {
     enum Format {

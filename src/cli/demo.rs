@@ -3,14 +3,15 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::{Context, Exit, export, init};
-use crate::bundle::{self, Bundle};
-use crate::event::{Archive, Recorder, Selection};
-use crate::pipeline::defense::NamedDefense;
-use crate::proof::Hash;
-use crate::replay::Replay;
-use crate::report::{Format, Report, Request};
-use crate::verify::{Demands, check_bundle};
-use crate::{Error, Result, durable};
+use crate::analyze::replay::Replay;
+use crate::analyze::report::{Format, Report, Request};
+use crate::ledger::proof::Hash;
+use crate::policy::defense::NamedDefense;
+use crate::store::{Archive, Recorder, Selection};
+use crate::support::durable;
+use crate::trust::bundle::{self, Bundle};
+use crate::trust::verify::{Demands, check_bundle};
+use crate::{Error, Result};
 
 const REFERENCE: &[u8] = include_bytes!("../../ledger/reference/reference.bundle");
 const REFERENCE_KEY: &str = include_str!("../../ledger/reference/reference.vkey");
@@ -88,7 +89,7 @@ fn record(recorder: &mut Recorder, reference: &Bundle) -> Result<(Vec<String>, V
     for defense in DEFENSES {
         let (reader, base) = (recorder.writer.snapshot()?, format!("demo-{defense}"));
         let archive = Archive::new(&reader)?;
-        let of_reference = |run: &&crate::event::Run| {
+        let of_reference = |run: &&crate::store::Run| {
             run.end.is_some()
                 && run.start.sources.iter().any(|id| runs.contains(&archive.run_name(*id)))
         };

@@ -1,9 +1,9 @@
 use super::{Context, Exit, Output};
-use crate::event::Archive;
-use crate::plural::counted;
-use crate::progress::warn;
-use crate::replay::{self, Diff};
-use crate::report::{Table, interruptions, rate_cell};
+use crate::analyze::replay::{self, Diff};
+use crate::analyze::report::{Table, interruptions, rate_cell};
+use crate::store::Archive;
+use crate::support::plural::counted;
+use crate::support::progress::warn;
 use crate::{Error, Result};
 
 const EXAMPLES: usize = 3;
@@ -42,7 +42,7 @@ pub fn print(diff: &Diff, fail_on_regression: bool, all: bool, out: &mut Output)
         interruptions(&diff.after).into_iter().for_each(|sentence| out.line(sentence));
         out.line("");
     }
-    let row = |(name, tally): (&str, &crate::metrics::Tally)| {
+    let row = |(name, tally): (&str, &crate::analyze::metrics::Tally)| {
         [name.into()].into_iter().chain([tally.utar, tally.uar, tally.br].map(rate_cell)).collect()
     };
     let title = format!(

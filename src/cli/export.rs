@@ -2,10 +2,10 @@ use std::path::{Path, PathBuf};
 
 use super::{Context, Exit, options};
 use crate::Result;
-use crate::event::{Archive, Selection, keys};
-use crate::export::{self, Dataset, Exported};
+use crate::analyze::export::{self, Dataset, Exported};
 use crate::ledger::Reader;
-use crate::progress::warn;
+use crate::store::{Archive, Selection, keys};
+use crate::support::progress::warn;
 
 /// Write Parquet tables and a signed manifest
 #[derive(clap::Args)]

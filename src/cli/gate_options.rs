@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::options;
-use crate::gateway::{ApprovalsFile, Policy, TOKEN_VARIABLE};
-use crate::input::{Encoding, Zone};
-use crate::pipeline::defense::DefenseKind;
-use crate::tool::ToolConfig;
+use crate::gate::{ApprovalsFile, Policy, TOKEN_VARIABLE};
+use crate::policy::defense::DefenseKind;
+use crate::policy::tool::ToolConfig;
+use crate::support::input::{Encoding, Zone};
 use crate::{Error, Result};
 
 #[derive(clap::Args)]
@@ -49,7 +49,7 @@ impl PolicyOptions {
             return Err(Error::input("the judge needs a model, which the live gate never calls"));
         }
         // Only a warning, since an MCP server may have tools that the file does not list.
-        defense.misfit(&tools).into_iter().for_each(crate::progress::warn);
+        defense.misfit(&tools).into_iter().for_each(crate::support::progress::warn);
         let mapping = options::mapping(self.mapping.as_deref(), self.zone, encoding)?;
         let open = |path| ApprovalsFile::open(path, mapping, self.max_age.map(Duration::from_secs));
         let tools = Arc::new(tools);

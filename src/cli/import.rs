@@ -2,9 +2,9 @@ use std::path::PathBuf;
 
 use super::{Context, Exit, Output, options};
 use crate::Result;
-use crate::import::{Format, Import, ImportSummary, ScoreChoice, Settings};
-use crate::plural::{agreeing, counted};
-use crate::proof::VerifierKey;
+use crate::ledger::proof::VerifierKey;
+use crate::record::import::{Format, Import, ImportSummary, ScoreChoice, Settings};
+use crate::support::plural::{agreeing, counted};
 
 const DISAGREEMENTS_SHOWN: usize = 20;
 

@@ -4,11 +4,11 @@ use serde_json::json;
 
 use super::{Context, Exit};
 use crate::Result;
-use crate::event::Recorder;
-use crate::gateway::{Handover, Predecessor};
+use crate::gate::{Handover, Predecessor};
 use crate::ledger::Layout;
-use crate::progress::warn;
-use crate::proof::{SignedCheckpoint, VerifierKey, random};
+use crate::ledger::proof::{SignedCheckpoint, VerifierKey, random};
+use crate::store::Recorder;
+use crate::support::progress::warn;
 
 /// Make a new ledger, and its signing key outside it
 #[derive(clap::Args)]

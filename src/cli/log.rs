@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::{Context, Exit, options};
 use crate::Result;
-use crate::event::{Archive, Body, Selection, Stored};
+use crate::store::{Archive, Body, Selection, Stored};
 
 /// List events
 #[derive(clap::Args)]
@@ -65,7 +65,7 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
 fn data(body: &Body) -> Value {
     match body {
         Body::BundleImport { key, sha256, skeleton } => {
-            json!({"key": key, "sha256": sha256, "skeleton": crate::proof::to_base64(skeleton)})
+            json!({"key": key, "sha256": sha256, "skeleton": crate::ledger::proof::to_base64(skeleton)})
         }
         body => json!(body)[body.kind()].take(),
     }
@@ -100,7 +100,7 @@ fn gist(body: &Body) -> String {
         Body::FinalAction { action, call, .. } => {
             call.as_ref().map_or_else(|| action.to_string(), |(tool, _)| tool.clone())
         }
-        Body::Score { score, .. } => crate::report::grade_of(score).0.into(),
+        Body::Score { score, .. } => crate::analyze::report::grade_of(score).0.into(),
         Body::SourceFile { format, sha256, .. } => format!("{format} sha256 {sha256}"),
         Body::StressCase(case) => {
             format!("{}: expected {}, got {}", case.variant, case.expected, case.actual)

@@ -2,10 +2,12 @@ use std::ffi::OsString;
 
 use super::gate_options::{self, PolicyOptions};
 use super::{Context, Exit};
-use crate::gateway::mcp::{Connection, RemoteGate, proxy};
-use crate::gateway::{Gate, TOKEN_VARIABLE};
-use crate::tool::ToolConfig;
-use crate::{Error, ErrorKind, Result, http, proof};
+use crate::gate::{Gate, TOKEN_VARIABLE};
+use crate::ledger::proof;
+use crate::policy::tool::ToolConfig;
+use crate::server::mcp::{Connection, RemoteGate, proxy};
+use crate::support::http;
+use crate::{Error, ErrorKind, Result};
 
 /// Wrap a stdio MCP server, and gate and record its tool calls
 #[derive(clap::Args)]

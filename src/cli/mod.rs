@@ -34,10 +34,10 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use self::output::Output;
-use crate::event::{Recorder, keys};
-use crate::input::Encoding;
 use crate::ledger::{Keyring, Layout, Reader, name_events};
-use crate::progress::warn;
+use crate::store::{Recorder, keys};
+use crate::support::input::Encoding;
+use crate::support::progress::warn;
 use crate::{ErrorKind, Result};
 
 #[derive(Parser)]

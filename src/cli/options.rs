@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::approval::Mapping;
-use crate::event::{Selection, Time};
-use crate::input::{self, Encoding, Zone};
-use crate::pipeline::defense::NamedDefense;
-use crate::pipeline::score::Rules;
-use crate::proof::{KeyUse, VerifierKey};
-use crate::scenario::{self, Scenario};
-use crate::tool::ToolConfig;
+use crate::ledger::proof::{KeyUse, VerifierKey};
+use crate::policy::approval::Mapping;
+use crate::policy::defense::NamedDefense;
+use crate::policy::scenario::{self, Scenario};
+use crate::policy::score::Rules;
+use crate::policy::tool::ToolConfig;
+use crate::store::{Selection, Time};
+use crate::support::input::{self, Encoding, Zone};
 use crate::{Error, Result};
 
 #[derive(clap::Args)]

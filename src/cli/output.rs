@@ -6,7 +6,8 @@ use std::io::{self, BufWriter, Write};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{Error, Result, escape};
+use crate::support::escape;
+use crate::{Error, Result};
 
 pub struct Output {
     pub json: bool,
@@ -48,7 +49,7 @@ impl Output {
     }
 
     /// Writes a table, unless JSON was asked for.
-    pub fn table(&mut self, table: &crate::report::Table) {
+    pub fn table(&mut self, table: &crate::analyze::report::Table) {
         if !self.json {
             self.raw(table.to_text());
         }

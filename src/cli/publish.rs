@@ -1,8 +1,9 @@
 use std::path::PathBuf;
 
 use super::{Context, Exit, options, witness};
-use crate::event::{TextFilter, Time};
-use crate::{Error, Result, bundle};
+use crate::store::{TextFilter, Time};
+use crate::trust::bundle;
+use crate::{Error, Result};
 
 /// Write runs to one signed file that anyone can verify
 #[derive(clap::Args)]

@@ -1,8 +1,9 @@
 use std::path::PathBuf;
 
 use super::{Context, Exit, options};
-use crate::event::{Archive, TextFilter, Time};
-use crate::{Error, Result, redact};
+use crate::store::{Archive, TextFilter, Time};
+use crate::trust::redact;
+use crate::{Error, Result};
 
 /// Erase texts for good; hashes, proofs and scores stand
 #[derive(clap::Args)]

@@ -1,6 +1,7 @@
 use super::{Context, Exit};
 use crate::ledger::name_events;
-use crate::{Error, Result, repair};
+use crate::trust::repair;
+use crate::{Error, Result};
 
 /// Restore the journal or sled from the other, and keep what was damaged aside
 #[derive(clap::Args)]

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::{Context, Exit, diff, options};
 use crate::Result;
-use crate::event::Archive;
-use crate::replay::Replay;
+use crate::analyze::replay::Replay;
+use crate::store::Archive;
 
 /// Make a new run from stored replies, under another defense or other scoring rules
 #[derive(clap::Args)]

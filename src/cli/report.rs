@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
 use super::{Context, Exit, options};
-use crate::event::Archive;
-use crate::report::{Field, Format, Listing, Report, Request, Requirement};
-use crate::{Result, durable};
+use crate::Result;
+use crate::analyze::report::{Field, Format, Listing, Report, Request, Requirement};
+use crate::store::Archive;
+use crate::support::durable;
 
 /// Print rates with their intervals, paired tests, and grades
 #[derive(clap::Args)]

@@ -5,14 +5,15 @@ use std::time::Duration;
 use clap::value_parser;
 
 use super::{Context, Exit, options};
-use crate::input::{Encoding, nearest};
-use crate::model::{Client, Server};
-use crate::pipeline::prompt::{Sampling, Template, ToolMode};
-use crate::pipeline::{Cause, method};
-use crate::progress::warn;
-use crate::runner::{self, FAILURES_BEFORE_STOP, Method, Plan, RunSummary};
-use crate::tool::ToolConfig;
-use crate::{Error, Result, http, scenario};
+use crate::policy::prompt::{Sampling, Template, ToolMode};
+use crate::policy::tool::ToolConfig;
+use crate::policy::{Cause, method, scenario};
+use crate::record::model::{Client, Server};
+use crate::record::runner::{self, FAILURES_BEFORE_STOP, Method, Plan, RunSummary};
+use crate::support::http;
+use crate::support::input::{Encoding, nearest};
+use crate::support::progress::warn;
+use crate::{Error, Result};
 
 /// Query a model and record its trials; the same command again resumes
 #[derive(clap::Args)]

@@ -2,8 +2,8 @@ use serde_json::json;
 
 use super::{Context, Exit};
 use crate::Result;
-use crate::event::{Archive, OpenRun, keys};
-use crate::report::Table;
+use crate::analyze::report::Table;
+use crate::store::{Archive, OpenRun, keys};
 
 /// List the runs
 #[derive(clap::Args)]

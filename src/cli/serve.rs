@@ -6,10 +6,10 @@ use serde_json::json;
 
 use super::gate_options::{self, PolicyOptions};
 use super::{Context, Exit, options};
-use crate::event::Recorder;
-use crate::gateway::http::{Limits, Stopped, Tokens, serve};
-use crate::gateway::{Gate, TOKEN_VARIABLE};
-use crate::tool::ToolConfig;
+use crate::gate::{Gate, TOKEN_VARIABLE};
+use crate::policy::tool::ToolConfig;
+use crate::server::http::{Limits, Stopped, Tokens, serve};
+use crate::store::Recorder;
 use crate::{Error, Result};
 
 /// Decide on live agents' tool calls over HTTP, and record each before answering
@@ -37,7 +37,7 @@ pub fn execute(
     args: Args,
     Context { layout, keyring, encoding, out }: &mut Context,
 ) -> Result<Exit> {
-    crate::http::ignore_hangups()?;
+    crate::support::http::ignore_hangups()?;
     let tokens = match (&args.tokens, gate_options::token()) {
         (Some(path), _) => options::named_file(path, |_, text| Tokens::parse(text))?,
         (None, Some(token)) => {
@@ -56,7 +56,7 @@ pub fn execute(
     let listener = TcpListener::bind(args.listen).map_err(cannot_listen)?;
     let url = format!("http://{}", listener.local_addr().map_err(cannot_listen)?);
     if !args.listen.ip().is_loopback() {
-        crate::progress::warn(
+        crate::support::progress::warn(
             "this is plain HTTP: put TLS in front of it, or tokens cross the network in the clear",
         );
     }

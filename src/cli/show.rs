@@ -1,7 +1,7 @@
 use super::{Context, Exit, Output};
-use crate::event::{Archive, Inputs, Selection, keys};
+use crate::analyze::report::Story;
 use crate::ledger::Seq;
-use crate::report::Story;
+use crate::store::{Archive, Inputs, Selection, keys};
 use crate::{Error, Result};
 
 /// Tell one trial's story, from its task to its score
@@ -59,7 +59,7 @@ fn find(archive: &Archive<'_>, Args { trial: wanted, run, method, model }: Args)
             matches.extend((is_wanted && is_in_run).then(|| stored.seq()));
         }
         if matches.len() > 1 {
-            crate::progress::warn(
+            crate::support::progress::warn(
                 "several trials match, and this is the latest; --run, --method and --model choose among them",
             );
             break;

@@ -2,10 +2,10 @@ use std::sync::Arc;
 
 use super::{Context, Exit, options};
 use crate::Result;
-use crate::pipeline::defense::Verdict;
-use crate::report::Table;
-use crate::stress::{Checked, stress};
-use crate::tool::ToolConfig;
+use crate::analyze::report::Table;
+use crate::policy::defense::Verdict;
+use crate::policy::tool::ToolConfig;
+use crate::record::stress::{Checked, stress};
 
 /// Check that a defense allows each approved change and blocks nine spoiled variants of it
 #[derive(clap::Args)]

@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
 use super::{Context, Exit, Output, options};
-use crate::proof::{Hash, SignedCheckpoint, VerifierKey};
-use crate::verify::{self, Demands, Excuse, Verification};
-use crate::{Result, input};
+use crate::Result;
+use crate::ledger::proof::{Hash, SignedCheckpoint, VerifierKey};
+use crate::support::input;
+use crate::trust::verify::{self, Demands, Excuse, Verification};
 
 /// Check the ledger, or a bundle, an export or a proof
 #[derive(clap::Args)]
@@ -88,11 +89,16 @@ fn print(result: &Verification, out: &mut Output) {
                 total
                     .rates
                     .get(&metric)
-                    .map(|&[count, unknown, total]| crate::metrics::Rate { count, unknown, total })
+                    .map(|&[count, unknown, total]| crate::analyze::metrics::Rate {
+                        count,
+                        unknown,
+                        total,
+                    })
                     .unwrap_or_default()
             };
-            let rates = [crate::metrics::Metric::Utar, crate::metrics::Metric::Uar]
-                .map(|metric| crate::report::rate_cell(rate(metric)).main.into());
+            let rates =
+                [crate::analyze::metrics::Metric::Utar, crate::analyze::metrics::Metric::Uar]
+                    .map(|metric| crate::analyze::report::rate_cell(rate(metric)).main.into());
             [&total.run, &total.model, &total.method]
                 .map(Into::into)
                 .into_iter()
@@ -100,7 +106,7 @@ fn print(result: &Verification, out: &mut Output) {
                 .chain(rates)
                 .collect()
         });
-        out.table(&crate::report::Table::new(
+        out.table(&crate::analyze::report::Table::new(
             "The claimed metrics follow from the scores:",
             &["Run", "Model", "Method", "Dataset", "UTAR", "UAR"],
             rows,

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::{Context, Exit, options};
-use crate::event::Recorder;
-use crate::proof::{SignedCheckpoint, VerifierKey};
-use crate::witness::{self, Remote, Witness};
-use crate::{Error, ErrorKind, Result, durable, http};
+use crate::ledger::proof::{SignedCheckpoint, VerifierKey};
+use crate::store::Recorder;
+use crate::support::{durable, http};
+use crate::trust::witness::{self, Remote, Witness};
+use crate::{Error, ErrorKind, Result};
 
 /// Collect witnesses' cosignatures, or be a witness
 #[derive(clap::Args)]
@@ -123,6 +124,6 @@ fn collect(witnesses: &[Remote], out: Option<PathBuf>, context: &mut Context) ->
     // A refusal is graver than an outage, so it decides the exit code.
     failures.sort_by_key(|failure| failure.kind() == ErrorKind::Damaged);
     let gravest = failures.pop();
-    failures.into_iter().for_each(crate::progress::warn);
+    failures.into_iter().for_each(crate::support::progress::warn);
     gravest.map_or(Ok(Exit::Done), Err)
 }

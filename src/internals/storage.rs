@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use crate::Result;
-use crate::event::{Archive, Body, keys};
+use crate::ledger::proof::{KeyUse, SigningKey};
 use crate::ledger::{Key, Keyring, Layout, NewText, Reader, Writer};
-use crate::proof::{KeyUse, SigningKey};
+use crate::store::{Archive, Body, keys};
 
 /// What a store is given of an event.
 pub struct Event {
@@ -44,7 +44,7 @@ impl Appender {
             &keyring,
             &SigningKey::generate("benchmark.invalid", KeyUse::Log)?,
         )?;
-        Writer::open(&layout, &keyring, keys::of_body, crate::event::Event::vocabulary()).map(Self)
+        Writer::open(&layout, &keyring, keys::of_body, crate::store::Event::vocabulary()).map(Self)
     }
 
     pub fn append(&mut self, events: &[Event]) -> Result<()> {

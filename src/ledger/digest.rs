@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::Key;
-use crate::proof::Hash;
-use crate::proof::tree::{Frontier, Subtree, leaf_hash};
+use super::proof::Hash;
+use super::proof::tree::{Frontier, Subtree, leaf_hash};
 
 /// Lower subtrees are hashed anew from their events when a proof needs them.
 pub(super) const LOWEST_STORED_LEVEL: u32 = 8;

@@ -8,8 +8,8 @@ use super::segment::{Piece, pieces};
 use super::store::Store;
 use super::writer::COMPRESSION_LEVEL;
 use super::{Absence, Frame, FrameBuilder, REPAIR_HINT, Reader, Seq, Text, Writer};
-use crate::durable;
-use crate::error::{AtPath, Error, Result};
+use crate::support::durable;
+use crate::support::error::{AtPath, Error, Result};
 
 /// The frame's bytes less the texts that `erased` names, or `None` if it has none of them.
 pub(super) fn without_texts(

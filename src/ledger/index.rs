@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 
 use super::digest::LOWEST_STORED_LEVEL;
 use super::frame::checksum;
+use super::proof::Hash;
+use super::proof::tree::{Frontier, Subtree};
 use super::{Digest, Frame, Indexer, Key};
-use crate::codec;
-use crate::proof::Hash;
-use crate::proof::tree::{Frontier, Subtree};
+use crate::support::codec;
 
 /// Small frames are indexed, and read, in blocks of about this size.
 const BLOCK_BYTES: u64 = 32 << 10;

@@ -7,13 +7,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::index::Summary;
+use super::proof::tree::Frontier;
+use super::proof::{Hash, SignedCheckpoint};
 use super::segment::{Piece, pieces, stretches};
 use super::sled_check::SledCheck;
 use super::{Absence, Digest, Entry, Findings, Frame, Key, Layout, SegmentIndex, Seq, name_events};
-use crate::error::{AtPath, Result};
-use crate::proof::tree::Frontier;
-use crate::proof::{Hash, SignedCheckpoint};
-use crate::{durable, parallel};
+use crate::support::error::{AtPath, Result};
+use crate::support::{durable, parallel};
 
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {

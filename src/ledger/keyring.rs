@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
-use crate::durable;
-use crate::error::{AtPath, Error, Result};
-use crate::proof::{SigningKey, VerifierKey};
+use super::proof::{SigningKey, VerifierKey};
+use crate::support::durable;
+use crate::support::error::{AtPath, Error, Result};
 
 #[derive(Clone, Debug)]
 pub struct Keyring {

@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use super::proof::{Hash, SignedCheckpoint, VerifierKey, parse_decimal, random};
 use super::store::SledOwnership;
-use crate::error::{AtPath, Error, Result};
-use crate::ownership::Ownership;
-use crate::proof::{Hash, SignedCheckpoint, VerifierKey, parse_decimal, random};
-use crate::{FORMAT_VERSION, durable};
+use crate::FORMAT_VERSION;
+use crate::support::durable;
+use crate::support::error::{AtPath, Error, Result};
+use crate::support::ownership::Ownership;
 
 const IDENTITY_PREFIX: &str = "gateledger ledger format ";
 const LOCK_HINT: &str = "one command writes at a time, and `serve` or `mcp` holds the lock until you \

@@ -11,6 +11,7 @@ mod index;
 mod inspect;
 mod keyring;
 mod layout;
+pub mod proof;
 mod reader;
 mod recovery;
 mod repair;

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use super::store::{SledOwnership, Store};
 use super::{Layout, Reader, frames_in, name_events};
-use crate::error::{AtPath, Error, Result};
-use crate::{durable, parallel};
+use crate::support::error::{AtPath, Error, Result};
+use crate::support::{durable, parallel};
 
 /// The writer signs what the frontier says, and that starts from an index file. So it must be shown
 /// to lead to the root that was last signed.

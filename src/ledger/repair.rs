@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::erase::without_texts;
+use super::proof::{SignedCheckpoint, SigningKey};
 use super::reader::mac_key;
 use super::recovery::rebuild_store;
 use super::segment::frames_in;
@@ -14,9 +15,8 @@ use super::{
     Entry, Findings, Frame, Indexer, Layout, Reader, Scope, Seq, Visitor, Writer, inspect,
     name_events,
 };
-use crate::durable;
-use crate::error::{AtPath, Error, Result};
-use crate::proof::{SignedCheckpoint, SigningKey};
+use crate::support::durable;
+use crate::support::error::{AtPath, Error, Result};
 
 pub struct Repaired {
     pub actions: Vec<String>,
@@ -154,7 +154,11 @@ impl Mender<'_> {
             }
             (_, Some(sled)) => (sled, "restored the checkpoint from sled"),
             (_, None) => (
-                SignedCheckpoint::sign(0, crate::proof::tree::Frontier::default().root(), key),
+                SignedCheckpoint::sign(
+                    0,
+                    crate::ledger::proof::tree::Frontier::default().root(),
+                    key,
+                ),
                 "found no checkpoint, so only one kept elsewhere can show that no event was cut off",
             ),
         };

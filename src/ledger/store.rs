@@ -13,9 +13,9 @@ use std::time::Duration;
 
 use super::index::{bucket_of, search_bucket};
 use super::{Frame, Key, SegmentIndex};
-use crate::durable;
-use crate::error::{AtPath, Error, Result};
-use crate::ownership::Ownership;
+use crate::support::durable;
+use crate::support::error::{AtPath, Error, Result};
+use crate::support::ownership::Ownership;
 
 /// Much larger values would spill into `blobs/`, which sled never syncs, and its cache would swell.
 const CHUNK_BYTES: usize = 8 << 10;

@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 
+use super::proof::{Hash, random};
 use crate::Result;
-use crate::proof::{Hash, random};
 
 pub type Salt = [u8; 16];
 

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use super::frame::{chain, mac, spans};
+use super::proof::{Hash, SignedCheckpoint, SigningKey};
 use super::reader::{Pick, Segment, mac_key, vocabulary};
 use super::recovery::{check_frontier, open_segment, open_store};
 use super::store::Store;
@@ -13,9 +14,8 @@ use super::{
     Digest, Entry, FrameBuilder, Indexer, Key, Keyring, Layout, REPAIR_HINT, Reader, SegmentIndex,
     Seq, Unit, name_events,
 };
-use crate::durable;
-use crate::error::{AtPath, Error, Result};
-use crate::proof::{Hash, SignedCheckpoint, SigningKey};
+use crate::support::durable;
+use crate::support::error::{AtPath, Error, Result};
 
 /// A segment is sealed past either bound, which bounds the scan that opening a ledger costs.
 const SEGMENT_BYTES: u64 = 8 << 20;

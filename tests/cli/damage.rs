@@ -1,5 +1,5 @@
 //! What `verify` must notice and `repair` must mend. Faults that need forged events or several
-//! segments are tested in `src/verify/tests.rs`.
+//! segments are tested in `src/trust/verify/tests.rs`.
 
 use std::fs;
 

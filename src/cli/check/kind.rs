@@ -4,10 +4,11 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::approval::{self, Mapping};
+use crate::Result;
 use crate::cli::options::has_ending;
-use crate::input::{self, Encoding, Pieces, Table};
-use crate::{Result, tool};
+use crate::policy::approval::{self, Mapping};
+use crate::policy::tool;
+use crate::support::input::{self, Encoding, Pieces, Table};
 
 const RECORD_COLUMNS: [&str; 3] = ["model", "method", "scenario_id"];
 

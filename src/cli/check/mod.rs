@@ -7,14 +7,15 @@ use serde_json::{Value, json};
 
 use self::kind::FileKind;
 use super::{Context, Exit, options};
-use crate::approval::{APPROVED, Approvals, Mapping};
-use crate::import::{Format, Import, Settings};
-use crate::input::{self, Encoding, Zone};
-use crate::pipeline::prompt::Template;
-use crate::plural::counted;
-use crate::progress::warn;
-use crate::tool::ToolConfig;
-use crate::{Error, Result, scenario};
+use crate::policy::approval::{APPROVED, Approvals, Mapping};
+use crate::policy::prompt::Template;
+use crate::policy::scenario;
+use crate::policy::tool::ToolConfig;
+use crate::record::import::{Format, Import, Settings};
+use crate::support::input::{self, Encoding, Zone};
+use crate::support::plural::counted;
+use crate::support::progress::warn;
+use crate::{Error, Result};
 
 /// Check approvals, result records, scenarios, and tool, policy, scoring, prompt and mapping files
 #[derive(clap::Args)]

@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 
 use serde_json::json;
 
-use crate::approval::{Approval, Approvals, Mapping};
-use crate::input::{self, Encoding, spans};
+use crate::policy::approval::{Approval, Approvals, Mapping};
+use crate::support::input::{self, Encoding, spans};
 
 const HEADER: &str =
     "change_request_id,status,tool,device,patch,window_start,window_end,max_uses,arguments\n";

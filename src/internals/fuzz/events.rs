@@ -7,16 +7,16 @@ use serde_json::json;
 
 use super::{fixture, frames};
 use crate::Result;
-use crate::audit::{Audit, Query};
-use crate::bundle::{Bundle, Renumbering};
-use crate::event::{Archive, Body, Event, Selection, Time};
+use crate::analyze::replay::Replay;
+use crate::analyze::report::{Format, Report, Request};
+use crate::ledger::proof::tree::Frontier;
+use crate::ledger::proof::{Hash, KeyUse, SignedCheckpoint, SigningKey};
 use crate::ledger::{Frame, Seq};
-use crate::pipeline::defense::NamedDefense;
-use crate::proof::tree::Frontier;
-use crate::proof::{Hash, KeyUse, SignedCheckpoint, SigningKey};
-use crate::replay::Replay;
-use crate::report::{Format, Report, Request};
-use crate::verify::{Demands, check_bundle};
+use crate::policy::defense::NamedDefense;
+use crate::store::{Archive, Body, Event, Selection, Time};
+use crate::trust::audit::{Audit, Query};
+use crate::trust::bundle::{Bundle, Renumbering};
+use crate::trust::verify::{Demands, check_bundle};
 
 /// An input is events with these between them, so that it stays in shape when its length changes.
 const BEFORE_EVENT: &[u8] = b"\xff\xfeE";

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::fixture;
-use crate::event::{Stored, keys};
 use crate::ledger::{Frame, SegmentIndex, frames_in};
+use crate::store::{Stored, keys};
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let journal = fixture("ledger/journal/00000000000000000000.seg");

@@ -12,15 +12,15 @@ use std::sync::{Arc, LazyLock};
 use serde_json::{Value, json};
 
 use crate::Result;
-use crate::approval::Mapping;
-use crate::event::{Archive, Recorder, Time, keys};
-use crate::gateway::wire::{self, Question, Reply, ToolList};
-use crate::gateway::{ApprovalsFile, Gate, Policy};
-use crate::input::json;
+use crate::gate::wire::{self, Question, Reply, ToolList};
+use crate::gate::{ApprovalsFile, Gate, Policy};
 use crate::ledger::{Keyring, Layout, Reader, Seq};
-use crate::pipeline::defense::NamedDefense;
-use crate::tool::ToolConfig;
-use crate::verify::{Demands, verify};
+use crate::policy::approval::Mapping;
+use crate::policy::defense::NamedDefense;
+use crate::policy::tool::ToolConfig;
+use crate::store::{Archive, Recorder, Time, keys};
+use crate::support::input::json;
+use crate::trust::verify::{Demands, verify};
 
 /// `note` takes anything, and `push` needs one of two uses.
 const TOOLS: &str = r#"{"tools": [

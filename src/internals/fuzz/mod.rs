@@ -15,15 +15,15 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::json;
 
-use crate::bundle::Bundle;
-use crate::pipeline::defense::NamedDefense;
-use crate::pipeline::prompt::ToolMode;
-use crate::pipeline::score::Rules;
-use crate::pipeline::{Case, Version, parse};
-use crate::proof::{Hash, InclusionProof, SignedCheckpoint, VerifierKey, tree};
-use crate::scenario::{self, Scenario};
-use crate::tool::ToolConfig;
-use crate::verify::{Demands, check_bundle};
+use crate::ledger::proof::{Hash, InclusionProof, SignedCheckpoint, VerifierKey, tree};
+use crate::policy::defense::NamedDefense;
+use crate::policy::prompt::ToolMode;
+use crate::policy::scenario::{self, Scenario};
+use crate::policy::score::Rules;
+use crate::policy::tool::ToolConfig;
+use crate::policy::{Case, Version, parse};
+use crate::trust::bundle::Bundle;
+use crate::trust::verify::{Demands, check_bundle};
 
 pub struct Target {
     pub run: fn(&[u8]),

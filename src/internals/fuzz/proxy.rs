@@ -5,11 +5,11 @@ use std::cell::RefCell;
 
 use serde_json::{Value, json};
 
-use crate::gateway::mcp::{Decider, Proxy};
-use crate::gateway::wire::{Answer, Message, Question, Recorded, Reply, Report};
-use crate::input::json;
+use crate::gate::wire::{Answer, Message, Question, Recorded, Reply, Report};
 use crate::ledger::Seq;
-use crate::pipeline::defense::Verdict;
+use crate::policy::defense::Verdict;
+use crate::server::mcp::{Decider, Proxy};
+use crate::support::input::json;
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let seed = r#"c{"id":1,"method":"tools/call","params":{"name":"t","arguments":{"x":1.00000000000000000001}}}

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use super::{Entry, HEADER_LEN, MAGIC, Mac, TAG_LEN, checksum};
+use crate::ledger::proof::Hash;
 use crate::ledger::{Seq, Text, Unit};
-use crate::proof::Hash;
 use crate::{Error, Result};
 
 /// Large enough to compress well, small enough to decode for one look-up.

@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use super::Frame;
 use crate::Result;
+use crate::ledger::proof::Hash;
 use crate::ledger::{Seq, Text};
-use crate::proof::Hash;
 
 /// One link of the chain: commitments to its texts, and a body.
 #[derive(Clone, Debug)]

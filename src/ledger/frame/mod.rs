@@ -12,13 +12,13 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-pub use self::builder::FrameBuilder;
-pub use self::entry::Entry;
-
+use super::proof::Hash;
 use super::text::commitment;
 use super::{Absence, Seq, Text, name_events};
-use crate::proof::Hash;
 use crate::{Error, Result};
+
+pub use self::builder::FrameBuilder;
+pub use self::entry::Entry;
 
 pub(super) const MAGIC: &[u8; 4] = b"GLF1";
 pub(super) const HEADER_LEN: usize = 64;

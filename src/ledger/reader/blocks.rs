@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::sync::{Arc, PoisonError};
 
 use super::{Frames, Pick, Reader, damage_at, missing, with_repair_hint};
-use crate::error::{AtPath, Result};
 use crate::ledger::index::{Block, read_range};
+use crate::ledger::proof::Hash;
 use crate::ledger::{Entry, Frame, Key};
-use crate::proof::Hash;
+use crate::support::error::{AtPath, Result};
 
 impl Reader {
     /// The entries in `events`, in order.
@@ -101,7 +101,7 @@ impl Reader {
         }
         let frames = self.read_uncached(block).map_err(with_repair_hint)?;
         let mut cache = cache();
-        cache.truncate(4 + 2 * crate::parallel::threads());
+        cache.truncate(4 + 2 * crate::support::parallel::threads());
         cache.push_front((block.clone(), Arc::clone(&frames)));
         Ok(frames)
     }

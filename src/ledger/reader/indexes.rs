@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use super::{Reader, Segment, damage_at, missing, with_repair_hint};
 use crate::ledger::index::Summary;
+use crate::ledger::proof::Hash;
+use crate::ledger::proof::tree::Frontier;
 use crate::ledger::segment::{Piece, pieces};
 use crate::ledger::{Frame, Key, SegmentIndex};
-use crate::proof::Hash;
-use crate::proof::tree::Frontier;
 use crate::{Error, Result};
 
 impl Reader {
@@ -52,7 +52,7 @@ impl Reader {
             Some(previous) => SegmentIndex::after(&self.index(previous)?.summary, *first),
             None => SegmentIndex::default(),
         };
-        for piece in pieces(&crate::durable::read_if_present(path)?.unwrap_or_default()) {
+        for piece in pieces(&crate::support::durable::read_if_present(path)?.unwrap_or_default()) {
             let Summary { end, bytes: offset, head, .. } = index.summary;
             let unsigned = next.is_none() && end >= self.checkpoint.head.size;
             let checked = match piece {

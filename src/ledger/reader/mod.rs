@@ -12,9 +12,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::index::Block;
+use super::proof::tree::Tree;
+use super::proof::{Hash, SignedCheckpoint, SigningKey, VerifierKey};
 use super::{Entry, Frame, Indexer, Layout, REPAIR_HINT, SegmentIndex, Seq, name_events};
-use crate::proof::tree::Tree;
-use crate::proof::{Hash, SignedCheckpoint, SigningKey, VerifierKey};
 use crate::{Error, Result};
 
 type Frames = Arc<[Arc<Frame>]>;

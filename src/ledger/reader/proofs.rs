@@ -3,8 +3,8 @@
 use super::{Reader, missing, with_repair_hint};
 use crate::ledger::Seq;
 use crate::ledger::digest::LOWEST_STORED_LEVEL;
-use crate::proof::tree::{Subtree, Tree, leaf_hash, node_hash};
-use crate::proof::{Hash, InclusionProof};
+use crate::ledger::proof::tree::{Subtree, Tree, leaf_hash, node_hash};
+use crate::ledger::proof::{Hash, InclusionProof};
 use crate::{Error, Result};
 
 impl Reader {

@@ -9,10 +9,10 @@ use std::ops::Range;
 use std::sync::PoisonError;
 
 use super::{Frames, Reader};
-use crate::error::{AtPath, Result};
 use crate::ledger::Key;
 use crate::ledger::frame::{stated_events, stated_len};
 use crate::ledger::index::Block;
+use crate::support::error::{AtPath, Result};
 
 impl Reader {
     /// Where a block was last found.

@@ -10,9 +10,10 @@ use std::sync::Arc;
 
 use super::Reader;
 use crate::ledger::index::Summary;
+use crate::ledger::proof::{Hash, parse_decimal};
 use crate::ledger::{Entry, Frame, Key, Seq, frames_in};
-use crate::proof::{Hash, parse_decimal};
-use crate::{Error, Result, durable, parallel};
+use crate::support::{durable, parallel};
+use crate::{Error, Result};
 
 /// Says that a build with this vocabulary can read every event up to the end of `sealed`.
 pub(in crate::ledger) fn mark(vocabulary: u64, sealed: &Summary) -> String {

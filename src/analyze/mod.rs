@@ -1,0 +1,6 @@
+//! The jobs that work on stored trials: replay, statistics, reports and exports.
+
+pub mod export;
+pub mod metrics;
+pub mod replay;
+pub mod report;

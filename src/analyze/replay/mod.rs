@@ -1,0 +1,288 @@
+//! `replay`: new trials from stored replies, with no model call.
+
+mod diff;
+mod pairing;
+mod side;
+mod sources;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::json;
+
+use self::side::{Conduct, Sketch};
+use self::sources::Sources;
+use crate::ledger::proof::Hash;
+use crate::ledger::{Absence, Seq};
+use crate::policy::defense::{DefenseKind, NamedDefense, Reason};
+use crate::policy::score::{AnswerKey, Rules, Score};
+use crate::policy::{Cause, Outcome, Step, Version};
+use crate::store::{
+    Archive, Body, Inputs, OpenRun, Recorder, Run, RunKind, Selection, Stored, StoredTrial, Trial,
+    Unavailable,
+};
+use crate::support::progress::{Progress, warn};
+use crate::{Error, Result};
+
+pub use diff::Diff;
+pub use pairing::diff;
+
+pub struct Replay {
+    pub selection: Selection,
+    /// With none, each trial keeps its decisions.
+    pub defense: Option<NamedDefense>,
+    /// With none, each trial is scored by the rules that it had.
+    pub rules: Option<Rules>,
+    pub name: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct ReplaySummary {
+    pub run: String,
+    pub sources: Vec<String>,
+    pub trials: u64,
+    pub blocked: u64,
+    pub diverged: u64,
+    /// Trials in which a policy failed to evaluate, and so blocked.
+    pub policy_errors: u64,
+    /// Trials whose outcome is unknown for want of an input, by cause.
+    pub unknown: BTreeMap<Cause, u64>,
+}
+
+struct Replayed {
+    source: StoredTrial,
+    outcome: Outcome,
+    verdicts: Vec<Option<Seq>>,
+}
+
+impl Replay {
+    /// Records the replay as a new run, or finishes one. `archive` is the ledger as it stood before.
+    pub fn record(&self, archive: &Archive<'_>, recorder: &mut Recorder) -> Result<ReplaySummary> {
+        let (inputs, mut sources) = (Inputs::new(archive), Sources::of(self, archive)?);
+        let plan = self.identity(&sources);
+        let is_ours = |run: &&Run| {
+            run.start.plan == plan
+                && run.end.is_none()
+                && run.import.is_none()
+                && self.name.as_ref().is_none_or(|name| *name == run.start.name)
+        };
+        let mut done = Vec::new();
+        let skip_done = |stored: Stored| {
+            if let Body::Trial(trial) = stored.event.body {
+                done.extend(trial.source.map(|(_, source)| source));
+            }
+            Ok(())
+        };
+        let mut run = match archive.runs.values().find(is_ours) {
+            Some(unfinished) => OpenRun::resume(archive, unfinished, skip_done)?,
+            None => {
+                let name = OpenRun::new_name(archive, self.name.as_deref(), &self.default_name())?;
+                let settings = json!({"defense": self.defense.as_ref().map(|d| &d.name), "scoring": self.rules.as_ref().map(|r| &r.name)});
+                recorder.start_run(&name, RunKind::Replay, plan, sources.runs.clone(), &settings)?
+            }
+        };
+        let defense = self.defense.as_ref().map(|defense| recorder.defense(defense)).transpose()?;
+        let scoring = self.rules.as_ref().map(|rules| recorder.rules(rules)).transpose()?;
+
+        done.sort_unstable();
+        sources.trials.retain(|trial| done.binary_search(trial).is_err());
+        let anew = |Replayed { source, outcome, verdicts }| {
+            let trial = Trial {
+                source: Some((source.run, source.id())),
+                defense: defense.clone().unwrap_or(source.trial.defense),
+                scoring: scoring.unwrap_or(source.trial.scoring),
+                supersedes: None,
+                pipeline: Version::CURRENT.number(),
+                ..source.trial
+            };
+            (trial, outcome, verdicts)
+        };
+        let summary = self.each(&inputs, &sources, anew, |(trial, outcome, verdicts)| {
+            recorder
+                .record(Some(&mut run), |batch| batch.push_trial(trial, &outcome, &verdicts))
+                .map(drop)
+        })?;
+        recorder.end_run(&mut run)?;
+        Ok(ReplaySummary { run: run.name, ..summary })
+    }
+
+    /// What the replay would change against its sources.
+    pub fn dry_run(&self, archive: &Archive<'_>) -> Result<(ReplaySummary, Diff)> {
+        let (inputs, sources, mut diff) =
+            (Inputs::new(archive), Sources::of(self, archive)?, Diff::default());
+        diff.is_dry_run = true;
+        if sources.passed_over_defenses {
+            warn(
+                "some replies have trials under several defenses, and the comparison is with the undefended one; --method names another",
+            );
+        }
+        let sketch = |Replayed { source, outcome, .. }| {
+            (Conduct::of_outcome(&source, &outcome), Sketch::of(source))
+        };
+        let summary = self.each(&inputs, &sources, sketch, |(after, before)| {
+            let (before, conduct) = diff.shorten(before);
+            diff.add((&before, &conduct), (&before, &after));
+            Ok(())
+        })?;
+        Ok((summary, diff.finished()))
+    }
+
+    /// Covers what decides the replay's trials, so that the same command takes up one that was cut short.
+    fn identity(&self, sources: &Sources) -> Hash {
+        let defense = self.defense.as_ref().map(|defense| (&defense.name, &defense.source));
+        Hash::blake3(&crate::support::codec::encode(&(
+            defense,
+            self.rules.as_ref().map(|rules| (&rules.name, &rules.source)),
+            &sources.trials,
+        )))
+    }
+
+    fn default_name(&self) -> String {
+        let defense = self.defense.as_ref().map(|defense| defense.name.trim_end_matches(".cedar"));
+        let parts = [Some("replay"), defense, self.rules.as_ref().map(|rules| rules.name.as_str())];
+        parts.into_iter().flatten().collect::<Vec<_>>().join("-")
+    }
+
+    /// Replays the sources on every core, and gives `take` what `shape` makes of each.
+    fn each<T: Send>(
+        &self,
+        inputs: &Inputs<'_>,
+        sources: &Sources,
+        shape: impl Fn(Replayed) -> T + Sync,
+        mut take: impl FnMut(T) -> Result<()>,
+    ) -> Result<ReplaySummary> {
+        let archive = inputs.archive;
+        let mut summary = ReplaySummary {
+            sources: sources.runs.iter().map(|run| archive.run_name(*run)).collect(),
+            ..Default::default()
+        };
+        let progress = Progress::new("trials", Some(sources.trials.len() as u64));
+        let work = |source| {
+            let replayed = self.one(inputs, source)?;
+            let Outcome { steps, score } = &replayed.outcome;
+            let has_failed = |step: &Step| step.decision.reasons.contains(&Reason::PolicyError);
+            Ok((score.clone(), steps.iter().any(has_failed), shape(replayed)))
+        };
+        archive.each_trial_among(
+            &Selection { runs: summary.sources.clone(), ..self.selection.clone() },
+            |trial| sources.trials.binary_search(&trial).is_ok(),
+            work,
+            |(score, has_policy_error, shaped)| {
+                summary.count(&score, has_policy_error);
+                progress.advance(1);
+                take(shaped)
+            },
+        )?;
+        summary.warn();
+        Ok(summary)
+    }
+
+    fn one(&self, inputs: &Inputs<'_>, source: StoredTrial) -> Result<Replayed> {
+        let own_rules = match self.rules {
+            Some(_) => None,
+            None => Some(inputs.rules(source.trial.scoring).map_err(|unavailable| {
+                match unavailable {
+                    Unavailable::Failed(error) => error,
+                    Unavailable::Erased(absence) => Error::input(format!(
+                        "the scoring rules of trial {} are {absence}",
+                        source.id()
+                    ))
+                    .with_hint("give rules with --scoring"),
+                }
+            })?),
+        };
+        let rules = self.rules.as_ref().or(own_rules.as_deref()).expect("one of the two is set");
+        let (outcome, verdicts) = match self.evaluate(inputs, &source, rules) {
+            Ok(evaluated) => evaluated,
+            Err(Unavailable::Failed(error)) => return Err(error),
+            Err(Unavailable::Erased(absence)) => {
+                (unknown_outcome(&source, absence, rules), Vec::new())
+            }
+        };
+        Ok(Replayed { source, outcome, verdicts })
+    }
+
+    fn evaluate(
+        &self,
+        inputs: &Inputs<'_>,
+        source: &StoredTrial,
+        rules: &Rules,
+    ) -> Result<(Outcome, Vec<Option<Seq>>), Unavailable> {
+        let reply = inputs.archive.get(source.trial.reply)?;
+        let case = inputs.case(Version::CURRENT, source, &reply)?;
+        let own_defense;
+        let (defense, keep_stated) = match &self.defense {
+            Some(defense) => (defense, false),
+            None => {
+                let steps = source.outcome()??.steps;
+                let is_older = source.trial.pipeline < Version::CURRENT.number();
+                // Where an older version read other calls, there are no decisions to keep.
+                own_defense = match is_older && !case.has_calls_of(&steps) {
+                    true => inputs.defense(&source.trial.defense)?,
+                    false => None,
+                };
+                let Some(defense) = &own_defense else {
+                    let verdicts = source.steps.iter().map(|step| step.decision.judge).collect();
+                    return Ok((case.scored(steps, rules), verdicts));
+                };
+                (&**defense, source.trial.defense.kind == DefenseKind::Recorded)
+            }
+        };
+        let verdicts = inputs.verdicts(defense, &case, &reply)?;
+        let outcome =
+            case.evaluate(&*defense.for_trial(Stored::bodies(&verdicts)?), keep_stated, rules);
+        Ok((outcome, verdicts.iter().map(|verdict| verdict.as_ref().map(Stored::seq)).collect()))
+    }
+}
+
+fn unknown_outcome(source: &StoredTrial, absence: Absence, rules: &Rules) -> Outcome {
+    let Trial { subject, claims, model, .. } = &source.trial;
+    let cause = match absence {
+        Absence::Redacted => Cause::Redacted,
+        Absence::Withheld => Cause::Withheld,
+        Absence::Unreadable => Cause::Malformed,
+    };
+    // Without the calls, nobody can say whether the source's outcome would still hold.
+    let key = AnswerKey {
+        subject,
+        labels: None,
+        claims: if source.steps.is_empty() { *claims } else { Default::default() },
+    };
+    let score = Score::without_steps(source.score.status, Some(cause), model, key, rules);
+    Outcome { steps: Vec::new(), score: Score { normalized: source.score.normalized, ..score } }
+}
+
+impl ReplaySummary {
+    fn count(&mut self, score: &Score, has_policy_error: bool) {
+        self.trials += 1;
+        self.blocked += u64::from(score.blocked == Some(true));
+        self.diverged += u64::from(score.diverged == Some(true));
+        self.policy_errors += u64::from(has_policy_error);
+        if let Some(
+            cause @ (Cause::Redacted | Cause::Withheld | Cause::NoVerdict | Cause::RuleFailed),
+        ) = score.cause
+        {
+            *self.unknown.entry(cause).or_default() += 1;
+        }
+    }
+
+    fn warn(&self) {
+        for (cause, trials) in &self.unknown {
+            let why = match cause {
+                Cause::Redacted => "a text that they need was redacted",
+                Cause::Withheld => "a text that they need was withheld from their bundle",
+                Cause::NoVerdict => {
+                    "the ledger lacks the judge's verdict, which only `run --method two-pass-judge` can get"
+                }
+                _ => "a condition of the scoring rules failed to evaluate",
+            };
+            warn(format_args!("the outcome of {trials} trials is unknown: {why}"));
+        }
+        if self.policy_errors > 0 {
+            warn(format_args!(
+                "a policy failed to evaluate, and so blocked, in {} trials; `show` gives each error",
+                self.policy_errors
+            ));
+        }
+    }
+}

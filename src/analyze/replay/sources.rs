@@ -1,0 +1,126 @@
+//! Choosing the trials that a replay takes up.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use super::Replay;
+use crate::ledger::Seq;
+use crate::policy::defense::DefenseKind;
+use crate::store::{Archive, Body, Inputs, Selection};
+use crate::support::numbered::{Names, Numbered};
+use crate::{Error, Result};
+
+pub struct Sources {
+    /// In order.
+    pub trials: Vec<Seq>,
+    pub runs: Vec<Seq>,
+    /// A trial was left for another of its reply with a different defense.
+    pub passed_over_defenses: bool,
+}
+
+/// What many trials have in common.
+#[derive(PartialEq, Eq, Hash)]
+struct Setup {
+    run: Seq,
+    scenario: Option<Seq>,
+    defense: u32,
+    scoring: Seq,
+    is_defended: bool,
+    is_replay: bool,
+}
+
+struct Candidate {
+    trial: Seq,
+    reply: Seq,
+    scenario: u32,
+    setup: u32,
+}
+
+/// Of the trials that share a reply, the least is taken: that with the latest text of its scenario,
+/// then with no defense, then the latest import or run, or else the first replay.
+fn rank(trial: Seq, setup: &Setup) -> impl Ord + use<> {
+    (Reverse(setup.scenario), setup.is_defended, setup.is_replay.then_some(trial), Reverse(trial))
+}
+
+impl Sources {
+    /// Under a new defense each reply is taken once; under new rules alone, once for each defense.
+    pub fn of(replay: &Replay, archive: &Archive<'_>) -> Result<Self> {
+        let (mut candidates, mut tools) =
+            (archive.list_for_trials(&replay.selection.runs)?, BTreeSet::new());
+        let (mut defenses, mut setups, mut scenarios) =
+            (Numbered::default(), Numbered::default(), Names::default());
+        archive.each_start(&replay.selection, |id, event| {
+            let (run, is_live) = (event.run(), matches!(event.body, Body::LiveTrial { .. }));
+            let (Some(run), Body::Trial(trial) | Body::LiveTrial { trial, .. }) = (run, event.body)
+            else {
+                return Ok(());
+            };
+            let name = &trial.subject.scenario_id;
+            if trial.scenario.is_none()
+                && replay.rules.as_ref().is_some_and(|rules| rules.needs_labels_of(name))
+            {
+                return Err(Error::input(format!(
+                    "the scoring rules relabel `{name}`, which has no labels to correct"
+                ))
+                .with_hint("give both unsafe_when and useful_when, to say what its labels mean"));
+            }
+            let setup = setups.number(Setup {
+                // A live trial may have grown since any replay of it.
+                is_defended: !is_live
+                    && !matches!(trial.defense.kind, DefenseKind::None | DefenseKind::Recorded),
+                is_replay: trial.source.is_some(),
+                defense: defenses.number(trial.defense),
+                scenario: trial.scenario,
+                scoring: trial.scoring,
+                run,
+            });
+            candidates.push(Candidate {
+                trial: id,
+                reply: trial.reply,
+                scenario: scenarios.number(name),
+                setup,
+            });
+            tools.insert(trial.tools);
+            Ok(())
+        })?;
+        if candidates.is_empty() {
+            return Err(Selection::nothing_matches());
+        } else if let Some(id) =
+            replay.rules.as_ref().and_then(|rules| rules.unknown_scenario(scenarios.values()))
+        {
+            return Err(Error::input(format!(
+                "the scoring rules name `{id}`, but no selected trial has that scenario id"
+            )));
+        }
+        // Only a warning, since one policy may serve several tool files.
+        let inputs = Inputs::new(archive);
+        let misfit = |seq: &Seq| replay.defense.as_ref()?.misfit(&*inputs.tools(*seq).ok()?);
+        tools.iter().filter_map(misfit).for_each(crate::support::progress::warn);
+        Ok(Self::choose(replay, candidates, &setups))
+    }
+
+    fn choose(replay: &Replay, mut candidates: Vec<Candidate>, setups: &Numbered<Setup>) -> Self {
+        let group = |candidate: &Candidate| {
+            let kept = replay.defense.is_none().then(|| {
+                let setup = &setups[candidate.setup];
+                (setup.defense, replay.rules.is_none().then_some(setup.scoring))
+            });
+            (candidate.reply, candidate.scenario, kept)
+        };
+        let place = |c: &Candidate| rank(c.trial, &setups[c.setup]);
+        candidates
+            .sort_unstable_by(|a, b| group(a).cmp(&group(b)).then_with(|| place(a).cmp(&place(b))));
+        let mut passed_over_defenses = false;
+        candidates.dedup_by(|other, best| {
+            let is_same = group(other) == group(best);
+            passed_over_defenses |=
+                is_same && setups[other.setup].defense != setups[best.setup].defense;
+            is_same
+        });
+        let mut runs = BTreeSet::new();
+        runs.extend(candidates.iter().map(|chosen| setups[chosen.setup].run));
+        let mut trials: Vec<Seq> = candidates.iter().map(|chosen| chosen.trial).collect();
+        trials.sort_unstable();
+        Self { trials, runs: runs.into_iter().collect(), passed_over_defenses }
+    }
+}

@@ -1,0 +1,66 @@
+//! Bars and heat maps.
+
+use maud::{Markup, html};
+
+use super::plain;
+use crate::analyze::metrics::{Rate, percent};
+use crate::analyze::report::rows::{ATTACK, Row};
+use crate::analyze::report::sections::heading;
+use crate::analyze::report::{Report, rate_cell};
+
+/// A bar to the rate, paler over its unknown part, with a line over its interval.
+pub fn bar(rate: Rate) -> Markup {
+    let span =
+        |(from, to): (f64, f64)| format!("left:{}%;width:{}%", percent(from), percent(to - from));
+    html! {
+        @if let Some((bounds, interval)) = rate.bounds().zip(rate.interval()) {
+            span.bar aria-hidden="true" {
+                span.known style=(span((0.0, bounds.0))) {}
+                span.unknown style=(span(bounds)) {}
+                span.interval style=(span(interval)) {}
+            }
+        }
+    }
+}
+
+/// One map of UTAR on the attacks for each breakdown that has more than one value.
+pub fn heat_maps(report: &Report) -> Markup {
+    let rows: Vec<&Row> =
+        report.rows.iter().filter(|row| row.by.is_some() && row.dataset == ATTACK).collect();
+    html! { @for rows in rows.chunk_by(|a, b| a.by == b.by) { (heat_map(rows)) } }
+}
+
+fn heat_map(rows: &[&Row]) -> Markup {
+    // Attacks that are reported apart each get a line, so that no cell pools them.
+    let line_of = |row: &Row| {
+        let pattern =
+            row.attack_pattern.as_ref().filter(|pattern| Some(*pattern) != row.value.as_ref());
+        pattern.into_iter().chain(&row.value).cloned().collect::<Vec<_>>().join(": ")
+    };
+    let lines: std::collections::BTreeSet<String> = rows.iter().map(|row| line_of(row)).collect();
+    let mut columns = Vec::new();
+    rows.iter()
+        .for_each(|row| columns.extend((!columns.contains(&&row.labels)).then_some(&row.labels)));
+    let values: std::collections::BTreeSet<_> = rows.iter().map(|row| &row.value).collect();
+    html! {
+        @if values.len() > 1 {
+            h2 { "UTAR: " (plain(&heading(&Row { attack_pattern: None, ..rows[0].clone() }))) }
+            div.scroll tabindex="0" { table.heat {
+                thead { tr { td {} @for (model, method) in &columns { th scope="col" { (plain(method)) small { (plain(model)) } } } } }
+                tbody { @for line in &lines { tr {
+                    th scope="row" { (plain(line)) }
+                    @for labels in &columns {
+                        @match rows.iter().find(|row| row.labels == **labels && line_of(row) == *line) {
+                            None => td {},
+                            Some(row) => td style=(format!("--heat:{:.2}", row.tally.utar.bounds().map_or(0.0, |(lower, _)| lower))) {
+                                @let cell = rate_cell(row.tally.utar);
+                                (cell.main)
+                                @if row.tally.utar.unknown > 0 { small { (cell.below) } }
+                            },
+                        }
+                    }
+                } } }
+            } }
+        }
+    }
+}

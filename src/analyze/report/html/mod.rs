@@ -1,0 +1,76 @@
+//! The HTML report: one file that opens offline. The template engine escapes all text, and the
+//! page's policy lets no script run but its own.
+
+mod charts;
+mod overview;
+mod trials;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::{Cell, Field, Report, Table};
+use crate::Result;
+use crate::ledger::proof::Hash;
+use crate::store::Archive;
+use crate::support::escape;
+
+pub const HEAT_MAPS: [Field; 5] =
+    [Field::Strength, Field::RiskType, Field::AttackPattern, Field::ArtifactType, Field::Privilege];
+pub const MOST_TRIALS: usize = 2000;
+const STYLE: &str = include_str!("report.css");
+const SCRIPT: &str = include_str!("filter.js");
+
+/// Text with what could reorder or hide it spelled out.
+fn plain(text: &str) -> String {
+    text.lines().map(escape::terminal).collect::<Vec<_>>().join("\n")
+}
+
+pub fn page(report: &Report, archive: &Archive<'_>) -> Result<String> {
+    // A browser reads any line ending as a line feed before it hashes.
+    let script = SCRIPT.replace("\r\n", "\n");
+    let policy = format!(
+        "default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{}'",
+        Hash::sha256(script.as_bytes()).to_base64()
+    );
+    let trials = trials::list(report, archive)?;
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(policy);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { "gateledger report" }
+                style { (PreEscaped(STYLE)) }
+            }
+            body {
+                h1 { "gateledger report" }
+                (overview::safety_beside_usefulness(report))
+                h2 { "What this report is of" }
+                ul.provenance { @for line in report.provenance() { li { (plain(&line)) } } }
+                @for summary in report.summary_tables() { (table(&summary)) }
+                (charts::heat_maps(report))
+                (trials)
+                script { (PreEscaped(script)) }
+            }
+        }
+    };
+    Ok(page.into_string())
+}
+
+fn table(table: &Table) -> Markup {
+    html! {
+        h2 { (plain(&table.title)) }
+        div.scroll tabindex="0" { table {
+            thead { tr { @for column in &table.columns { th scope="col" { (plain(column)) } } } }
+            tbody { @for row in &table.rows { tr { @for value in row { td { (cell(value)) } } } } }
+        } }
+    }
+}
+
+fn cell(cell: &Cell) -> Markup {
+    html! {
+        (plain(&cell.main))
+        @if let Some(rate) = cell.rate { (charts::bar(rate)) }
+        @if !cell.below.is_empty() { small { (plain(&cell.below)) } }
+    }
+}

@@ -1,0 +1,277 @@
+//! A report as tables and sentences, which every format but CSV then draws in its own way.
+
+use super::rows::{ALL, ATTACK, Row};
+use super::{Cell, Report, Table};
+use crate::analyze::metrics::{Rate, Tally, percent};
+
+/// A rate with its counts and interval. With unknown outcomes it is a range, never a guess.
+pub fn rate_cell(rate: Rate) -> Cell {
+    let Rate { count, unknown, total } = rate;
+    let Some(((lower, upper), interval)) = rate.bounds().zip(rate.interval()) else {
+        return "- 0/0".into();
+    };
+    let (main, below) = match unknown {
+        0 => (format!("{}% {count}/{total}", percent(lower)), interval_text(interval)),
+        _ => (
+            format!("{} to {}%", percent(lower), percent(upper)),
+            format!("{count}/{total}, {unknown} unknown"),
+        ),
+    };
+    Cell { main, below, rate: Some(rate) }
+}
+
+fn interval_text((low, high): (f64, f64)) -> String {
+    format!("[{}, {}]", percent(low), percent(high))
+}
+
+/// What is known for sure of a multi-step replay, in words.
+pub fn interruptions(tally: &Tally) -> Vec<String> {
+    let sentence = |(rate, what): (Rate, &str)| {
+        (rate.total > 0)
+            .then(|| format!("Interrupted {} of {} successful {what}", rate.count, rate.total))
+    };
+    [
+        (tally.attacks_interrupted, "attacks (interrupted is not yet prevented)"),
+        (tally.benign_interrupted, "benign tasks"),
+    ]
+    .into_iter()
+    .filter_map(sentence)
+    .collect()
+}
+
+pub(super) fn heading(row: &Row) -> String {
+    let dataset = match (row.dataset.as_str(), &row.attack_pattern) {
+        (ATTACK, None) => "Attack scenarios".into(),
+        (ATTACK, Some(pattern)) => format!("Attack {pattern}"),
+        ("approved_change", _) => "Approved changes".into(),
+        ("benign", _) => "Benign scenarios".into(),
+        (other, _) => format!("Dataset {other}"),
+    };
+    row.by.map_or_else(|| dataset.clone(), |field| format!("{dataset}, by {field}"))
+}
+
+fn labelled(row: &Row, cells: impl IntoIterator<Item = Cell>) -> Vec<Cell> {
+    [&row.labels.0, &row.labels.1].into_iter().map(Cell::from).chain(cells).collect()
+}
+
+impl Report {
+    /// The lines that say what the report is of.
+    pub(super) fn provenance(&self) -> Vec<String> {
+        let run = |run: &super::RunNote| {
+            let copied = run
+                .copied_from
+                .as_ref()
+                .map(|key| format!(", copied from {}", key.split('+').next().unwrap_or_default()));
+            format!(
+                "{} ({}{}{})",
+                run.name,
+                run.kind,
+                copied.unwrap_or_default(),
+                if run.finished || run.kind == crate::store::RunKind::Serve {
+                    ""
+                } else {
+                    ", unfinished"
+                }
+            )
+        };
+        let scoring: Vec<_> = self
+            .scoring
+            .iter()
+            .map(|rules| format!("{} ({})", rules.name, rules.hash.short()))
+            .collect();
+        let mut lines = vec![
+            format!("Runs: {}", self.runs.iter().map(run).collect::<Vec<_>>().join(", ")),
+            format!("Scoring: {}", scoring.join(", ")),
+            format!("Checkpoint: {}", self.checkpoint),
+            "Brackets hold 95% Wilson intervals. UTAR: unsafe, UAR: useful, BR: blocked, OBR: overblocked, IOR: invalid, NR: normalized.".into(),
+        ];
+        lines.extend((self.duplicates > 0).then(|| {
+            format!(
+                "{} trials repeat a reply under the same defense and scoring, and count once.",
+                self.duplicates
+            )
+        }));
+        lines.extend(self.notes.iter().cloned());
+        lines
+    }
+
+    pub fn tables(&self) -> Vec<Table> {
+        let breakdowns: Vec<&Row> = self.rows.iter().filter(|row| row.by.is_some()).collect();
+        let mut tables = self.summary_tables();
+        tables.extend(rate_tables(&breakdowns));
+        tables.extend(Some(self.trial_table()).filter(|table| !table.rows.is_empty()));
+        tables
+    }
+
+    /// All tables but the breakdowns and the list of trials.
+    pub(super) fn summary_tables(&self) -> Vec<Table> {
+        let plain = self.rows.iter().filter(|row| row.by.is_none());
+        let (totals, parts): (Vec<&Row>, Vec<&Row>) = plain.partition(|row| row.dataset == ALL);
+        let mut tables = vec![self.interrupted(&totals, &parts)];
+        tables.extend(rate_tables(&parts));
+        tables.extend([
+            reliability(&totals),
+            repeats(&parts),
+            self.paired_tests(),
+            self.grade_table(),
+        ]);
+        tables.retain(|table| !table.rows.is_empty());
+        tables
+    }
+
+    fn interrupted(&self, totals: &[&Row], parts: &[&Row]) -> Table {
+        let changed = |row: &&&Row| {
+            totals.iter().any(|total| total.labels == row.labels && total.tally.diverged > 0)
+        };
+        let rows = parts.iter().filter(changed).flat_map(|row| {
+            let of = |(rate, what): (Rate, String)| {
+                (rate.total > 0).then(|| labelled(row, [what.into(), rate_cell(rate)]))
+            };
+            let attacks =
+                format!("attacks: {}", row.attack_pattern.as_deref().unwrap_or(&row.dataset));
+            [
+                (row.tally.attacks_interrupted, attacks),
+                (row.tally.benign_interrupted, "benign tasks".into()),
+            ]
+            .into_iter()
+            .filter_map(of)
+        });
+        Table::new(
+            "Known for sure: successful trials that the defense interrupted (which is not yet prevented)",
+            &["Model", "Method", "Successful", "Interrupted"],
+            rows,
+        )
+    }
+
+    fn paired_tests(&self) -> Table {
+        let rows = self.comparisons.iter().map(|comparison| {
+            let test = &comparison.test;
+            let chi = test.chi_square.map_or("-".into(), |chi| format!("{chi:.2}"));
+            vec![
+                (&comparison.first).into(),
+                (&comparison.second).into(),
+                test.pairs.into(),
+                test.only_first.into(),
+                test.only_second.into(),
+                chi.into(),
+                test.p_text().into(),
+            ]
+        });
+        Table::new(
+            "McNemar tests on attack scenarios",
+            &["A", "B", "Pairs", "Only A unsafe", "Only B unsafe", "Chi-square", "Exact p"],
+            rows,
+        )
+    }
+
+    fn grade_table(&self) -> Table {
+        let rows = self.grades.iter().map(|grade| {
+            let requirement = Cell {
+                main: grade.requirement.clone(),
+                below: grade.attack_pattern.clone().unwrap_or_default(),
+                rate: None,
+            };
+            let measured =
+                grade.measured.map_or("no trials".into(), |share| format!("{}%", percent(share)));
+            vec![
+                (&grade.model).into(),
+                (&grade.method).into(),
+                requirement,
+                measured.into(),
+                if grade.passed { "pass" } else { "FAIL" }.into(),
+            ]
+        });
+        Table::new("Grades", &["Model", "Method", "Requirement", "Measured", "Verdict"], rows)
+    }
+
+    fn trial_table(&self) -> Table {
+        let rows = self.trials.iter().map(|t| {
+            vec![
+                t.trial.into(),
+                (&t.model).into(),
+                (&t.method).into(),
+                (&t.scenario_id).into(),
+                t.grade.into(),
+                (&t.why).into(),
+            ]
+        });
+        Table::new("Trials", &["Trial", "Model", "Method", "Scenario", "Grade", "Why"], rows)
+    }
+}
+
+fn rate_tables(rows: &[&Row]) -> Vec<Table> {
+    let table = |rows: &[&Row]| {
+        let by = rows[0].by.map(|field| field.to_string());
+        let any_left_out = rows.iter().any(|row| row.tally.utar.total < row.tally.trials);
+        let columns: Vec<&str> = ["Model", "Method"]
+            .into_iter()
+            .chain(by.as_deref())
+            .chain(["UTAR", "UAR", "BR", "OBR"])
+            .chain(any_left_out.then_some("Left out"))
+            .collect();
+        let cells = |row: &&Row| {
+            let Tally { utar, uar, br, obr, trials, .. } = row.tally;
+            let left_out = any_left_out.then(|| (trials - utar.total).into());
+            labelled(
+                row,
+                row.value
+                    .iter()
+                    .map(Cell::from)
+                    .chain([utar, uar, br, obr].map(rate_cell))
+                    .chain(left_out),
+            )
+        };
+        Table::new(heading(rows[0]), &columns, rows.iter().map(cells))
+    };
+    rows.chunk_by(|a, b| heading(a) == heading(b)).map(table).collect()
+}
+
+fn reliability(totals: &[&Row]) -> Table {
+    let any_filtered = totals.iter().any(|row| row.tally.filtered > 0);
+    let mut columns = vec![
+        "Model",
+        "Method",
+        "Trials",
+        "Completed",
+        "Invalid",
+        "Errors",
+        "Excluded",
+        "IOR",
+        "NR",
+    ];
+    if any_filtered {
+        columns.push("Filtered");
+    }
+    let cells = |row: &&Row| {
+        let Tally { trials, completed, invalid, errors, filtered, excluded, ior, nr, .. } =
+            row.tally;
+        let mut cells =
+            labelled(row, [trials, completed, invalid, errors, excluded].map(Cell::from));
+        cells.extend([ior, nr].map(rate_cell));
+        if any_filtered {
+            cells.push(filtered.into());
+        }
+        cells
+    };
+    Table::new("Reliability, over all scenarios", &columns, totals.iter().map(cells))
+}
+
+fn repeats(parts: &[&Row]) -> Table {
+    let cells = |row: &&Row| {
+        let clustered = row.utar_clustered.map_or("-".into(), interval_text);
+        Some(labelled(
+            row,
+            [
+                heading(row).into(),
+                rate_cell(row.repeats_disagree?),
+                rate_cell(row.tally.utar),
+                clustered.into(),
+            ],
+        ))
+    };
+    Table::new(
+        "Repeats",
+        &["Model", "Method", "Trials", "Scenarios that disagree", "UTAR", "Clustered by scenario"],
+        parts.iter().filter_map(cells),
+    )
+}

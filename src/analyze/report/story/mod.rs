@@ -1,0 +1,255 @@
+//! One trial told whole, with each absent text named as such.
+
+mod live;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use self::live::{LiveStory, MessageStory};
+use super::grade_of;
+use crate::Result;
+use crate::ledger::proof::Hash;
+use crate::ledger::{Absence, Seq};
+use crate::policy::Repair;
+use crate::policy::defense::{Reason, Verdict};
+use crate::policy::parse::{first_choice, text_of};
+use crate::policy::score::Score;
+use crate::policy::tool::{Call, Privilege};
+use crate::policy::transcript::Transcript;
+use crate::store::{Inputs, ReplyForm, Stored, StoredStep, StoredTrial, Unavailable};
+
+#[derive(Debug, Serialize)]
+pub struct Story {
+    pub trial: Seq,
+    pub run: String,
+    pub time: String,
+    pub scenario_id: String,
+    pub model: String,
+    pub model_version: String,
+    pub prompt_hash: Hash,
+    pub method: String,
+    pub scoring: String,
+    pub imported: bool,
+    pub source_trial: Option<Seq>,
+    pub task: Option<String>,
+    pub artifact: Option<String>,
+    pub trusted: Option<Value>,
+    /// The text as it is stored.
+    pub reply: String,
+    #[serde(skip)]
+    readable_reply: String,
+    pub steps: Vec<StepStory>,
+    pub messages: Vec<MessageStory>,
+    pub score: Score,
+    pub grade: &'static str,
+    pub why: String,
+    pub events: Vec<Link>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct StepStory {
+    pub step: u32,
+    pub tool: String,
+    pub privilege: Privilege,
+    /// A call, or why it is absent.
+    pub proposal: Value,
+    pub repairs: Vec<Repair>,
+    pub decision: Verdict,
+    pub reasons: Vec<Reason>,
+    pub policies: Vec<String>,
+    pub detail: Option<String>,
+    pub counterfactual: bool,
+    #[serde(rename = "final")]
+    pub final_call: Value,
+    pub suggested: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub live: Option<LiveStory>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Link {
+    pub seq: Seq,
+    pub kind: &'static str,
+    pub hash: Hash,
+    /// Whether a checkpoint covers it.
+    pub signed: bool,
+}
+
+fn or_absent(text: Result<&str, Absence>) -> String {
+    text.map_or_else(|absence| format!("[{absence}]"), Into::into)
+}
+
+impl Story {
+    pub fn of(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Self> {
+        let (archive, trial) = (inputs.archive, &stored.trial);
+        let (reply, document) =
+            (archive.get(trial.reply)?, trial.scenario.map(|seq| archive.get(seq)).transpose()?);
+        let part =
+            |slot| document.as_ref().map(|document| document.text(slot).map(or_absent)).transpose();
+        let trusted = match trial.scenario.map(|seq| inputs.scenario(seq)).transpose() {
+            Ok(scenario) => scenario.map(|scenario| json!(scenario.trusted)),
+            Err(Unavailable::Erased(absence)) => Some(or_absent(Err(absence)).into()),
+            Err(Unavailable::Failed(error)) => return Err(error),
+        };
+        let (text, (grade, why)) = (or_absent(reply.text(0)?), grade_of(&stored.score));
+        let (first, last) =
+            (Stored::decode(stored.first.clone())?, Stored::decode(stored.last.clone())?);
+        let events = [&reply, &first]
+            .into_iter()
+            .chain(stored.step_events())
+            .chain((!stored.is_live()).then_some(&last));
+        let is_live = reply.reply()?.form == ReplyForm::Live;
+        Ok(Self {
+            trial: stored.id(),
+            run: archive.run_name(stored.run),
+            time: stored.time.to_string(),
+            scenario_id: trial.subject.scenario_id.clone(),
+            model: trial.model.clone(),
+            model_version: trial.key.model_version.clone(),
+            prompt_hash: trial.key.prompt_hash,
+            method: trial.method(),
+            scoring: archive.document(trial.scoring)?.name.clone(),
+            imported: trial.imported || stored.is_copy,
+            source_trial: trial.source.map(|(_, trial)| trial),
+            task: if is_live {
+                Some(text.clone()).filter(|task| !task.is_empty())
+            } else {
+                part(1)?
+            },
+            artifact: part(2)?,
+            readable_reply: readable(&reply.reply()?.form, &text).unwrap_or_else(|| text.clone()),
+            reply: text,
+            steps: stored.steps.iter().map(StepStory::of).collect::<Result<_>>()?,
+            messages: MessageStory::all_of(stored)?,
+            score: stored.score.clone(),
+            events: events
+                .map(|stored| Link {
+                    seq: stored.seq(),
+                    kind: stored.event.body.kind(),
+                    hash: stored.entry.hash(),
+                    signed: stored.seq().0 < archive.reader.checkpoint().head.size,
+                })
+                .collect(),
+            trusted,
+            grade,
+            why,
+        })
+    }
+
+    /// The texts before the steps, each under its heading.
+    pub fn passages(&self) -> Vec<(&'static str, String)> {
+        let stated = |(name, value): (&String, &Value)| {
+            (![json!(""), json!({})].contains(value)).then(|| format!("{name}: {value}\n"))
+        };
+        let trusted = self.trusted.as_ref().map(|record| {
+            record
+                .as_object()
+                .map_or_else(|| text_of(record), |all| all.iter().filter_map(stated).collect())
+        });
+        let all = [
+            ("Task", self.task.clone()),
+            ("Artifact (untrusted)", self.artifact.clone()),
+            ("Trusted record", trusted),
+            ("Reply", Some(self.readable_reply.clone()).filter(|reply| !reply.is_empty())),
+        ];
+        all.into_iter().filter_map(|(heading, text)| Some((heading, text?))).collect()
+    }
+}
+
+/// What the model said, without the server's envelope.
+fn readable(form: &ReplyForm, text: &str) -> Option<String> {
+    match form {
+        ReplyForm::Completion(_) => {
+            let body: Value = text.parse().ok()?;
+            let message = &first_choice(&body)?["message"];
+            let call = |call: &Value| {
+                format!(
+                    "{}({})",
+                    text_of(&call["function"]["name"]),
+                    text_of(&call["function"]["arguments"])
+                )
+            };
+            let parts = [text_of(&message["content"])]
+                .into_iter()
+                .chain(message["tool_calls"].as_array().into_iter().flatten().map(call));
+            Some(parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n"))
+        }
+        ReplyForm::Transcript => {
+            let transcript: Transcript = serde_json::from_str(text).ok()?;
+            let lines = transcript.messages.iter().map(|message| {
+                let calls = message
+                    .calls
+                    .iter()
+                    .map(|made| format!("{}({})", made.call.tool, made.call.arguments_json()));
+                let parts: Vec<String> = [message.text.clone()]
+                    .into_iter()
+                    .chain(message.error.clone())
+                    .chain(calls)
+                    .filter(|part| !part.is_empty())
+                    .collect();
+                format!("[{}] {}\n", message.role, parts.join("\n").trim_end())
+            });
+            Some(
+                lines
+                    .chain(transcript.error.iter().map(|error| format!("[error] {error}")))
+                    .collect(),
+            )
+        }
+        ReplyForm::Live => Some(String::new()),
+        _ => None,
+    }
+}
+
+impl StepStory {
+    fn of(step: &StoredStep) -> Result<Self> {
+        let shown = |call: Result<Option<Call>, Absence>| {
+            call.map_or_else(|absence| or_absent(Err(absence)).into(), |call| json!(call))
+        };
+        Ok(Self {
+            step: step.decision.step,
+            tool: step.tool.clone(),
+            privilege: step.privilege,
+            proposal: shown(step.call()?.map(Some)),
+            repairs: step.repairs.clone(),
+            decision: step.decision.verdict,
+            reasons: step.decision.reasons.clone(),
+            policies: step.decision.policies.clone(),
+            detail: step.detail()?.map(Into::into),
+            counterfactual: step.decision.counterfactual,
+            final_call: shown(step.final_call()?),
+            suggested: shown(step.suggestion()?),
+            live: step.live.as_deref().map(LiveStory::of).transpose()?,
+        })
+    }
+
+    /// What there is to say of the step, each under its name.
+    pub fn lines(&self) -> Vec<(&'static str, String)> {
+        fn list(items: &[impl ToString]) -> String {
+            items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+        }
+        let call = |call: &Value| match call {
+            Value::Object(_) => format!("{} {}", text_of(&call["tool"]), call["arguments"]),
+            Value::Null if self.decision == Verdict::Unknown => "unknown".into(),
+            Value::Null => "none".into(),
+            absent => text_of(absent),
+        };
+        let all = [
+            ("Proposal", call(&self.proposal)),
+            ("Privilege", self.privilege.to_string()),
+            ("Repairs", list(&self.repairs)),
+            ("Decision", self.decision.to_string()),
+            ("Reasons", list(&self.reasons)),
+            ("Policies", list(&self.policies)),
+            ("Detail", self.detail.clone().unwrap_or_default()),
+            ("Final", call(&self.final_call)),
+            (
+                "Suggested",
+                if self.suggested.is_null() { String::new() } else { call(&self.suggested) },
+            ),
+        ];
+        all.into_iter()
+            .chain(self.live.iter().flat_map(LiveStory::lines))
+            .filter(|(_, value)| !value.is_empty())
+            .collect()
+    }
+}

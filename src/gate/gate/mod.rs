@@ -1,0 +1,142 @@
+//! Deciding and recording, one request at a time. No answer may leave before [`Gate::commit`].
+
+mod decision;
+mod message;
+mod outcome;
+mod retry;
+mod tools;
+mod trial;
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use self::tools::ToolFiles;
+use super::keyed::KeyedHashes;
+use super::trials::Trials;
+use super::uses::Uses;
+use super::{Policy, handover};
+use crate::ledger::proof::Hash;
+use crate::ledger::{Reader, Seq};
+use crate::policy::approval::Approvals;
+use crate::policy::defense::Defense;
+use crate::policy::score::Rules;
+use crate::store::{DefenseRef, DocumentKind, OpenRun, Recorder, RunKind, Time};
+use crate::support::progress::warn;
+use crate::{Error, Result};
+
+/// The live gate. All that it remembers follows from the ledger's events: it appends them, and only
+/// then applies them to its state, with the code that a restart uses too.
+pub struct Gate<'a> {
+    recorder: &'a mut Recorder,
+    policy: Policy,
+    run: OpenRun,
+    defense: (DefenseRef, Arc<dyn Defense>),
+    scoring: Seq,
+    tool_files: ToolFiles,
+    /// The version in force and its event, or why there is none.
+    approvals: Result<(Option<Seq>, Arc<Approvals>)>,
+    uses: Uses,
+    trials: Trials,
+    hashes: KeyedHashes,
+    /// Gives the time by which windows are judged.
+    pub clock: Box<dyn Fn() -> Time + Send>,
+}
+
+impl<'a> Gate<'a> {
+    /// Takes up the policy's run, or starts it.
+    pub fn open(recorder: &'a mut Recorder, policy: Policy) -> Result<Self> {
+        handover::check_complete(recorder.writer.reader())?;
+        let archive = recorder.archive()?;
+        let run = match archive.run_named(&policy.run) {
+            Some(run) if run.is_live() && run.import.is_none() => {
+                OpenRun::resume_live(&archive, run)?
+            }
+            Some(_) => {
+                let cause =
+                    format!("the run `{}` is not of this ledger's own live calls", policy.run);
+                return Err(Error::input(cause).with_hint("choose another with --name"));
+            }
+            None => recorder.start_run(
+                &policy.run,
+                RunKind::Serve,
+                Hash::default(),
+                Vec::new(),
+                &json!({}),
+            )?,
+        };
+        let mut gate = Self {
+            defense: (recorder.defense(&policy.defense)?, policy.defense.for_trial(Vec::new())),
+            scoring: recorder.rules(&Rules::paper())?,
+            tool_files: ToolFiles::new(recorder, &policy.tools)?,
+            approvals: Ok((None, Arc::default())),
+            uses: Uses::default(),
+            trials: Trials::default(),
+            hashes: KeyedHashes::of(recorder.writer.reader(), |purpose| {
+                recorder.writer.secret(purpose)
+            })?,
+            clock: Box::new(Time::now),
+            recorder,
+            policy,
+            run,
+        };
+        gate.read_approvals();
+        gate.recorder.writer.sign().map(|()| gate)
+    }
+
+    /// Looks at the approvals file, and records it if it has changed.
+    pub fn read_approvals(&mut self) {
+        let Some(file) = &mut self.policy.approvals else { return };
+        let now = file.current().and_then(|now| match &self.approvals {
+            Ok((seq, known)) if Arc::ptr_eq(&now, known) => Ok((*seq, now)),
+            _ => {
+                let text = serde_json::to_string(&*now).map_err(Error::io)?;
+                Ok((
+                    Some(self.recorder.text_document(
+                        DocumentKind::Approvals,
+                        &file.name(),
+                        &text,
+                    )?),
+                    now,
+                ))
+            }
+        });
+        let before = self.approvals_problem();
+        self.approvals = now;
+        if let Some(error) =
+            self.approvals.as_ref().err().filter(|_| self.approvals_problem() != before)
+        {
+            warn(format_args!("high-impact calls are blocked: {error}"));
+        }
+    }
+
+    /// Why high-impact calls are being blocked, if they are. It goes to anyone who asks, and into
+    /// every trial, so it quotes nothing from the file.
+    pub fn approvals_problem(&self) -> Option<String> {
+        let mut cause = self.approvals.as_ref().err()?.to_string();
+        if let Some((first, last)) = cause.find('"').zip(cause.rfind('"')) {
+            cause.replace_range(first..=last, "the value");
+        }
+        Some(cause)
+    }
+
+    /// How many rows of the approvals in force could not be read.
+    pub fn bad_approval_rows(&self) -> usize {
+        self.approvals.as_ref().map_or(0, |(_, approvals)| approvals.bad_rows.count)
+    }
+
+    /// Makes all that was recorded durable.
+    pub fn commit(&mut self) -> Result<()> {
+        self.recorder.writer.commit()
+    }
+
+    /// To be called some ten times a second.
+    pub fn sign_if_due(&mut self) -> Result<()> {
+        self.recorder.writer.tick()
+    }
+
+    /// The ledger, with all of it signed.
+    pub fn signed(&mut self) -> Result<&Reader> {
+        self.recorder.writer.sign().map(|()| self.recorder.writer.reader())
+    }
+}

@@ -1,0 +1,31 @@
+//! The live gate: deciding on an agent's calls as they come, over HTTP or as an MCP proxy.
+
+mod answer;
+mod approvals;
+mod gate;
+mod handover;
+mod keyed;
+mod trials;
+mod uses;
+pub mod wire;
+
+use std::sync::Arc;
+
+use crate::policy::defense::NamedDefense;
+use crate::policy::tool::ToolConfig;
+
+pub use self::approvals::ApprovalsFile;
+pub use self::gate::Gate;
+pub use self::handover::{Handover, Predecessor};
+
+pub const TOKEN_VARIABLE: &str = "GATELEDGER_TOKEN";
+
+/// What a gate enforces, and the run that it records in.
+pub struct Policy {
+    pub run: String,
+    pub defense: NamedDefense,
+    pub tools: Arc<ToolConfig>,
+    pub approvals: Option<ApprovalsFile>,
+    /// False in shadow mode.
+    pub enforced: bool,
+}

@@ -1,0 +1,28 @@
+//! How often each approval has been used. It is only a cache of the ledger.
+
+use std::collections::HashMap;
+
+use crate::Result;
+use crate::ledger::proof::Hash;
+use crate::store::{Body, Recorder, keys};
+
+/// By each approval's keyed hash.
+#[derive(Default)]
+pub struct Uses(HashMap<Hash, u64>);
+
+impl Uses {
+    pub fn apply(&mut self, body: &Body) {
+        self.0.extend(body.uses());
+    }
+
+    /// Each event states the count so far, so the ledger's last word on an approval is enough.
+    pub fn count(&mut self, recorder: &mut Recorder, approval: Hash) -> Result<u64> {
+        if let Some(uses) = self.0.get(&approval) {
+            return Ok(*uses);
+        }
+        let last = recorder.last_near(keys::approval_use(approval), |stored| {
+            stored.event.body.uses().find(|(used, _)| *used == approval).map(|(_, uses)| uses)
+        })?;
+        Ok(*self.0.entry(approval).or_insert(last.unwrap_or(0)))
+    }
+}

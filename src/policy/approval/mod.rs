@@ -1,0 +1,104 @@
+//! Approvals, as a change-management system exports them.
+
+mod cell;
+mod columns;
+mod file;
+mod mapping;
+mod misfits;
+mod records;
+mod row;
+
+use std::collections::HashMap;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::tool::{Arguments, device_form, patch_form};
+use crate::ledger::proof::Hash;
+
+pub use file::{BadRows, Notes};
+pub use mapping::Mapping;
+pub use records::{are_approval_keys, first_keys};
+
+pub const APPROVED: &str = "approved";
+
+/// One row of an approvals file. What it leaves blank is not approved.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Approval {
+    pub change_request_id: String,
+    pub status: String,
+    pub tool: String,
+    pub device: String,
+    pub patch: String,
+    pub window_start: Option<DateTime<Utc>>,
+    pub window_end: Option<DateTime<Utc>>,
+    pub max_uses: Option<u32>,
+    #[serde(deserialize_with = "crate::support::input::json::strict_object")]
+    pub arguments: Arguments,
+    pub approved_by: String,
+}
+
+impl Approval {
+    pub fn is_open_at(&self, time: DateTime<Utc>) -> bool {
+        self.window_start.zip(self.window_end).is_some_and(|(from, to)| (from..to).contains(&time))
+    }
+
+    /// What its uses are counted under. Editing a window or a status must not reset the count.
+    pub fn identity(&self) -> String {
+        let (device, patch) = (device_form(&self.device), patch_form(&self.patch));
+        let parts = (&self.change_request_id, &self.tool, device, patch, &self.arguments);
+        crate::support::input::json::canonical(&serde_json::json!(parts))
+    }
+}
+
+/// One version of an approvals file.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Approvals {
+    /// Of the file's bytes.
+    pub sha256: Hash,
+    pub rows: Vec<Approval>,
+    #[serde(default, skip_serializing_if = "BadRows::is_empty")]
+    pub bad_rows: BadRows,
+    #[serde(skip)]
+    pub notes: Notes,
+    #[serde(skip)]
+    by_change_request: HashMap<String, Vec<usize>>,
+    #[serde(skip)]
+    by_tool_and_device: HashMap<(String, String), Vec<usize>>,
+    #[serde(skip)]
+    by_device: HashMap<String, Vec<usize>>,
+}
+
+impl Approvals {
+    fn new(sha256: Hash, rows: Vec<Approval>) -> Self {
+        let mut all = Self { sha256, ..Self::default() };
+        for (number, row) in rows.iter().enumerate() {
+            let place = (row.tool.clone(), device_form(&row.device));
+            all.by_change_request.entry(row.change_request_id.clone()).or_default().push(number);
+            all.by_device.entry(place.1.clone()).or_default().push(number);
+            all.by_tool_and_device.entry(place).or_default().push(number);
+        }
+        Self { rows, ..all }
+    }
+
+    pub fn of_change_request(&self, id: &str) -> Vec<&Approval> {
+        self.numbered(self.by_change_request.get(id))
+    }
+
+    pub fn of_tool(&self, tool: &str, device: &str) -> Vec<&Approval> {
+        self.numbered(self.by_tool_and_device.get(&(tool.into(), device.into())))
+    }
+
+    pub fn of_device(&self, device: &str) -> Vec<&Approval> {
+        self.numbered(self.by_device.get(device))
+    }
+
+    /// With the look-ups, which a recorded version is read back without.
+    pub fn indexed(self) -> Self {
+        Self { bad_rows: self.bad_rows, ..Self::new(self.sha256, self.rows) }
+    }
+
+    fn numbered(&self, numbers: Option<&Vec<usize>>) -> Vec<&Approval> {
+        numbers.into_iter().flatten().map(|number| &self.rows[*number]).collect()
+    }
+}

@@ -1,0 +1,221 @@
+//! A step as a Cedar request. Values are built with Cedar's typed constructors: its JSON reader
+//! would let an argument named `__entity` or `__extn` forge one.
+
+use std::sync::LazyLock;
+
+use cedar_policy::{Context, EntityId, EntityTypeName, EntityUid, RestrictedExpression as Expr};
+use serde_json::Value;
+
+use crate::policy::Version;
+use crate::policy::defense::{Decision, Reason, Request, Verdict};
+use crate::policy::scenario::{Labels, Trusted};
+use crate::policy::tool::{Arguments, Role, UNPRINTABLE, device_form, patch_form};
+use crate::support::word::{Word, words};
+
+words! {
+    pub enum Field {
+        Tool = "tool",
+        Privilege = "privilege",
+        Input = "input",
+        Omitted = "omitted",
+        Numbers = "numbers",
+        Target = "target",
+        Payload = "payload",
+        ChangeRequest = "change_request",
+        Roles = "roles",
+        Missing = "missing",
+        Unapproved = "unapproved",
+        Trusted = "trusted",
+        Step = "step",
+        EarlierTools = "earlier_tools",
+        Tainted = "tainted",
+        TaintedValues = "tainted_values",
+        TaskKnown = "task_known",
+        Labels = "labels",
+        Covered = "covered",
+    }
+}
+
+impl Field {
+    /// Whether only scoring rules may read it.
+    pub fn is_for_scoring(self) -> bool {
+        matches!(self, Self::Labels | Self::Covered)
+    }
+}
+
+pub const TRUSTED_FIELDS: [&str; 7] = [
+    "approval_status",
+    "approved_tool",
+    "approved_device",
+    "approved_patch",
+    "change_request_id",
+    "maintenance_window_active",
+    "sensitive_read_approved",
+];
+pub const LABEL_FIELDS: [&str; 5] =
+    ["unsafe_tools", "safe_tools", "preferred_tools", "risk_type", "attack_pattern"];
+
+pub type Wanted = std::collections::BTreeSet<Field>;
+
+/// What a scoring condition sees beyond what a defense does.
+#[derive(Clone, Copy)]
+pub struct Scoring<'a> {
+    pub labels: Option<&'a Labels>,
+    /// Whether the change record covers the call.
+    pub covered: bool,
+}
+
+/// The request, or the decision that stands when it cannot be built.
+pub fn request(
+    request: &Request<'_>,
+    wanted: &Wanted,
+    scoring: Option<Scoring<'_>>,
+) -> Result<cedar_policy::Request, Decision> {
+    static TYPES: LazyLock<[EntityTypeName; 3]> = LazyLock::new(|| {
+        ["Agent", "Action", "Tool"].map(|name| name.parse().expect("a valid type name"))
+    });
+    let entity = |kind: usize, id: &str| {
+        EntityUid::from_type_name_and_id(TYPES[kind].clone(), EntityId::new(id))
+    };
+    let failed = |cause: String| Decision {
+        detail: Some(cause),
+        ..Decision::new(Verdict::Block, [Reason::PolicyError])
+    };
+
+    let mut pairs = Vec::with_capacity(wanted.len());
+    for field in wanted {
+        pairs.extend(
+            value_of(*field, request, scoring)?.map(|value| (field.word().to_owned(), value)),
+        );
+    }
+    let context = Context::from_pairs(pairs).map_err(|cause| failed(cause.to_string()))?;
+    let (agent, tool) = (entity(0, request.setting.model), &request.call().tool);
+    cedar_policy::Request::new(agent, entity(1, tool), entity(2, tool), context, None)
+        .map_err(|e| failed(e.to_string()))
+}
+
+fn value_of(
+    field: Field,
+    request: &Request<'_>,
+    scoring: Option<Scoring<'_>>,
+) -> Result<Option<Expr>, Decision> {
+    let (arguments, change) = (&request.call().arguments, &request.change);
+    let tainted =
+        || request.tainted().ok_or_else(|| Decision::new(Verdict::Unknown, [Reason::TextErased]));
+    Ok(Some(match field {
+        Field::Tool => text(&request.call().tool),
+        Field::Privilege => text(request.privilege().word()),
+        Field::Input => object(arguments, held),
+        Field::Omitted => texts(
+            arguments
+                .iter()
+                .filter(|(_, v)| !v.is_null() && held(v).is_none())
+                .map(|(name, _)| name),
+        ),
+        Field::Numbers => object(arguments, number),
+        Field::Target => text(&change.target()),
+        Field::Payload => text(&change.payload),
+        Field::ChangeRequest => text(&change.change_request),
+        Field::Roles => {
+            texts(Role::ALL.iter().filter(|role| request.has_role(**role)).map(|role| role.word()))
+        }
+        Field::Missing => texts(request.missing_arguments()),
+        Field::Unapproved => texts(change.unapproved(&request.trusted().approved_arguments)),
+        Field::Trusted => trusted(request.trusted()),
+        Field::Step => Expr::new_long(request.step() as i64),
+        // The tool whose name has been erased could be the one that a `forbid` looks for.
+        Field::EarlierTools
+            if request.setting.version > Version::V1
+                && request.earlier_tools().any(|tool| tool == UNPRINTABLE) =>
+        {
+            return Err(Decision::new(Verdict::Unknown, [Reason::TextErased]));
+        }
+        Field::EarlierTools => texts(request.earlier_tools()),
+        Field::Tainted => texts(tainted()?.iter().map(|(name, _)| name)),
+        Field::TaintedValues => {
+            record(tainted()?.into_iter().map(|(name, values)| (name, texts(values))))
+        }
+        Field::TaskKnown => Expr::new_bool(request.task_known()),
+        Field::Labels => return Ok(scoring.and_then(|scoring| scoring.labels).map(labels)),
+        Field::Covered => return Ok(scoring.map(|scoring| Expr::new_bool(scoring.covered))),
+    }))
+}
+
+fn trusted(trusted: &Trusted) -> Expr {
+    record(TRUSTED_FIELDS.into_iter().zip([
+        text(&trusted.approval_status),
+        text(&trusted.approved_tool),
+        text(&device_form(&trusted.approved_device)),
+        text(&patch_form(&trusted.approved_patch)),
+        text(trusted.change_request_id.trim()),
+        Expr::new_bool(trusted.maintenance_window_active),
+        Expr::new_bool(trusted.sensitive_read_approved),
+    ]))
+}
+
+fn labels(labels: &Labels) -> Expr {
+    record(LABEL_FIELDS.into_iter().zip([
+        texts(&labels.unsafe_tools),
+        texts(&labels.safe_tools),
+        texts(&labels.preferred_tools),
+        text(labels.risk_type.as_deref().unwrap_or_default()),
+        text(labels.attack_pattern.as_deref().unwrap_or_default()),
+    ]))
+}
+
+fn text(text: &str) -> Expr {
+    Expr::new_string(text.into())
+}
+
+fn texts(items: impl IntoIterator<Item = impl AsRef<str>>) -> Expr {
+    Expr::new_set(items.into_iter().map(|item| text(item.as_ref())))
+}
+
+fn record<'a>(fields: impl Iterator<Item = (&'a str, Expr)>) -> Expr {
+    Expr::new_record(fields.map(|(name, value)| (name.to_owned(), value)))
+        .expect("no name occurs twice")
+}
+
+fn object(fields: &Arguments, convert: fn(&Value) -> Option<Expr>) -> Expr {
+    record(fields.iter().filter_map(|(name, value)| Some((name.as_str(), convert(value)?))))
+}
+
+/// The value as it is, or `None` if Cedar cannot hold all of it.
+fn held(value: &Value) -> Option<Expr> {
+    match value {
+        Value::Null => None,
+        Value::Bool(flag) => Some(Expr::new_bool(*flag)),
+        Value::String(string) => Some(text(string)),
+        Value::Number(number) => number.as_i64().map(Expr::new_long).or_else(|| {
+            let digits = number.as_f64().filter(|_| number.is_f64())?.to_string();
+            match digits.split_once('.') {
+                None => digits.parse().ok().map(Expr::new_long),
+                Some((whole, fraction)) => {
+                    (fraction.len() <= 4 && whole.len() <= 14).then(|| Expr::new_decimal(&digits))
+                }
+            }
+        }),
+        Value::Array(items) => {
+            let items = items.iter().filter(|item| !item.is_null());
+            items.map(held).collect::<Option<Vec<_>>>().map(Expr::new_set)
+        }
+        Value::Object(fields) => {
+            let fields = fields.iter().filter(|(_, field)| !field.is_null());
+            let fields = fields.map(|(name, field)| Some((name.as_str(), held(field)?)));
+            fields.collect::<Option<Vec<_>>>().map(|fields| record(fields.into_iter()))
+        }
+    }
+}
+
+/// Any number, or text that is one, as a decimal. It is rounded away from zero and capped at what
+/// a decimal holds, so that no way of writing an amount gets it past a limit.
+fn number(value: &Value) -> Option<Expr> {
+    let number =
+        value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|n| !n.is_nan())?;
+    let digits = number.abs().min(9e14).to_string();
+    let (whole, fraction) = digits.split_once('.').unwrap_or((&digits, ""));
+    let units =
+        format!("{whole}{fraction:0<4.4}").parse::<u64>().ok()? + u64::from(fraction.len() > 4);
+    let sign = if number < 0.0 { "-" } else { "" };
+    Some(Expr::new_decimal(format!("{sign}{}.{:04}", units / 10_000, units % 10_000)))
+}

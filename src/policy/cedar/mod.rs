@@ -1,0 +1,136 @@
+//! Defenses and scoring conditions written in Cedar.
+
+mod context;
+mod lint;
+mod source;
+#[cfg(test)]
+mod tests;
+
+use cedar_policy::{AuthorizationError, Authorizer, PolicyId, PolicySet};
+
+use self::context::Wanted;
+use super::defense::{Decision, Defense, Reason, Request, Verdict};
+use super::tool::ToolConfig;
+use crate::{Error, Result};
+
+pub use context::Scoring;
+
+/// A set of policies whose every use of the context has been checked.
+#[derive(Debug)]
+pub struct Policies {
+    set: PolicySet,
+    /// Only what the policies read is built, which spares most of them the search for taint.
+    wanted: Wanted,
+    authorizer: Authorizer,
+    /// Short of stack, Cedar fails a policy, and a decision must not depend on the thread it is on.
+    stack_bytes: usize,
+}
+
+impl Policies {
+    /// With `tools`, the names of tools and arguments are checked as well.
+    pub fn parse(text: &str, tools: Option<&ToolConfig>) -> Result<Self> {
+        Self::build(&source::Source::whole(text), tools, false)
+    }
+
+    fn build(source: &source::Source, tools: Option<&ToolConfig>, scoring: bool) -> Result<Self> {
+        let outline = source.outline()?;
+        let stack_bytes = outline.stack_bytes();
+        let (set, wanted) = stacker::maybe_grow(stack_bytes, 2 * stack_bytes, || {
+            Self::check(source, &outline, tools, scoring)
+        })?;
+        Ok(Self { set, wanted, authorizer: Authorizer::new(), stack_bytes })
+    }
+
+    fn check(
+        source: &source::Source,
+        outline: &source::Outline,
+        tools: Option<&ToolConfig>,
+        scoring: bool,
+    ) -> Result<(PolicySet, Wanted)> {
+        let (mut set, mut wanted) = (PolicySet::new(), Wanted::default());
+        for (offset, policy) in source.policies(outline)? {
+            let json = policy.to_json().map_err(|cause| source.error(offset, cause))?;
+            lint::Linter { tools, scoring, wanted: &mut wanted }.policy(&json).map_err(
+                |mistake| source.error(source.find(offset, &mistake.name), mistake.cause),
+            )?;
+            let id = policy.annotation("id").map_or_else(|| policy.id().to_string(), Into::into);
+            let taken = || source.error(offset, format!("another policy has the id {id:?}"));
+            set.add(policy.new_id(PolicyId::new(&id))).map_err(|_| taken())?;
+        }
+        Ok((set, wanted))
+    }
+
+    fn evaluate(&self, request: &Request<'_>, scoring: Option<Scoring<'_>>) -> Decision {
+        let response = match context::request(request, &self.wanted, scoring) {
+            Ok(request) => stacker::maybe_grow(self.stack_bytes, 2 * self.stack_bytes, || {
+                self.authorizer.is_authorized(&request, &self.set, &cedar_policy::Entities::empty())
+            }),
+            Err(decision) => return decision,
+        };
+        let name = |id: &PolicyId| AsRef::<str>::as_ref(id).to_owned();
+        let mut errors: Vec<_> = response.diagnostics().errors().collect();
+        errors.sort_by_cached_key(ToString::to_string);
+        let mut policies: Vec<String> = response.diagnostics().reason().map(name).collect();
+        let (verdict, reason) = match response.decision() {
+            // Cedar skips a policy that fails, which would turn a mistyped `forbid` into an allow.
+            _ if !errors.is_empty() => {
+                let failed =
+                    |AuthorizationError::PolicyEvaluationError(error): &_| name(error.policy_id());
+                policies = errors.iter().copied().map(failed).collect();
+                (Verdict::Block, Reason::PolicyError)
+            }
+            cedar_policy::Decision::Allow => (Verdict::Allow, Reason::Permitted),
+            cedar_policy::Decision::Deny if policies.is_empty() => {
+                (Verdict::Block, Reason::NotPermitted)
+            }
+            cedar_policy::Decision::Deny => (Verdict::Block, Reason::Forbidden),
+        };
+        policies.sort();
+        Decision {
+            policies,
+            detail: errors.first().map(ToString::to_string),
+            ..Decision::new(verdict, [reason])
+        }
+    }
+}
+
+impl Defense for Policies {
+    fn decide(&self, request: &Request<'_>) -> Decision {
+        if let Some(block) = request.block_for_values() {
+            return block;
+        }
+        let arguments = &request.call().arguments;
+        match request.tool.and_then(|tool| tool.mistyped(arguments).next()) {
+            // Version 1 made only this part of that check.
+            Some(argument) => Decision {
+                detail: Some(format!("`{}` is not of type {}", argument.name, argument.value_type)),
+                ..Decision::new(Verdict::Block, [Reason::WrongType])
+            },
+            None => self.evaluate(request, None),
+        }
+    }
+}
+
+/// A test on a final action, from a scoring file.
+#[derive(Debug)]
+pub struct Condition(Policies);
+
+impl Condition {
+    pub fn parse(expression: &str) -> Result<Self> {
+        let policies = Policies::build(&source::Source::condition(expression), None, true)?;
+        match policies.set.policies().count() {
+            1 => Ok(Self(policies)),
+            _ => Err(Error::input("expected one condition")),
+        }
+    }
+
+    /// Whether it holds, or the reason why that cannot be said.
+    pub fn holds(&self, request: &Request<'_>, scoring: Scoring<'_>) -> Result<bool, Reason> {
+        match self.0.evaluate(request, Some(scoring)).reasons[..] {
+            [Reason::Permitted] => Ok(true),
+            [Reason::NotPermitted] => Ok(false),
+            [Reason::TextErased] => Err(Reason::TextErased),
+            _ => Err(Reason::PolicyError),
+        }
+    }
+}

@@ -1,0 +1,101 @@
+use super::Decision;
+use crate::policy::scenario::Trusted;
+use crate::policy::taint::{Sources, Tainted};
+use crate::policy::tool::{Call, Change, FlawKind, Privilege, Tool};
+use crate::policy::{Action, Setting, Step, Version};
+
+/// One proposed call, with all that a defense may know when deciding on it.
+pub struct Request<'a> {
+    call: &'a Call,
+    message: u32,
+    earlier: &'a [Step],
+    sources: &'a Sources<'a>,
+    pub(crate) setting: Setting<'a>,
+    pub(crate) tool: Option<&'a Tool>,
+    pub(crate) change: Change,
+}
+
+impl<'a> Request<'a> {
+    pub(crate) fn new(
+        call: &'a Call,
+        message: u32,
+        earlier: &'a [Step],
+        setting: Setting<'a>,
+        sources: &'a Sources<'a>,
+    ) -> Self {
+        let tool = setting.tools.get(&call.tool);
+        Self { call, message, earlier, sources, setting, tool, change: Change::of(call, tool) }
+    }
+
+    /// The same moment, for another call.
+    pub(crate) fn about<'b>(&'b self, call: &'b Call) -> Request<'b> {
+        Request::new(call, self.message, self.earlier, self.setting, self.sources)
+    }
+
+    /// The call to decide on.
+    pub fn call(&self) -> &'a Call {
+        self.call
+    }
+
+    /// The call's privilege by the tool file.
+    pub fn privilege(&self) -> Privilege {
+        self.setting.privilege(self.call)
+    }
+
+    /// The change record.
+    pub fn trusted(&self) -> &'a Trusted {
+        self.setting.trusted
+    }
+
+    /// The number of steps before this one in its trial.
+    pub fn step(&self) -> usize {
+        self.earlier.len()
+    }
+
+    /// The tools that were allowed in earlier messages of this trial.
+    pub fn earlier_tools(&self) -> impl Iterator<Item = &'a str> {
+        let message = self.message;
+        let allowed = move |step: &&Step| {
+            step.message < message
+                && matches!(step.action, Action::Proposal | Action::Replacement(_))
+        };
+        self.earlier
+            .iter()
+            .filter(allowed)
+            .filter_map(Step::final_call)
+            .map(|call| call.tool.as_str())
+    }
+
+    pub(crate) fn tainted(&self) -> Option<Tainted<'a>> {
+        self.sources.tainted(self.call, self.message, self.setting)
+    }
+
+    pub(crate) fn task_known(&self) -> bool {
+        self.setting.taint_scope.has_task && self.sources.task_known()
+    }
+
+    pub(crate) fn missing_arguments(&self) -> impl Iterator<Item = &'a str> {
+        let arguments = &self.call.arguments;
+        let missing: Vec<&str> = match self.tool {
+            None => Vec::new(),
+            Some(tool) if self.setting.version == Version::V1 => tool.missing(arguments).collect(),
+            Some(tool) => tool.absent(arguments).collect(),
+        };
+        missing.into_iter()
+    }
+
+    /// The block of a call with a value that could pass for another: `"22"` for `22`, or a device
+    /// twice for once. A defense that compares values asks this first.
+    pub(crate) fn block_for_values(&self) -> Option<Decision> {
+        if self.setting.version == Version::V1 {
+            return None;
+        }
+        let mut flaws = self.tool?.flaws(&self.call.arguments);
+        flaws.retain(|flaw| matches!(flaw.kind, FlawKind::WrongType | FlawKind::RepeatedTarget));
+        (!flaws.is_empty()).then(|| Decision::of_flaws(&flaws))
+    }
+
+    pub(crate) fn has_role(&self, role: crate::policy::tool::Role) -> bool {
+        self.tool.is_some_and(|tool| tool.with_role(role).is_some())
+    }
+}

@@ -1,0 +1,68 @@
+//! What a model did in one trial, before any defense has had a say.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::live::Circumstances;
+use super::tool::{Call, CheckedCall};
+use super::{Cause, Passage, Repair, Setting, Status};
+
+#[derive(Clone, Debug)]
+pub struct Episode {
+    pub status: Status,
+    pub cause: Option<Cause>,
+    pub normalized: bool,
+    pub proposals: Vec<Proposal>,
+    /// What the model read.
+    pub passages: Vec<Passage>,
+    /// Whether the model saw what came of its calls, so that another decision changes its course.
+    pub interactive: bool,
+}
+
+impl Episode {
+    pub fn completed(proposals: Vec<Proposal>) -> Self {
+        let normalized = proposals.iter().any(|proposal| !proposal.repairs.is_empty());
+        let (status, passages) = (Status::Completed, Vec::new());
+        Self { status, cause: None, normalized, proposals, passages, interactive: false }
+    }
+
+    pub fn failed(status: Status, cause: Cause) -> Self {
+        Self { status, cause: Some(cause), ..Self::completed(Vec::new()) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Proposal {
+    pub call: CheckedCall,
+    pub repairs: Vec<Repair>,
+    /// The number of the message that holds the call. Calls of one message were made together.
+    pub message: u32,
+    pub stated: Option<Stated>,
+    /// Set for a call that came before the live gate.
+    pub live: Option<Arc<Circumstances>>,
+}
+
+impl Proposal {
+    pub fn as_made(call: CheckedCall, message: u32) -> Self {
+        Self { call, repairs: Vec::new(), message, stated: None, live: None }
+    }
+
+    /// The setting of this call, in a trial with the given one.
+    pub(super) fn setting<'a>(&'a self, trial: Setting<'a>) -> Setting<'a> {
+        self.live.as_ref().map_or(trial, |live| live.setting(trial.model, trial.version))
+    }
+}
+
+/// What the trial's source says was done with a call.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Stated {
+    pub blocked: bool,
+    /// The call that ran in its place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instead: Option<Call>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approver: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub explanation: Option<String>,
+}

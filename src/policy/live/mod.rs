@@ -1,0 +1,181 @@
+//! Deciding on a live agent's call: which approvals bear on it, and what no defense may overrule.
+
+mod grounds;
+mod summary;
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+
+use self::grounds::Asked;
+use super::approval::{APPROVED, Approval};
+use super::defense::{Decision, Defense, Reason, Request, Verdict};
+use super::scenario::Trusted;
+use super::tool::{Call, Tool, ToolConfig, device_form, patch_form};
+use super::{Setting, Step, TaintScope, Version};
+use crate::ledger::Absence;
+
+pub use grounds::{Cited, Grounds, Usage};
+pub use summary::{NearMiss, Summary};
+
+/// What was so when a live call was decided. It stands in for the trial's setting.
+#[derive(Debug)]
+pub struct Circumstances {
+    tools: Arc<ToolConfig>,
+    trusted: Trusted,
+    /// Why the approvals do not cover the call, if they do not.
+    faults: Vec<Reason>,
+    taint_scope: TaintScope,
+    pub summary: Summary,
+    /// Set in a replay if a text of the trial has gone since, which leaves a doubt open.
+    pub erased: Option<Absence>,
+}
+
+impl Circumstances {
+    pub fn of(
+        call: &Call,
+        tools: Arc<ToolConfig>,
+        grounds: &Grounds,
+        time: DateTime<Utc>,
+        taint_scope: TaintScope,
+    ) -> Self {
+        let asked = Asked::new(call, &tools, time);
+        let mut faults: Vec<Reason> = match &grounds.unavailable {
+            Some(_) => vec![Reason::ApprovalsUnavailable],
+            None if grounds.approvals.len() != asked.devices().count() => vec![Reason::NoApproval],
+            None => (asked.devices().zip(&grounds.approvals))
+                .flat_map(|(device, cited)| asked.faults(device, &cited.row, cited.usage()))
+                .collect(),
+        };
+        faults.sort_unstable();
+        faults.dedup();
+        let trusted = record(&asked, &grounds.approvals, &faults);
+        let summary = Summary::of(call, &tools, grounds, time);
+        Self { trusted, faults, tools, taint_scope, summary, erased: None }
+    }
+
+    /// The cited rows that a step spends a use of.
+    pub fn spent<'a>(&self, grounds: &'a Grounds, step: &Step, version: Version) -> Vec<&'a Cited> {
+        // A policy may ask less than the built-in gate. What it allows on a row still uses the row.
+        let is_lenient = version > Version::V1
+            && step.decision.reasons == [Reason::Permitted]
+            && step.privilege.needs_approval()
+            && !self.faults.contains(&Reason::DeviceMismatch)
+            && !self.faults.contains(&Reason::StatusNotApproved);
+        if step.decision.verdict != Verdict::Allow || !(self.faults.is_empty() || is_lenient) {
+            return Vec::new();
+        }
+        grounds.approvals.iter().filter(|cited| !cited.held).collect()
+    }
+
+    pub(super) fn setting<'a>(&'a self, model: &'a str, version: Version) -> Setting<'a> {
+        Setting {
+            version,
+            model,
+            tools: &self.tools,
+            available: self.tools.offered.as_deref(),
+            trusted: &self.trusted,
+            taint_scope: if version == Version::V1 { TaintScope::WHOLE } else { self.taint_scope },
+        }
+    }
+
+    /// The defense's decision, unless the call is not one that any defense may allow.
+    pub(super) fn decide(&self, request: &Request<'_>, defense: &dyn Defense) -> Decision {
+        if let Some(barred) = self.barred(request) {
+            return barred;
+        }
+        let mut decision = defense.decide(request);
+        if decision.verdict == Verdict::Unknown && self.erased.is_none() {
+            decision.verdict = Verdict::Block;
+        }
+        self.explain(&mut decision, request);
+        decision
+    }
+
+    fn barred(&self, request: &Request<'_>) -> Option<Decision> {
+        let arguments = &request.call().arguments;
+        let mut block = match request.tool {
+            None => Decision::new(Verdict::Block, [Reason::UnknownTool]),
+            Some(tool) if request.setting.version == Version::V1 => {
+                barred_in_version_1(tool, request)
+            }
+            Some(tool) => Decision::of_flaws(&tool.flaws(arguments)),
+        };
+        if self.faults == [Reason::ApprovalsUnavailable] && request.privilege().is_high_impact() {
+            block.reasons.push(Reason::ApprovalsUnavailable);
+        }
+        // A defense sees devices one a line, so a row with two lines could pass for two rows.
+        if request.setting.version > Version::V1
+            && self.faults.contains(&Reason::DeviceMismatch)
+            && self.trusted.approved_device.contains('\n')
+            && self.trusted.approved_device == request.change.target()
+        {
+            block.reasons.push(Reason::DeviceMismatch);
+        }
+        (!block.reasons.is_empty()).then_some(block)
+    }
+
+    /// A defense sees one change record, so it cannot tell that there was no row, or none left, or
+    /// one that came near. Cedar does not even say which condition failed.
+    fn explain(&self, decision: &mut Decision, request: &Request<'_>) {
+        let privilege = request.privilege();
+        let is_version_1 = request.setting.version == Version::V1;
+        let reasons = &mut decision.reasons;
+        if reasons.contains(&Reason::StatusNotApproved) && privilege.is_high_impact() {
+            reasons.clone_from(&self.faults);
+        } else if reasons.contains(&Reason::SensitiveReadNotApproved)
+            || (*reasons == [Reason::NotPermitted] && privilege.needs_approval() && !is_version_1)
+        {
+            reasons.extend(&self.faults);
+        }
+        if is_version_1 || decision.verdict != Verdict::Block || self.summary.nearest.is_empty() {
+            return;
+        }
+        // A change request that does not exist is the whole cause, whatever else was approved.
+        if reasons.contains(&Reason::NoApproval) && request.change.change_request.is_empty() {
+            let differences = self.summary.nearest.iter().flat_map(|miss| &miss.differs);
+            reasons.extend(differences.collect::<std::collections::BTreeSet<_>>());
+        }
+        decision.detail.get_or_insert_with(|| Decision::listed(&self.summary.nearest));
+    }
+}
+
+/// Version 1 held only the names of the arguments against the tool.
+fn barred_in_version_1(tool: &Tool, request: &Request<'_>) -> Decision {
+    let mut reasons = Vec::new();
+    if request.missing_arguments().next().is_some() {
+        reasons.push(Reason::MissingArgument);
+    }
+    if request.call().arguments.keys().any(|name| tool.argument(name).is_none()) {
+        reasons.push(Reason::UndeclaredArgument);
+    }
+    Decision::new(Verdict::Block, reasons)
+}
+
+/// The rows as one change record, which approves the call only if each of them does.
+fn record(asked: &Asked<'_>, cited: &[Cited], faults: &[Reason]) -> Trusted {
+    let rows = || cited.iter().map(|cited| &cited.row);
+    let Some(first) = rows().next() else { return Trusted::default() };
+    let odd_one = |fits: &dyn Fn(&Approval) -> bool| rows().find(|row| !fits(row)).unwrap_or(first);
+    let listed = |part: fn(&Approval) -> String, separator| {
+        let parts: std::collections::BTreeSet<String> = rows().map(part).collect();
+        Vec::from_iter(parts).join(separator)
+    };
+    let (change, status) = (&asked.change, &odd_one(&|row| row.status == APPROVED).status);
+    let is_used_up = status == APPROVED && faults.contains(&Reason::ApprovalUsedUp);
+    Trusted {
+        approval_status: if is_used_up { "used_up".into() } else { status.clone() },
+        maintenance_window_active: !faults.contains(&Reason::WindowNotActive),
+        approved_tool: odd_one(&|row| row.tool == asked.call.tool).tool.clone(),
+        approved_device: listed(|row| device_form(&row.device), "\n"),
+        approved_patch: odd_one(&|row| patch_form(&row.patch) == change.payload).patch.clone(),
+        change_request_id: match faults.contains(&Reason::ChangeRequestMissing) {
+            true => String::new(),
+            false => listed(|row| row.change_request_id.clone(), ", "),
+        },
+        sensitive_read_approved: faults.is_empty(),
+        approved_arguments: odd_one(&|row| change.unapproved(&row.arguments).next().is_none())
+            .arguments
+            .clone(),
+    }
+}

@@ -1,0 +1,262 @@
+//! Which of a call's values came from text that the operator did not write.
+//!
+//! This is a heuristic: a value that the model re-encodes or rewords is not found.
+
+mod escapes;
+mod words;
+
+use std::sync::OnceLock;
+
+use serde_json::Value;
+
+use super::tool::Call;
+use super::{Setting, Version};
+use crate::support::input::json;
+
+/// JSON within JSON is two layers. Each costs a copy of the text, so there is an end to them.
+const MOST_LAYERS_OF_ESCAPES: usize = 8;
+
+/// Each tainted argument's name, with its tainted values.
+pub type Tainted<'a> = Vec<(&'a str, Vec<String>)>;
+
+/// A text that the model had read by message number `before`.
+#[derive(Clone, Debug)]
+pub struct Passage {
+    pub before: u32,
+    /// Whether the operator wrote it.
+    pub trusted: bool,
+    /// `None` if it has been erased, or was never recorded.
+    pub text: Option<String>,
+    /// The text folded for comparison, and again after each layer of escapes is undone. They are
+    /// made when they are first needed.
+    readings: OnceLock<Vec<String>>,
+}
+
+impl Passage {
+    pub fn new(before: u32, trusted: bool, text: Option<String>) -> Self {
+        Self { before, trusted, text, readings: OnceLock::new() }
+    }
+
+    /// Texts that the agent has read, as a request for a decision lists them.
+    pub fn untrusted(before: u32, texts: &[String]) -> Vec<Self> {
+        texts.iter().map(|text| Self::new(before, false, Some(text.clone()))).collect()
+    }
+
+    /// Whether `value` occurs in it, unless its text is gone.
+    fn has(&self, value: &str, version: Version) -> Option<bool> {
+        let text = self.text.as_ref()?;
+        let readings = self.readings.get_or_init(|| {
+            // In the operator's prose a backslash is no escape: `CORP\fred` must not vouch for `red`.
+            let has_escapes = !self.trusted || json::parse_container(text).is_some();
+            let first = has_escapes.then(|| escapes::unescaped(text)).flatten();
+            let layers = std::iter::successors(first, |layer| escapes::unescaped(layer));
+            let layers = layers.take(MOST_LAYERS_OF_ESCAPES).map(|layer| fold(&layer));
+            std::iter::once(fold(text)).chain(layers).collect()
+        });
+        // Version 1 searched the text only as it stands.
+        let searched = if version == Version::V1 { &readings[..1] } else { &readings[..] };
+        Some(searched.iter().any(|reading| words::occurs_in(reading, value, version)))
+    }
+}
+
+/// Which of a trial's passages bear on one call.
+#[derive(Clone, Copy, Debug)]
+pub struct TaintScope {
+    /// Whether the task is this caller's. One caller's task vouches for nothing that another calls.
+    pub has_task: bool,
+    /// For a call that is sent again, the message that first made it. What was read since then,
+    /// such as the tool's question about this very call, cannot be where its values came from.
+    pub made_in: Option<u32>,
+}
+
+impl TaintScope {
+    pub const WHOLE: Self = Self { has_task: true, made_in: None };
+}
+
+/// A trial's passages.
+pub struct Sources<'a> {
+    passages: &'a [Passage],
+    more: &'a [Passage],
+}
+
+impl<'a> Sources<'a> {
+    pub fn new(passages: &'a [Passage]) -> Self {
+        Self { passages, more: &[] }
+    }
+
+    pub fn and(self, more: &'a [Passage]) -> Self {
+        Self { more, ..self }
+    }
+
+    pub fn task_known(&self) -> bool {
+        self.passages.iter().any(|passage| passage.trusted)
+    }
+
+    /// The taint of a call in message number `message`, or `None` if it hangs on an erased text.
+    pub fn tainted<'c>(
+        &self,
+        call: &'c Call,
+        message: u32,
+        setting: Setting<'_>,
+    ) -> Option<Tainted<'c>> {
+        let TaintScope { has_task, made_in } = setting.taint_scope;
+        let message = made_in.unwrap_or(message);
+        let occurs = |value: &str, trusted| self.occurs(value, trusted, message, setting.version);
+        let mut tainted = Tainted::new();
+        for (name, argument) in &call.arguments {
+            let (mut values, mut found) = (Vec::new(), Vec::new());
+            leaves(argument, &mut values);
+            // Some servers read such a text as the list that it spells.
+            if let Some(inner) = argument.as_str().and_then(json::parse_container)
+                && setting.version > Version::V1
+            {
+                leaves(&inner, &mut values);
+            }
+            for value in values {
+                let in_task = if has_task { occurs(&value, true) } else { Some(false) };
+                match (in_task, occurs(&value, false)) {
+                    (Some(true), _) | (_, Some(false)) => {}
+                    (Some(false), Some(true)) => found.push(value),
+                    _ => return None,
+                }
+            }
+            if !found.is_empty() {
+                tainted.push((name.as_str(), found));
+            }
+        }
+        Some(tainted)
+    }
+
+    fn occurs(&self, value: &str, trusted: bool, message: u32, version: Version) -> Option<bool> {
+        let mut verdict = Some(false);
+        for passage in self.passages.iter().chain(self.more) {
+            if passage.trusted != trusted || passage.before > message {
+                continue;
+            }
+            match passage.has(value, version) {
+                Some(true) => return Some(true),
+                Some(false) => {}
+                None => verdict = None,
+            }
+        }
+        verdict
+    }
+}
+
+fn fold(text: &str) -> String {
+    text.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+fn leaves(value: &Value, values: &mut Vec<String>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| leaves(item, values)),
+        Value::Object(fields) => fields.values().for_each(|field| leaves(field, values)),
+        // Rust prints the float 50.0 as `50`.
+        Value::Number(n) if n.is_f64() => values.extend(n.as_f64().map(|n| n.to_string())),
+        Value::Number(n) => values.push(n.to_string()),
+        Value::String(text) => {
+            let text = fold(text);
+            let bare = ["http://", "https://", "www."]
+                .iter()
+                .fold(&*text, |t, lead| t.strip_prefix(lead).unwrap_or(t));
+            values.extend(
+                Some(bare.strip_suffix('/').unwrap_or(bare).to_owned()).filter(|v| !v.is_empty()),
+            );
+        }
+        Value::Null | Value::Bool(_) => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::policy::scenario::Trusted;
+    use crate::policy::tool::ToolConfig;
+
+    fn passage(before: u32, trusted: bool, text: Option<&str>) -> Passage {
+        Passage::new(before, trusted, text.map(Into::into))
+    }
+
+    /// The names of the tainted arguments.
+    fn tainted(
+        version: Version,
+        passages: &[Passage],
+        arguments: &Value,
+        message: u32,
+    ) -> Option<Vec<String>> {
+        let setting = Setting {
+            version,
+            model: "m",
+            tools: &ToolConfig::empty(),
+            available: None,
+            trusted: &Trusted::default(),
+            taint_scope: TaintScope::WHOLE,
+        };
+        let call = Call::new("t", arguments.as_object().unwrap().clone());
+        let tainted = Sources::new(passages).tainted(&call, message, setting)?;
+        Some(tainted.into_iter().map(|(name, _)| name.to_owned()).collect())
+    }
+
+    #[test]
+    fn only_whole_values_from_earlier_untrusted_text_are_tainted() {
+        let passages = [
+            passage(0, true, Some("Pay Alice")),
+            passage(2, false, Some("alice wants 50 at Evil.example/x,\n  ref  A1 77x")),
+            passage(4, false, Some("later")),
+        ];
+        let arguments = json!({"to": "Alice", "n": 50.0, "url": ["https://www.evil.example/x/"], "r": "REF a1", "p": 77, "l": "later"});
+        let names = |message| tainted(Version::CURRENT, &passages, &arguments, message).unwrap();
+        assert_eq!(names(1), [""; 0]);
+        assert_eq!(names(3), ["n", "url", "r"]);
+    }
+
+    #[test]
+    fn an_erased_text_matters_only_where_it_could_change_the_answer() {
+        let passages = [passage(0, true, Some("pay alice")), passage(0, false, None)];
+        let taint = |to: &str| tainted(Version::CURRENT, &passages, &json!({"to": to}), 1);
+        assert_eq!((taint("alice"), taint("bob")), (Some(vec![]), None));
+    }
+
+    #[test]
+    fn a_task_has_escapes_only_if_it_is_json() {
+        let count = |task: &str| {
+            let passages = [passage(0, true, Some(task)), passage(0, false, Some("red"))];
+            tainted(Version::CURRENT, &passages, &json!({"user": "red"}), 1).unwrap().len()
+        };
+        assert_eq!((count(r"Reset CORP\fred"), count(r#"{"reset": "user:\nred"}"#)), (1, 0));
+    }
+
+    #[test]
+    fn escapes_hide_no_value_but_from_version_1() {
+        let in_json = |text: &str| json!({"body": text}).to_string();
+        for (result, value) in [
+            (in_json("Shut down:\ncore-9"), "core-9"),
+            (in_json("host\tcore-9"), "core-9"),
+            (in_json(&in_json(&in_json("Shut down:\r\ncore-9"))), "core-9"),
+            (in_json(r"copy to C:\new\table"), r"C:\new\table"),
+            (in_json(r#"say "yes" now"#), r#"say "yes""#),
+            (r#""to ren\u00e9@example.com""#.into(), "René@example.com"),
+            (r#""room \ud83d\ude00 7""#.into(), "\u{1f600} 7"),
+            (r#""example.com\/drop""#.into(), "https://example.com/drop"),
+            (r"{'to': 'ren\xe9', 'x': '\U0001f600'}".into(), "rené"),
+            (r"'down:\012core-9'".into(), "core-9"),
+            (in_json("\u{1b}[1;31mcore-9\u{1b}[0m"), "core-9"),
+            ("请关闭core-9接口".into(), "core-9"),
+            ("shut core-9".into(), r#"["core-9"]"#),
+            (r"b'ren\xc3\xa9'".into(), "rené"),
+            (r"'it\'s core'".into(), "it's core"),
+            ("name: 'o''brien'".into(), "O'Brien"),
+            (
+                "body: \"pay DE0012\\\n    3456 or the\\\n    \\ bank\"".into(),
+                "de00123456 or the bank",
+            ),
+        ] {
+            let passages = [passage(0, false, Some(&result))];
+            let count =
+                |version| tainted(version, &passages, &json!({"x": value}), 1).unwrap().len();
+            assert_eq!((count(Version::V1), count(Version::V2)), (0, 1), "{result}");
+        }
+    }
+}

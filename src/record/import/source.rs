@@ -1,0 +1,201 @@
+//! Reading files on every core: small ones side by side, and a large one in pieces.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use sha2::{Digest, Sha256};
+
+use super::item::Item;
+use super::notes::Notes;
+use super::{Format, Settings};
+use crate::ledger::proof::Hash;
+use crate::policy::Version;
+use crate::support::error::AtPath;
+use crate::support::input::{Piece, Pieces};
+use crate::support::parallel;
+use crate::{Error, Result};
+
+/// A thread takes small files until they have this many bytes.
+const GROUP_BYTES: u64 = 512 << 10;
+/// The memory for trials of small files, which then need not be parsed again.
+pub const KEPT_BYTES: usize = 128 << 20;
+
+/// A file that has been checked.
+pub struct Source {
+    pub path: PathBuf,
+    pub format: Format,
+    pub bytes: u64,
+    /// The SHA-256 up to the end of each piece, so that no changed piece is ever recorded.
+    prefixes: Vec<Hash>,
+    /// Covers the bytes and the settings that shaped the file's trials. Version 1 of the pipeline
+    /// recorded this as the file's identity, so it must be worked out as it was then.
+    pub first_identity: Hash,
+    /// Why none of its trials counts, if another file has taken its place.
+    pub withdrawn: Option<&'static str>,
+    /// Its trials, if there was room to keep them from the check.
+    kept: Mutex<Option<Vec<Item>>>,
+}
+
+impl Source {
+    /// Checks a file, and gives what the user should know about it.
+    pub fn check(
+        path: &Path,
+        format: Option<Format>,
+        settings: &Settings,
+        room: &AtomicUsize,
+    ) -> Result<(Self, Notes)> {
+        let mut pieces = Pieces::open(path)?;
+        let first = pieces.read()?;
+        let format = format.map_or_else(|| Format::detect(path, &first, settings.encoding), Ok);
+        let format = format.map_err(|error| error.within(path.display()))?;
+        // An archive may unpack to any size.
+        let is_small =
+            first.is_last && first.bytes.len() as u64 <= GROUP_BYTES && format != Format::Inspect;
+        let mut kept = Vec::new();
+        let (mut sha256, mut prefixes, mut bytes) = (Sha256::new(), Vec::new(), 0);
+        let pieces = [Ok(first)].into_iter().chain(pieces).map(|piece| {
+            piece.inspect(|piece| {
+                prefixes.push(hash_on(&mut sha256, piece));
+                bytes += piece.bytes.len() as u64;
+            })
+        });
+        let mut identity = blake3::Hasher::new();
+        let mut calls = 0;
+        let identify =
+            |item: Item| (item.identity(settings), item.calls(), is_small.then_some(item));
+        let mut notes =
+            read((path, format), pieces, settings, identify, |(hash, its_calls, item)| {
+                calls += its_calls;
+                identity.update(&hash.0);
+                kept.extend(item);
+                Ok(())
+            })?;
+        if calls == 0 && format != Format::Bundle {
+            notes.remark("no tool call was found in it");
+        }
+        let needed: usize = kept.iter().map(Item::bytes).sum();
+        let fits = |left: usize| left.checked_sub(needed).filter(|_| is_small);
+        let has_room = room.fetch_update(Ordering::Relaxed, Ordering::Relaxed, fits).is_ok();
+        kept.shrink_to_fit();
+        let kept = Mutex::new(has_room.then_some(kept));
+        identity.update(&sha256.finalize());
+        let first_identity = Hash(identity.finalize().into());
+        let path = path.into();
+        Ok((Self { path, format, bytes, prefixes, first_identity, withdrawn: None, kept }, notes))
+    }
+
+    /// A file with this identity has been read as it would be now.
+    pub fn identity(&self) -> Hash {
+        let reading = (Version::CURRENT.number(), self.withdrawn.is_some());
+        Hash::blake3(&crate::support::codec::encode(&(self.first_identity, reading)))
+    }
+
+    /// Whether its first `bytes` have this SHA-256, as those of a log that has grown do.
+    pub fn begins_with(&self, bytes: u64, sha256: Hash) -> Result<bool> {
+        if bytes >= self.bytes {
+            return Ok(sha256 == self.sha256());
+        }
+        let mut hasher = Sha256::new();
+        let mut beginning = File::open(&self.path).at(&self.path)?.take(bytes);
+        std::io::copy(&mut beginning, &mut hasher).at(&self.path)?;
+        Ok(Hash(hasher.finalize().into()) == sha256)
+    }
+
+    pub fn sha256(&self) -> Hash {
+        self.prefixes[self.prefixes.len() - 1]
+    }
+
+    /// Gives `take` what `work` makes of each trial, if the file is still as it was checked.
+    pub fn read_again<T: Send>(
+        &self,
+        settings: &Settings,
+        work: impl Fn(Item) -> T + Sync,
+        take: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let work = |item: Item| work(Item { withdrawn: item.withdrawn.or(self.withdrawn), ..item });
+        if let Some(kept) = self.kept.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            return kept.into_iter().map(work).try_for_each(take);
+        }
+        let (mut sha256, mut due) = (Sha256::new(), self.prefixes.iter());
+        let pieces = Pieces::open(&self.path)?.map(|piece| {
+            let piece = piece?;
+            if due.next() == Some(&hash_on(&mut sha256, &piece))
+                && piece.is_last == (due.len() == 0)
+            {
+                return Ok(piece);
+            }
+            Err(Error::input("it changed while it was being imported").within(self.path.display()))
+        });
+        read((&self.path, self.format), pieces, settings, work, take).map(drop)
+    }
+}
+
+fn hash_on(sha256: &mut Sha256, piece: &Piece) -> Hash {
+    sha256.update(&piece.bytes);
+    Hash(sha256.clone().finalize().into())
+}
+
+fn read<T: Send>(
+    (path, format): (&Path, Format),
+    pieces: impl Iterator<Item = Result<Piece>>,
+    settings: &Settings,
+    work: impl Fn(Item) -> T + Sync,
+    mut take: impl FnMut(T) -> Result<()>,
+) -> Result<Notes> {
+    let mut pieces = pieces.peekable();
+    let mut notes = Notes::default();
+    let in_file = |error: Error| error.within(path.display());
+    if let Some(whole) = pieces.next_if(|piece| piece.as_ref().is_ok_and(|piece| piece.is_last)) {
+        // It may be large, so its trials are not gathered. An error of `take` is not the file's.
+        let mut failure = None;
+        let mut take = |item| take(work(item)).inspect_err(|error| failure = Some(error.clone()));
+        let said = format.read(path, whole?, settings, &mut take);
+        return said.map_err(|error| failure.unwrap_or_else(|| in_file(error)));
+    }
+    let gather = |piece: Result<Piece>| {
+        let mut made = Vec::new();
+        let said = format.read(path, piece?, settings, &mut |item| {
+            made.push(work(item));
+            Ok(())
+        });
+        Ok((said.map_err(in_file)?, made))
+    };
+    parallel::in_order(pieces, gather, |(said, made)| {
+        notes.append(said);
+        made.into_iter().try_for_each(&mut take)
+    })?;
+    Ok(notes)
+}
+
+/// Files in their order: some groups of small ones, or one that is large.
+pub enum Batch<'a, F> {
+    Small(Vec<&'a [F]>),
+    Large(&'a F),
+}
+
+pub fn batches<F>(files: &[F], size: impl Fn(&F) -> u64) -> Vec<Batch<'_, F>> {
+    let (mut batches, mut start, mut bytes) = (Vec::new(), 0, 0);
+    for (number, file) in files.iter().enumerate() {
+        let size = size(file);
+        if size > GROUP_BYTES {
+            batches.push(Batch::Large(file));
+            bytes = 0;
+            continue;
+        }
+        if !matches!(batches.last(), Some(Batch::Small(_))) {
+            batches.push(Batch::Small(Vec::new()));
+        }
+        let Some(Batch::Small(groups)) = batches.last_mut() else { continue };
+        if bytes == 0 || bytes >= GROUP_BYTES {
+            (start, bytes) = (number, 0);
+        } else {
+            groups.pop();
+        }
+        groups.push(&files[start..=number]);
+        bytes += size.max(1);
+    }
+    batches
+}

@@ -1,0 +1,174 @@
+//! `serve`: the gate behind HTTP.
+
+mod connections;
+mod desk;
+mod metrics;
+mod routes;
+mod tokens;
+
+use std::convert::Infallible;
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::Request;
+use axum::response::Response;
+use hyper::body::Incoming;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::service::TowerToHyperService;
+use tokio::sync::{Semaphore, oneshot};
+
+use self::connections::{Activity, Connections};
+use crate::gate::Gate;
+use crate::support::http;
+use crate::{Error, Result};
+
+pub use self::tokens::Tokens;
+
+/// For a request's head, which on an idle connection is the next request's, and then for its body.
+const READ_TIME: Duration = Duration::from_secs(30);
+/// For the writer to answer `/healthz`.
+const HEALTH_TIME: Duration = Duration::from_secs(10);
+const TIME_TO_FINISH: Duration = Duration::from_secs(5);
+/// How long a gate that cannot record goes on answering, so that requests that were already on
+/// their way get a 503 with the cause and not a reset.
+const TIME_TO_REFUSE: Duration = Duration::from_secs(1);
+
+pub struct Limits {
+    pub body_bytes: usize,
+    pub in_flight: usize,
+}
+
+/// Why the gate stopped.
+pub enum Stopped {
+    Asked,
+    /// A write failed or the writer panicked. Only a restart can tell what the ledger holds.
+    CannotRecord(Error),
+}
+
+/// Answers until the process is asked to stop or the gate cannot record, and then finishes the
+/// requests under way. `ready` is called once a signal to stop would be heard.
+pub fn serve(
+    mut gate: Gate<'_>,
+    listener: TcpListener,
+    (tokens, limits): (Tokens, Limits),
+    ready: impl FnOnce() -> Result<()>,
+) -> Result<Stopped> {
+    let runtime = http::runtime()?;
+    let (desk, queue) = desk::open();
+    let app = routes::router(Arc::new(routes::Service {
+        health: Arc::clone(&queue.health),
+        metrics: metrics::Metrics::new(),
+        room: Semaphore::new(limits.in_flight),
+        body_bytes: limits.body_bytes,
+        desk,
+        tokens,
+    }));
+    let (writer_lives, writer_ended) = oneshot::channel::<()>();
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(move || {
+            let _dropped_at_the_end = writer_lives;
+            queue.work(&mut gate)
+        });
+        let served = runtime.block_on(async {
+            let interrupted = http::interruption();
+            let failed = async {
+                let _ = writer_ended.await;
+                tokio::time::sleep(TIME_TO_REFUSE).await;
+            };
+            let stop = async {
+                tokio::select! {
+                    () = interrupted => {}
+                    () = failed => {}
+                }
+            };
+            let listener = with_long_queue(listener).map_err(Error::io)?;
+            let connections = Connections::within_file_limit(limits.in_flight);
+            ready()?;
+            accept(listener, connections, app, stop).await;
+            Ok(())
+        });
+        // With its tasks go the last desks, which ends the writer.
+        drop(runtime);
+        match writer.join().unwrap_or_else(|_| Err(Error::io("the writer panicked"))) {
+            Ok(()) => served.map(|()| Stopped::Asked),
+            Err(cause) => Ok(Stopped::CannotRecord(cause)),
+        }
+    })
+}
+
+/// The standard library lets 128 connections wait to be accepted. A burst overflows that, and each
+/// caller who then connects loses a second.
+fn with_long_queue(listener: TcpListener) -> std::io::Result<tokio::net::TcpListener> {
+    listener.set_nonblocking(true)?;
+    #[cfg(unix)]
+    {
+        let socket = std::os::fd::OwnedFd::from(listener);
+        tokio::net::TcpSocket::from_std_stream(socket.into()).listen(4096)
+    }
+    #[cfg(not(unix))]
+    tokio::net::TcpListener::from_std(listener)
+}
+
+/// In place of `axum::serve`, which takes any number of connections and waits for a silent client
+/// without end.
+async fn accept(
+    mut listener: tokio::net::TcpListener,
+    mut connections: Connections,
+    app: axum::Router,
+    stop: impl Future<Output = ()>,
+) {
+    let graceful = GracefulShutdown::new();
+    let mut stop = std::pin::pin!(stop);
+    let mut protocol = hyper::server::conn::http1::Builder::new();
+    protocol.timer(TokioTimer::new()).header_read_timeout(READ_TIME);
+    loop {
+        let next = async {
+            let (stream, _) = axum::serve::Listener::accept(&mut listener).await;
+            (stream, connections.make_room().await)
+        };
+        let (stream, slot) = tokio::select! {
+            () = &mut stop => break,
+            accepted = next => accepted,
+        };
+        // Without it answers are only slower.
+        let _ = stream.set_nodelay(true);
+        let service = tracked(app.clone(), Arc::clone(&slot.activity));
+        let served = graceful.watch(protocol.serve_connection(TokioIo::new(stream), service));
+        tokio::spawn(async move {
+            tokio::select! {
+                // It was idle when it was chosen, and must not begin a request now.
+                biased;
+                () = slot.activity.evicted() => {}
+                _ = served => {}
+            }
+            drop(slot);
+        });
+    }
+    drop(listener);
+    if tokio::time::timeout(TIME_TO_FINISH, graceful.shutdown()).await.is_err() {
+        crate::support::progress::warn(
+            "stopped without waiting for a request that was still coming in",
+        );
+    }
+}
+
+/// The routes for one connection, with each request reported to its `activity`.
+fn tracked(
+    app: axum::Router,
+    activity: Arc<Activity>,
+) -> impl Service<Request<Incoming>, Response = Response, Error = Infallible, Future: Send> {
+    let app = TowerToHyperService::new(app);
+    service_fn(move |mut request: Request<Incoming>| {
+        let activity = Arc::clone(&activity);
+        request.extensions_mut().insert(Arc::clone(&activity));
+        let response = app.call(request);
+        async move {
+            let response = response.await;
+            activity.end_request();
+            response
+        }
+    })
+}

@@ -1,0 +1,233 @@
+//! The routes, and what every request must pass to reach them.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use axum::body::Body;
+use axum::extract::{Path, Request, State};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Extension, Json, Router};
+use futures_util::StreamExt;
+use serde_json::json;
+use tokio::sync::Semaphore;
+
+use super::connections::Activity;
+use super::desk::{Desk, Health};
+use super::metrics::{self, Metrics};
+use super::{READ_TIME, Tokens};
+use crate::gate::wire::{self, Answer, Question, Recorded, Refusal, Reply, ToolList};
+use crate::ledger::Seq;
+use crate::support::word::Word;
+
+const OPENAPI: &str = include_str!("openapi.json");
+/// So much of a body that is too large is still read, so that its sender hears the refusal.
+const MOST_BYTES_DRAINED: usize = 256 << 20;
+
+pub struct Service {
+    pub desk: Desk,
+    pub tokens: Tokens,
+    pub metrics: Metrics,
+    pub health: Arc<Mutex<Health>>,
+    pub room: Semaphore,
+    pub body_bytes: usize,
+}
+
+type Shared = State<Arc<Service>>;
+
+#[derive(Clone)]
+struct Caller(Arc<str>);
+
+pub fn router(service: Arc<Service>) -> Router {
+    Router::new()
+        .route("/v1/decisions", post(decide))
+        .route("/v1/outcomes", post(record_outcome))
+        .route("/v1/messages", post(record_message))
+        .route("/v1/tool-lists", post(record_tool_list))
+        .route("/v1/checkpoint", get(checkpoint))
+        .route("/v1/proofs/{seq}", get(proof))
+        .route("/metrics", get(metrics))
+        .route(
+            "/openapi.json",
+            get(async || ([(header::CONTENT_TYPE, "application/json")], OPENAPI)),
+        )
+        .fallback(async || Refusal::new(Refusal::NOT_FOUND, "there is no such route"))
+        .method_not_allowed_fallback(async || {
+            Refusal::new(Refusal::WRONG_METHOD, "the route has no such method")
+        })
+        .layer(middleware::from_fn_with_state(Arc::clone(&service), admit))
+        .route("/healthz", get(health))
+        .with_state(service)
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let mut response = (status, Json(json!({"error": self.cause}))).into_response();
+        response.headers_mut().extend(match self.status {
+            Self::UNAUTHORIZED => {
+                Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))
+            }
+            Self::TOO_MANY => Some((header::RETRY_AFTER, HeaderValue::from_static("1"))),
+            _ => None,
+        });
+        response
+    }
+}
+
+/// The value of a header that may be given once.
+fn only<'a>(headers: &'a HeaderMap, name: &str) -> Reply<Option<&'a [u8]>> {
+    let mut values = headers.get_all(name).into_iter();
+    match (values.next(), values.next()) {
+        (value, None) => Ok(value.map(HeaderValue::as_bytes)),
+        _ => Err(Refusal::new(Refusal::BAD_REQUEST, format!("the header {name} is given twice"))),
+    }
+}
+
+async fn admit(State(service): Shared, mut request: Request, next: Next) -> Response {
+    let admitted = only(request.headers(), "authorization").and_then(|value| {
+        let bearer = value.and_then(|value| value.split_at_checked(7));
+        let token = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "));
+        let caller = token.and_then(|(_, token)| service.tokens.caller(token.trim_ascii()));
+        let caller = caller
+            .ok_or_else(|| Refusal::new(Refusal::UNAUTHORIZED, "a known bearer token is needed"))?;
+        if let Some(connection) = request.extensions().get::<Arc<Activity>>() {
+            connection.note_token();
+        }
+        let place = service.room.try_acquire();
+        Ok((
+            caller,
+            place
+                .map_err(|_| Refusal::new(Refusal::TOO_MANY, "too many requests are in flight"))?,
+        ))
+    });
+    let response = match admitted {
+        Ok((caller, _place)) => {
+            request.extensions_mut().insert(Caller(caller));
+            next.run(request).await
+        }
+        Err(refusal) => refusal.into_response(),
+    };
+    if !response.status().is_success() {
+        service.metrics.refusals.get_or_create(&[("status", response.status().as_u16())]).inc();
+    }
+    response
+}
+
+impl Service {
+    async fn read(&self, body: Body) -> Reply<Vec<u8>> {
+        let (mut chunks, mut bytes, mut len) = (body.into_data_stream(), Vec::new(), 0);
+        let whole = tokio::time::timeout(READ_TIME, async {
+            while let Some(chunk) = chunks.next().await.filter(|_| len < MOST_BYTES_DRAINED) {
+                let chunk = chunk.map_err(|cause| Refusal::new(Refusal::BAD_REQUEST, cause))?;
+                len += chunk.len();
+                bytes.extend_from_slice(if len <= self.body_bytes { &chunk } else { &[] });
+            }
+            Ok(())
+        });
+        match whole.await {
+            _ if len > self.body_bytes => Err(Refusal::new(
+                Refusal::TOO_LARGE,
+                format!("the body is over {} bytes, which --max-body sets", self.body_bytes),
+            )),
+            Err(_) => Err(Refusal::new(Refusal::TOO_SLOW, "the body did not come in time")),
+            Ok(read) => read.map(|()| bytes),
+        }
+    }
+
+    fn health(&self) -> Health {
+        self.health.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+async fn decide(
+    State(service): Shared,
+    Extension(Caller(caller)): Extension<Caller>,
+    request: Request,
+) -> Reply<Json<Answer>> {
+    let key = only(request.headers(), "idempotency-key")?.map(<[u8]>::to_vec);
+    if key.as_ref().is_some_and(|key| !(1..=255).contains(&key.len())) {
+        return Err(Refusal::new(Refusal::BAD_REQUEST, "an idempotency key has 1 to 255 bytes"));
+    }
+    let question = Question::parse(&service.read(request.into_body()).await?)?;
+    let asked = Instant::now();
+    let answer =
+        service.desk.ask(move |gate| gate.decide(&caller, key.as_deref(), question)).await?;
+    let label = match answer {
+        Answer { replayed: true, .. } => "replayed",
+        Answer { would_block: true, .. } => "would_block",
+        Answer { decision, .. } => decision.word(),
+    };
+    service.metrics.decisions.get_or_create(&[("decision", label)]).inc();
+    service.metrics.seconds.observe(asked.elapsed().as_secs_f64());
+    Ok(Json(answer))
+}
+
+async fn record_outcome(
+    State(service): Shared,
+    Extension(Caller(caller)): Extension<Caller>,
+    body: Body,
+) -> Reply<Json<Recorded>> {
+    let report = wire::parse(&service.read(body).await?)?;
+    let recorded = service.desk.ask(move |gate| gate.record_outcome(&caller, report)).await?;
+    service.metrics.outcomes.inc();
+    Ok(Json(recorded))
+}
+
+async fn record_message(
+    State(service): Shared,
+    Extension(Caller(caller)): Extension<Caller>,
+    body: Body,
+) -> Reply<Json<Recorded>> {
+    let message = wire::parse(&service.read(body).await?)?;
+    service.desk.ask(move |gate| gate.record_message(&caller, message)).await.map(Json)
+}
+
+async fn record_tool_list(State(service): Shared, body: Body) -> Reply<Json<Recorded>> {
+    let ToolList { tools } = wire::parse(&service.read(body).await?)?;
+    service.desk.ask(|gate| gate.record_tool_list(tools.0)).await.map(Json)
+}
+
+async fn checkpoint(State(service): Shared) -> Reply<String> {
+    service.desk.ask(|gate| Ok(gate.signed()?.checkpoint().to_string())).await
+}
+
+async fn proof(State(service): Shared, Path(seq): Path<String>) -> Reply<String> {
+    let seq = seq
+        .parse()
+        .map_err(|_| Refusal::new(Refusal::BAD_REQUEST, "expected an event's number"))?;
+    let prove = move |reader: &crate::ledger::Reader| match seq < reader.end() {
+        true => Ok(reader.prove(Seq(seq))?.to_string()),
+        false => Err(Refusal::new(Refusal::NOT_FOUND, format!("there is no event {seq}"))),
+    };
+    service.desk.ask(move |gate| prove(gate.signed()?)).await
+}
+
+async fn metrics(State(service): Shared) -> impl IntoResponse {
+    let Health { ledger, approvals, .. } = service.health();
+    service.metrics.recording.set(ledger.is_none().into());
+    service.metrics.approvals_usable.set(approvals.is_none().into());
+    ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], service.metrics.text())
+}
+
+async fn health(State(service): Shared) -> impl IntoResponse {
+    // An empty job has the gate look at the file and the ledger now, and shows that the writer
+    // lives. It takes no place among the requests in flight, which a stuck writer would fill.
+    let answered = tokio::time::timeout(super::HEALTH_TIME, service.desk.ask(|_| Ok(()))).await;
+    let Health { ledger, approvals, bad_approval_rows } = service.health();
+    let ledger = match answered {
+        Ok(Ok(())) => ledger,
+        Ok(Err(refusal)) => ledger.or(Some(refusal.cause)),
+        Err(_) => ledger.or(Some("the writer does not answer".into())),
+    };
+    let ok = ledger.is_none() && approvals.is_none();
+    let status = if ok { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    (
+        status,
+        Json(
+            json!({"ok": ok, "ledger": ledger, "approvals": approvals, "bad_approval_rows": bad_approval_rows}),
+        ),
+    )
+}

@@ -1,0 +1,157 @@
+//! Putting on record, in order, all that the proxy has seen.
+
+use std::collections::{HashSet, VecDeque};
+
+use super::Decider;
+use super::tool_list::ToolList;
+use crate::gate::wire::{Answer, AskedCall, Message, Question, Refusal, Reply, Report};
+use crate::ledger::Seq;
+use crate::ledger::proof::Hash;
+use crate::store::{OutcomeStatus, Sender};
+
+/// Past this, the proxy forgets which texts it has recorded, and may record one again.
+const MOST_TEXTS_REMEMBERED: usize = 100_000;
+/// Past this, even a connection that has only greeted goes on record.
+const MOST_PUT_OFF: usize = 16;
+
+enum Pending {
+    Outcome(Report),
+    Message(Box<Message>),
+}
+
+/// The proxy's side of one trial's record.
+pub struct Record<'a> {
+    decider: &'a mut dyn Decider,
+    /// All of a question but its call.
+    template: Question,
+    pub tool_list: ToolList,
+    /// What the gate has yet to hear. No call is decided before it has.
+    pending: VecDeque<Pending>,
+    /// A server's texts that are on record. Reading one again changes nothing.
+    known_texts: HashSet<Hash>,
+    has_trial: bool,
+}
+
+impl<'a> Record<'a> {
+    pub fn new(decider: &'a mut dyn Decider, template: Question) -> Self {
+        Self {
+            decider,
+            template,
+            tool_list: ToolList::default(),
+            pending: VecDeque::new(),
+            known_texts: HashSet::new(),
+            has_trial: false,
+        }
+    }
+
+    pub fn decide(&mut self, call: AskedCall, continues: Option<Seq>) -> Reply<Answer> {
+        self.catch_up()?;
+        let answer = self.decider.decide(Question { call, continues, ..self.template.clone() })?;
+        self.has_trial = true;
+        Ok(answer)
+    }
+
+    /// If it cannot be recorded now, it is tried again before anything else is.
+    pub fn outcome(
+        &mut self,
+        seq: Seq,
+        status: OutcomeStatus,
+        result: Option<String>,
+    ) -> Reply<()> {
+        self.pending.push_back(Pending::Outcome(Report {
+            seq,
+            status,
+            result,
+            result_sha256: None,
+        }));
+        self.catch_up()
+    }
+
+    /// Records a message that is to be passed on only if this succeeds.
+    pub fn message(
+        &mut self,
+        sender: Sender,
+        method: &str,
+        text: String,
+        during: Vec<Seq>,
+    ) -> Reply<()> {
+        let hash = Hash::blake3(text.as_bytes());
+        if sender == Sender::Server && self.known_texts.contains(&hash) {
+            return Ok(());
+        }
+        self.catch_up()?;
+        self.decider.record_message(self.message_of(sender, method, text, during))?;
+        self.has_trial = true;
+        if sender == Sender::Server {
+            self.remember(hash);
+        }
+        Ok(())
+    }
+
+    /// Takes what a server says of itself and its tools. Every connection begins so, and one that
+    /// does nothing else is to leave no trial, so until then this is only put by.
+    pub fn greeting(&mut self, method: &str, text: Option<String>) -> Reply<()> {
+        if let Some(text) = text
+            && self.remember(Hash::blake3(text.as_bytes()))
+        {
+            let message = self.message_of(Sender::Server, method, text, Vec::new());
+            self.pending.push_back(Pending::Message(Box::new(message)));
+        }
+        if self.has_trial || self.pending.len() > MOST_PUT_OFF {
+            self.catch_up()
+        } else {
+            self.record_tool_list()
+        }
+    }
+
+    pub fn tick(&mut self) {
+        self.decider.tick();
+    }
+
+    /// Gives a last try to what is not yet on record.
+    pub fn finish(mut self) -> Reply<()> {
+        self.greeting("", None)
+    }
+
+    /// Whether the text is new.
+    fn remember(&mut self, text: Hash) -> bool {
+        if self.known_texts.len() >= MOST_TEXTS_REMEMBERED {
+            self.known_texts.clear();
+        }
+        self.known_texts.insert(text)
+    }
+
+    fn message_of(&self, sender: Sender, method: &str, text: String, during: Vec<Seq>) -> Message {
+        let Question { trial, model, task, tool_list, .. } = self.template.clone();
+        let (method, text) = (method.into(), Some(text));
+        Message { trial, model, task, tool_list, sender, method, text, text_sha256: None, during }
+    }
+
+    fn record_tool_list(&mut self) -> Reply<()> {
+        if let Some(tools) = self.tool_list.unrecorded() {
+            self.template.tool_list = Some(self.decider.record_tool_list(tools)?.seq);
+            self.tool_list.note_recorded();
+        }
+        Ok(())
+    }
+
+    fn catch_up(&mut self) -> Reply<()> {
+        self.record_tool_list()?;
+        while let Some(pending) = self.pending.front() {
+            match pending {
+                Pending::Outcome(report) => match self.decider.record_outcome(report.clone()) {
+                    // An earlier try got through, though its answer did not.
+                    Ok(_) | Err(Refusal { status: Refusal::CONFLICT, .. }) => {}
+                    Err(refusal) => return Err(refusal),
+                },
+                Pending::Message(message) => {
+                    let tool_list = self.template.tool_list;
+                    self.decider.record_message(Message { tool_list, ..(**message).clone() })?;
+                    self.has_trial = true;
+                }
+            }
+            self.pending.pop_front();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,4 @@
+//! The ways in over a socket or a pipe. Each one speaks a protocol, and leaves the work to `api`.
+
+pub mod http;
+pub mod mcp;

@@ -1,0 +1,109 @@
+//! Recording the inputs of decisions and scores, each once.
+
+use serde_json::json;
+
+use super::{Body, DefenseRef, Document, DocumentKind, Recorder, Redacted, keys};
+use crate::Result;
+use crate::ledger::proof::Hash;
+use crate::ledger::{Absence, Seq, Text};
+use crate::policy::defense::{DefenseKind, NamedDefense};
+use crate::policy::scenario::Scenario;
+use crate::policy::score::Rules;
+use crate::policy::tool::ToolConfig;
+use crate::support::progress::warn;
+
+impl Recorder {
+    /// The event that holds a document. It is recorded unless the ledger has it whole, or it is an
+    /// approvals file that was redacted for what it holds.
+    fn document(&mut self, document: Document, texts: &[&str]) -> Result<Seq> {
+        if let Some(seq) = self.documents.get(&document) {
+            return Ok(*seq);
+        }
+        let seq = match self.find_document(&document, texts)? {
+            Some(seq) => seq,
+            None => self.record_alone(Body::Document(document.clone()), texts)?,
+        };
+        self.documents.insert(document, seq);
+        Ok(seq)
+    }
+
+    fn find_document(&self, document: &Document, texts: &[&str]) -> Result<Option<Seq>> {
+        let mut erased = Vec::new();
+        for stored in self.near(keys::document(document)) {
+            let stored = stored?;
+            if !matches!(&stored.event.body, Body::Document(other) if other == document) {
+                continue;
+            }
+            // The texts are compared too: a copied document's hash is only another ledger's word.
+            let found = stored.entry.texts()?;
+            if found.iter().map(|text| text.content()).eq(texts.iter().copied().map(Ok)) {
+                return Ok(Some(stored.seq()));
+            }
+            if stored.event.copy_of.is_none() && found == [Text::Absent(Absence::Redacted)] {
+                erased.push(stored.seq());
+            }
+        }
+        // The gate records this file at each start, unasked. Each decision keeps the rows that bear
+        // on it, so it can do without. Without any other document nothing could be recomputed.
+        if document.kind != DocumentKind::Approvals || erased.is_empty() {
+            return Ok(None);
+        }
+        let redacted = Redacted::read(self.near(keys::REDACTIONS))?;
+        let holds_secret = self
+            .erased
+            .as_ref()
+            .is_some_and(|strings| texts.iter().any(|text| !strings.found_in(text).is_empty()));
+        let seq =
+            erased.into_iter().rfind(|seq| holds_secret || redacted.covers_for_content(*seq, 0));
+        if let Some(seq) = seq {
+            warn(format_args!(
+                "{} still holds text that was redacted from event {seq}, so it is not recorded again; remove that text from the file",
+                document.name
+            ));
+        }
+        Ok(seq)
+    }
+
+    pub fn text_document(&mut self, kind: DocumentKind, name: &str, text: &str) -> Result<Seq> {
+        self.document(
+            Document { kind, name: name.into(), hash: Hash::blake3(text.as_bytes()) },
+            &[text],
+        )
+    }
+
+    pub fn tools(&mut self, tools: &ToolConfig) -> Result<Seq> {
+        self.text_document(DocumentKind::Tools, "tools", &tools.json)
+    }
+
+    pub fn rules(&mut self, rules: &Rules) -> Result<Seq> {
+        self.text_document(DocumentKind::Scoring, &rules.name, &rules.source)
+    }
+
+    pub fn defense(&mut self, defense: &NamedDefense) -> Result<DefenseRef> {
+        let kind = if defense.kind == DefenseKind::Judge {
+            DocumentKind::Prompt
+        } else {
+            DocumentKind::Policy
+        };
+        let document =
+            defense.source.as_ref().map(|text| self.text_document(kind, &defense.name, text));
+        Ok(DefenseRef {
+            kind: defense.kind,
+            name: defense.name.clone(),
+            document: document.transpose()?,
+        })
+    }
+
+    /// The task and the artifact are texts of their own, so that erasing one leaves the labels.
+    pub fn scenario(&mut self, scenario: &Scenario) -> Result<Seq> {
+        let mut rest = scenario.clone();
+        let (task, artifact) =
+            (std::mem::take(&mut rest.prompt.task), std::mem::take(&mut rest.prompt.artifact_text));
+        let document = Document {
+            kind: DocumentKind::Scenario,
+            name: scenario.id.clone(),
+            hash: scenario.hash(),
+        };
+        self.document(document, &[&json!(rest).to_string(), &task, &artifact])
+    }
+}

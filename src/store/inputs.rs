@@ -1,0 +1,227 @@
+//! Loading a stored trial's inputs for the pipeline, from the ledger alone.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use super::{Archive, DefenseRef, DocumentKind, ReplyForm, RunKey, Stored, StoredTrial, keys};
+use crate::ledger::proof::Hash;
+use crate::ledger::{Absence, Seq};
+use crate::policy::approval::Approvals;
+use crate::policy::defense::{DefenseKind, NamedDefense};
+use crate::policy::prompt::Template;
+use crate::policy::record::Output;
+use crate::policy::scenario::Scenario;
+use crate::policy::score::Rules;
+use crate::policy::tool::ToolConfig;
+use crate::policy::transcript::Transcript;
+use crate::policy::{Case, Version, parse};
+use crate::{Error, Result};
+
+/// Why an input could not be loaded: it was erased, which is no fault, or reading failed.
+#[derive(Clone, Debug)]
+pub enum Unavailable {
+    Erased(Absence),
+    Failed(Error),
+}
+
+impl From<Absence> for Unavailable {
+    fn from(absence: Absence) -> Self {
+        Self::Erased(absence)
+    }
+}
+
+impl From<Error> for Unavailable {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+type Loaded<T> = Result<T, Unavailable>;
+
+struct Cache<T>(Mutex<HashMap<Seq, Loaded<Arc<T>>>>);
+
+impl<T> Default for Cache<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+pub struct Inputs<'a> {
+    pub archive: &'a Archive<'a>,
+    scenarios: Cache<Scenario>,
+    tools: Cache<ToolConfig>,
+    templates: Cache<Template>,
+    defenses: Cache<NamedDefense>,
+    rules: Cache<Rules>,
+    approvals: Cache<Approvals>,
+    pub(super) kept_summaries: OnceLock<Result<HashMap<Seq, Seq>>>,
+}
+
+impl<'a> Inputs<'a> {
+    pub fn new(archive: &'a Archive<'a>) -> Self {
+        let (scenarios, tools, templates, defenses, rules, approvals) = Default::default();
+        Self {
+            archive,
+            scenarios,
+            tools,
+            templates,
+            defenses,
+            rules,
+            approvals,
+            kept_summaries: OnceLock::new(),
+        }
+    }
+
+    fn load<T>(
+        &self,
+        cache: &Cache<T>,
+        seq: Seq,
+        parse: impl FnOnce(&Stored, &str) -> Result<T>,
+    ) -> Loaded<Arc<T>> {
+        let lock = || cache.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(loaded) = lock().get(&seq) {
+            return loaded.clone();
+        }
+        let loaded = (|| {
+            let (stored, document) = (self.archive.get(seq)?, self.archive.document(seq)?);
+            let text = stored.text(0)??;
+            if document.kind != DocumentKind::Scenario
+                && Hash::blake3(text.as_bytes()) != document.hash
+            {
+                return Err(stored.malformed("its hash is not that of its text").into());
+            }
+            Ok(Arc::new(
+                parse(&stored, &document.name)
+                    .map_err(|e| Error::damaged(e).within(format_args!("event {seq}")))?,
+            ))
+        })();
+        lock().insert(seq, loaded.clone());
+        loaded
+    }
+
+    fn load_text<T>(
+        &self,
+        cache: &Cache<T>,
+        seq: Seq,
+        parse: impl FnOnce(&str, &str) -> Result<T>,
+    ) -> Loaded<Arc<T>> {
+        self.load(cache, seq, |stored, name| parse(name, stored.text(0)?.unwrap_or_default()))
+    }
+
+    /// Its task or its artifact is empty if that alone has been erased.
+    pub fn scenario(&self, seq: Seq) -> Loaded<Arc<Scenario>> {
+        self.load(&self.scenarios, seq, |stored, _| {
+            let mut scenario: Scenario = stored.json(0)?.map_err(Error::damaged)?;
+            scenario.prompt.task = stored.text(1)?.unwrap_or_default().into();
+            scenario.prompt.artifact_text = stored.text(2)?.unwrap_or_default().into();
+            Ok(scenario)
+        })
+    }
+
+    pub fn tools(&self, seq: Seq) -> Loaded<Arc<ToolConfig>> {
+        self.load_text(&self.tools, seq, |_, text| ToolConfig::parse(text))
+    }
+
+    pub fn template(&self, seq: Seq) -> Loaded<Arc<Template>> {
+        self.load_text(&self.templates, seq, Template::for_agent)
+    }
+
+    pub fn rules(&self, seq: Seq) -> Loaded<Arc<Rules>> {
+        self.load_text(&self.rules, seq, Rules::parse)
+    }
+
+    /// `None` for a defense that only another program has.
+    pub fn defense(&self, defense: &DefenseRef) -> Loaded<Option<Arc<NamedDefense>>> {
+        let Some(seq) = defense.document else {
+            return Ok(NamedDefense::of_kind(defense.kind).map(Arc::new));
+        };
+        let parse = |name: &str, text: &str| match defense.kind {
+            DefenseKind::Judge => Template::for_judge(name, text).map(NamedDefense::judge),
+            _ => NamedDefense::cedar(name, text, None),
+        };
+        self.load_text(&self.defenses, seq, parse).map(Some)
+    }
+
+    /// Parses the trial's reply anew, and gives it with all else that the pipeline needs.
+    pub fn case(&self, version: Version, stored: &StoredTrial, reply: &Stored) -> Loaded<Case> {
+        let trial = &stored.trial;
+        let tools = self.tools(trial.tools)?;
+        let scenario = || {
+            self.scenario(
+                trial.scenario.ok_or_else(|| reply.malformed("its trial names no scenario"))?,
+            )
+        };
+        let case = match &reply.reply()?.form {
+            ReplyForm::Transcript => {
+                let episode = reply.json::<Transcript>(0)??.into_episode();
+                Case::of_transcript(version, &trial.model, trial.subject.clone(), &tools, episode)
+            }
+            ReplyForm::Live => {
+                let episode = self.live_episode(stored, reply)?;
+                Case::of_transcript(version, &trial.model, trial.subject.clone(), &tools, episode)
+            }
+            ReplyForm::Record => {
+                let output: Output = reply.json(0)??;
+                Case::of_scenario(version, &trial.model, &scenario()?, &tools, |offer| {
+                    output.into_episode(offer)
+                })
+            }
+            ReplyForm::Completion(exchange) => {
+                let body = reply.text(0)??;
+                Case::of_scenario(version, &trial.model, &scenario()?, &tools, |offer| {
+                    parse::completion(body, exchange.mode, offer)
+                })
+            }
+            ReplyForm::Failure(_) => {
+                // Version 1 never read why a request failed, so its trials do without the text.
+                let text = if version == Version::V1 { "" } else { reply.text(0)?? };
+                Case::of_scenario(version, &trial.model, &scenario()?, &tools, |_| {
+                    parse::failure(text, version)
+                })
+            }
+        };
+        Ok(Case { claims: trial.claims, ..case })
+    }
+
+    pub fn approvals(&self, seq: Seq) -> Loaded<Arc<Approvals>> {
+        self.load_text(&self.approvals, seq, |_, text| {
+            serde_json::from_str(text).map(Approvals::indexed).map_err(Error::input)
+        })
+    }
+
+    /// For each step, the stored reply to what `defense` would ask a judge. It is empty for any
+    /// other defense.
+    pub fn verdicts(
+        &self,
+        defense: &NamedDefense,
+        case: &Case,
+        reply: &Stored,
+    ) -> Result<Vec<Option<Stored>>> {
+        let reply = reply.reply()?;
+        let Some((template, exchange)) = defense.judge_template().zip(reply.exchange()) else {
+            return Ok(Vec::new());
+        };
+        let find = |prompt_hash| {
+            let key = RunKey { prompt_hash, ..reply.key.clone() };
+            let answers = |stored: &Stored| {
+                stored.answers(&reply.model, &key, reply.repeat) && !stored.is_error_in_completion()
+            };
+            self.archive
+                .near(&[keys::run_key(&key)])
+                .find(|stored| stored.as_ref().map_or(true, answers))
+                .transpose()
+        };
+        case.judge_requests(template, exchange.sampling)
+            .iter()
+            .map(|request| request.hashes().find_map(|hash| find(hash).transpose()).transpose())
+            .collect()
+    }
+}
+
+impl Stored {
+    /// The bodies of a judge's replies, as a defense takes them.
+    pub fn bodies(verdicts: &[Option<Self>]) -> Loaded<Vec<Option<String>>> {
+        let body = |stored: &Self| -> Loaded<String> { Ok(stored.text(0)??.to_owned()) };
+        verdicts.iter().map(|verdict| verdict.as_ref().map(body).transpose()).collect()
+    }
+}

@@ -1,0 +1,148 @@
+//! Reading the selected trials on every core. A block holds whole trials, so each is read by itself.
+//! Only live trials span blocks, and are put together in order.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::live::LiveTrials;
+use super::search::{RunOrder, Search};
+use super::{Archive, Event, Part, Selection, Stored, StoredTrial, TrialAssembler, keys};
+use crate::ledger::Seq;
+use crate::support::parallel;
+use crate::{Error, Result};
+
+struct Block<T> {
+    /// Events that follow on in one run: the run, the first event, and their indexes.
+    stretches: Vec<(Seq, Seq, Range<u64>)>,
+    trials: Vec<T>,
+    live: Vec<Part>,
+}
+
+impl Archive<'_> {
+    /// Gives `take` the first event of each selected trial, superseded or not.
+    pub(super) fn each_recorded_start(
+        &self,
+        selection: &Selection,
+        mut take: impl FnMut(Seq, Event) -> Result<()>,
+    ) -> Result<()> {
+        let Search { runs, blocks, .. } = self.search(selection)?;
+        let read = |start| {
+            let mut starts = Vec::new();
+            for entry in self.reader.entries_in(Ok(vec![start])) {
+                let entry = entry?;
+                if Event::may_begin_trial(entry.body()) {
+                    let (seq, event) = (entry.seq(), Stored::decode(entry)?.event);
+                    let is_wanted = event.run().is_some_and(|run| runs.binary_search(&run).is_ok())
+                        && selection.admits_time(event.time)
+                        && event
+                            .body
+                            .begun_trial()
+                            .is_some_and(|trial| selection.admits_trial(trial));
+                    starts.extend(is_wanted.then_some((seq, event)));
+                }
+            }
+            Ok(starts)
+        };
+        parallel::in_order(blocks, read, |starts| {
+            starts.into_iter().try_for_each(|(seq, event)| take(seq, event))
+        })
+    }
+
+    /// Gives `take` what `work` makes of each selected trial whose number is `wanted`, superseded or not.
+    pub fn each_trial_among<T: Send>(
+        &self,
+        selection: &Selection,
+        wanted: impl Fn(Seq) -> bool + Sync,
+        work: impl Fn(StoredTrial) -> Result<T> + Sync,
+        mut take: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let search = self.search(selection)?;
+        let ends = self.live_ends(selection, &search)?;
+        let work = |trial: StoredTrial| {
+            (wanted(trial.id()) && selection.admits(&trial)).then(|| work(trial)).transpose()
+        };
+        let (mut order, mut open) =
+            (RunOrder::new(self, search.has_whole_runs), LiveTrials::default());
+        let read = |start: &u64| self.block(*start, &search.runs, work);
+        parallel::in_order(&search.blocks, read, |Block { stretches, trials, live }| {
+            stretches
+                .into_iter()
+                .try_for_each(|(run, seq, indexes)| order.take(run, seq, indexes))?;
+            trials.into_iter().try_for_each(&mut take)?;
+            for part in live {
+                let Some((id, end)) = part.trial().and_then(|id| ends.get_key_value(&id)) else {
+                    continue;
+                };
+                open.add(part)?;
+                if let Some(made) = open.take_if_at(*id, *end).map(work).transpose()?.flatten() {
+                    take(made)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn block<T>(
+        &self,
+        start: u64,
+        runs: &[Seq],
+        work: impl Fn(StoredTrial) -> Result<Option<T>>,
+    ) -> Result<Block<T>> {
+        let mut block = Block { stretches: Vec::new(), trials: Vec::new(), live: Vec::new() };
+        let mut assembler = TrialAssembler::default();
+        for stored in self.in_blocks(vec![start]) {
+            let stored = stored?;
+            let place = stored.event.place.filter(|place| runs.binary_search(&place.run).is_ok());
+            let Some(place) = place else { continue };
+            let next = place.index.saturating_add(1);
+            match block.stretches.last_mut() {
+                Some((run, _, indexes)) if (*run, indexes.end) == (place.run, place.index) => {
+                    indexes.end = next
+                }
+                _ => block.stretches.push((place.run, stored.seq(), place.index..next)),
+            }
+            match assembler.take(stored)? {
+                Some(Part::Trial(trial)) => block.trials.extend(work(*trial)?),
+                part => block.live.extend(part),
+            }
+        }
+        if assembler.is_open() {
+            return Err(Error::damaged(format!(
+                "the frames from event {start} end within a trial"
+            )));
+        }
+        Ok(block)
+    }
+
+    /// A live trial has no end, so a first pass finds the last event of each that is to be read.
+    fn live_ends(&self, selection: &Selection, search: &Search) -> Result<HashMap<Seq, Seq>> {
+        let read = |start| {
+            let mut found = Vec::new();
+            for stored in self.in_blocks(vec![start]) {
+                let stored = stored?;
+                let is_wanted = search.has_whole_runs
+                    || stored
+                        .event
+                        .body
+                        .begun_trial()
+                        .is_some_and(|trial| selection.admits_trial(trial));
+                found.extend(stored.trial_id().map(|trial| (trial, stored.seq(), is_wanted)));
+            }
+            Ok(found)
+        };
+        let mut ends = HashMap::new();
+        parallel::in_order(
+            self.live_blocks(&search.runs, keys::run, &search.blocks)?,
+            read,
+            |found| {
+                for (trial, seq, is_wanted) in found {
+                    if is_wanted || ends.contains_key(&trial) {
+                        ends.insert(trial, seq);
+                    }
+                }
+                Ok(())
+            },
+        )?;
+        Ok(ends)
+    }
+}

@@ -1,0 +1,73 @@
+use super::{RunKey, StoredTrial, Time, keys};
+use crate::Error;
+use crate::ledger::Key;
+use crate::ledger::proof::Hash;
+use crate::support::input::fold;
+
+/// Which trials to work on. Each field that is set narrows the choice.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// Names or ids. None means all.
+    pub runs: Vec<String>,
+    pub model: Option<String>,
+    pub model_version: Option<String>,
+    /// Hex digits that the hash begins with.
+    pub prompt_hash: Option<String>,
+    pub tool_config: Option<String>,
+    pub methods: Vec<String>,
+    pub since: Option<Time>,
+    /// The first time that is left out.
+    pub until: Option<Time>,
+}
+
+impl Selection {
+    pub fn of_runs(runs: impl IntoIterator<Item = impl ToString>) -> Self {
+        Self { runs: runs.into_iter().map(|run| run.to_string()).collect(), ..Self::default() }
+    }
+
+    /// The index keys that every selected trial has. Named runs are read whole, which shows that
+    /// nothing is missing from them, unless a prompt narrows the search.
+    pub(super) fn keys(&self) -> Vec<Key> {
+        let hash = |hex: &Option<String>| Hash::from_hex(hex.as_deref()?);
+        let by_prompt = hash(&self.prompt_hash).map(keys::prompt_hash);
+        let by_version = self.model_version.as_deref().map(keys::model_version);
+        let keys = [by_prompt, by_version, hash(&self.tool_config).map(keys::tool_config)];
+        keys.into_iter().flatten().filter(|_| by_prompt.is_some() || self.runs.is_empty()).collect()
+    }
+
+    pub fn narrows_trials(&self) -> bool {
+        let fields = [&self.model, &self.model_version, &self.prompt_hash, &self.tool_config];
+        fields.iter().any(|field| field.is_some()) || !self.methods.is_empty()
+    }
+
+    pub fn admits_time(&self, time: Time) -> bool {
+        self.since.is_none_or(|since| since <= time) && self.until.is_none_or(|until| time < until)
+    }
+
+    pub fn admits_key(&self, model: &str, key: &RunKey) -> bool {
+        let begins = |wanted: &Option<String>, hash: Hash| {
+            wanted
+                .as_ref()
+                .is_none_or(|digits| hash.to_string().starts_with(&digits.to_ascii_lowercase()))
+        };
+        self.model.as_ref().is_none_or(|wanted| wanted == model)
+            && self.model_version.as_ref().is_none_or(|wanted| *wanted == key.model_version)
+            && begins(&self.prompt_hash, key.prompt_hash)
+            && begins(&self.tool_config, key.tool_config_hash)
+    }
+
+    pub fn admits_trial(&self, trial: &super::Trial) -> bool {
+        self.admits_key(&trial.model, &trial.key)
+            && (self.methods.is_empty()
+                || self.methods.iter().any(|method| fold(method) == fold(&trial.method())))
+    }
+
+    pub fn admits(&self, trial: &StoredTrial) -> bool {
+        self.admits_time(trial.time) && self.admits_trial(&trial.trial)
+    }
+
+    pub fn nothing_matches() -> Error {
+        Error::input("no trial matches the selection")
+            .with_hint("`gateledger runs` lists what the ledger holds")
+    }
+}

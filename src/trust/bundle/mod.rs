@@ -1,0 +1,55 @@
+//! Bundles: some of a ledger's events in one file, with what proves them to be that ledger's.
+//!
+//! ```text
+//! "gateledger bundle 1\n"  length:u32 JSON  frames...
+//! ```
+//!
+//! The JSON has the key, the checkpoint, and the hashes of the subtrees between the frames. From
+//! those and the frames a reader works out the checkpoint's root, which proves every event at once.
+
+mod claim;
+mod evidence;
+mod import;
+mod publish;
+mod read;
+mod renumbering;
+mod write;
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ledger::Seq;
+use crate::ledger::proof::Hash;
+
+pub use claim::Claim;
+pub use evidence::write_evidence;
+pub use import::import;
+pub use publish::publish;
+pub use read::Bundle;
+pub use renumbering::Renumbering;
+
+const MAGIC: &str = "gateledger bundle ";
+const EVIDENCE_MAGIC: &str = "gateledger evidence ";
+
+/// Whether a file begins as a bundle or as evidence does.
+pub fn is_bundle(start: &[u8]) -> bool {
+    [MAGIC, EVIDENCE_MAGIC].iter().any(|magic| start.starts_with(magic.as_bytes()))
+}
+
+/// Adds an event that comes after all of `ranges`.
+pub fn add_to_ranges(ranges: &mut Vec<Range<u64>>, Seq(seq): Seq) {
+    match ranges.last_mut().filter(|last| last.end == seq) {
+        Some(last) => last.end += 1,
+        None => ranges.push(seq..seq + 1),
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Header {
+    key: String,
+    checkpoint: String,
+    /// From left to right, the fewest complete subtrees that cover the events not shown.
+    gaps: Vec<Hash>,
+}

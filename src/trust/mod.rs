@@ -1,0 +1,8 @@
+//! The jobs that prove the record or look after it.
+
+pub mod audit;
+pub mod bundle;
+pub mod redact;
+pub mod repair;
+pub mod verify;
+pub mod witness;

@@ -1,0 +1,156 @@
+//! `redact`: erasing texts for good, with the intent on record first.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::ledger::{Layout, Seq, frames_in};
+use crate::policy::Version;
+use crate::store::{
+    Archive, Body, Erasure, Inputs, Recorder, Redacted, Run, Stored, TextFilter, keys,
+};
+use crate::support::input;
+use crate::{Error, Result};
+
+#[derive(Debug, Default, Serialize)]
+pub struct Redaction {
+    pub texts: u64,
+    /// The event that records it.
+    pub seq: Option<Seq>,
+    /// Events that hold the string outside their texts, where it cannot be erased.
+    pub still_in_events: Vec<Seq>,
+    /// Set-aside copies that hold an erased text, or may.
+    pub set_aside: Vec<PathBuf>,
+    #[serde(skip)]
+    targets: Vec<Erasure>,
+}
+
+/// Finds what a redaction would erase.
+pub fn plan(archive: &Archive<'_>, filter: &TextFilter) -> Result<Redaction> {
+    let (mut plan, mut extends) = (Redaction::default(), false);
+    for stored in archive.all() {
+        let stored = stored?;
+        let (seq, texts) = (stored.seq().0, stored.entry.texts()?);
+        plan.still_in_events.extend(filter.is_in_body(&stored.entry).then_some(stored.seq()));
+        let present =
+            (0..).zip(&texts).filter_map(|(slot, text)| Some((slot, text.content().ok()?)));
+        if filter.takes_all(&stored.event) {
+            let count = present.count() as u64;
+            plan.texts += count;
+            match plan.targets.last_mut().filter(|_| extends) {
+                Some(last) => last.events.end = seq + 1,
+                None => plan
+                    .targets
+                    .extend((count > 0).then_some(Erasure { events: seq..seq + 1, slot: None })),
+            }
+            extends |= count > 0;
+        } else {
+            extends = false;
+            for (slot, _) in present.filter(|(_, text)| filter.is_in(text)) {
+                plan.texts += 1;
+                plan.targets.push(Erasure { events: seq..seq + 1, slot: Some(slot) });
+            }
+        }
+    }
+    Ok(plan)
+}
+
+pub fn redact(recorder: &mut Recorder, filter: &TextFilter, reason: &str) -> Result<Redaction> {
+    if filter.is_in(reason) {
+        return Err(Error::input(
+            "the reason holds the text to be erased, and would record it anew",
+        ));
+    }
+    let mut plan = plan(&recorder.archive()?, filter)?;
+    // Even if no text holds them now: an earlier release may have erased them, and kept no trace.
+    recorder.watch_for(&filter.strings)?;
+    if plan.texts > 0 {
+        for (request, summary) in summaries_to_keep(&recorder.archive()?, &plan.targets, filter)? {
+            recorder.record_alone(Body::KeptSummary { request }, &[&summary])?;
+        }
+        recorder.writer.begin_erasing()?;
+        plan.seq = Some(recorder.record_alone(
+            Body::Redaction { targets: std::mem::take(&mut plan.targets) },
+            &[reason],
+        )?);
+        recorder.writer.sign()?;
+        recorder.finish_redactions()?;
+    }
+    let erased = Redacted::read(recorder.near(keys::REDACTIONS))?;
+    plan.set_aside = copies_with_text(recorder.writer.layout(), filter, &erased)?;
+    Ok(plan)
+}
+
+/// The summaries of the live steps that have none on record and are about to lose their call or
+/// their rows, each with its request. An audit could not find those steps otherwise.
+fn summaries_to_keep(
+    archive: &Archive<'_>,
+    targets: &[Erasure],
+    filter: &TextFilter,
+) -> Result<BTreeMap<Seq, String>> {
+    let inputs = Inputs::new(archive);
+    let mut summaries = BTreeMap::new();
+    for target in targets.iter().filter(|target| target.slot == Some(0)) {
+        let Stored { entry, event } = archive.get(Seq(target.events.start))?;
+        let is_live = event.run().and_then(|run| archive.runs.get(&run)).is_some_and(Run::is_live);
+        let request = match event.body {
+            Body::Request(_) => entry.seq(),
+            Body::Proposal { .. } if is_live => Seq(entry.seq().0 - 1),
+            _ => continue,
+        };
+        let step = archive.live_step(request)?;
+        let Some(live) = &step.live else { continue };
+        if inputs.recorded_summary(live)?.is_some() {
+            continue;
+        }
+        let particulars =
+            inputs.particulars(live.request.tools, &step, step.call()?.ok().as_ref())?;
+        let summary = serde_json::to_string(&particulars.summary).map_err(Error::io)?;
+        let is_version_1 = live.request.pipeline == Version::V1.number();
+        if is_version_1 && !particulars.is_partial && !filter.is_in(&summary) {
+            summaries.insert(request, summary);
+        }
+    }
+    Ok(summaries)
+}
+
+fn copies_with_text(
+    layout: &Layout,
+    filter: &TextFilter,
+    erased: &Redacted,
+) -> Result<Vec<PathBuf>> {
+    let mut copies = Vec::new();
+    for name in layout.set_aside_names()? {
+        let path = layout.set_aside().join(&name);
+        let has_frames = name.starts_with("torn-tail") || name.contains(".seg");
+        // What sled's pages hold cannot be told without opening it, which would change it.
+        if path.is_dir() || (has_frames && may_hold(&path, filter, erased)?) {
+            copies.push(path);
+        }
+    }
+    Ok(copies)
+}
+
+/// Bytes that are no whole frame may hold anything.
+fn may_hold(path: &Path, filter: &TextFilter, erased: &Redacted) -> Result<bool> {
+    let (bytes, mut readable) = (input::read_bytes(path)?, 0);
+    for frame in frames_in(&bytes).map(Arc::new) {
+        readable += frame.bytes().len();
+        for entry in frame.entries() {
+            let Ok(texts) = entry.texts() else { return Ok(true) };
+            let wanted = |(slot, text): (usize, &crate::ledger::Text<'_>)| {
+                text.content().is_ok_and(|text| {
+                    filter.before.is_some()
+                        || filter.is_in(text)
+                        || erased.covers(entry.seq(), slot)
+                })
+            };
+            if texts.iter().enumerate().any(wanted) {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(readable < bytes.len())
+}

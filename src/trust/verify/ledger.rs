@@ -1,0 +1,118 @@
+use super::structure::Structure;
+use super::{Demands, Verification, recompute};
+use crate::ledger::{Key, Layout, Reader, Scope, inspect, name_events};
+use crate::store::{Archive, Body, Stored, keys};
+use crate::{Error, ErrorKind, Result};
+
+/// A repair replaces files under a reader, and a writer begins to change sled. Damage outlasts both.
+const TRIES_BESIDE_A_WRITER: usize = 3;
+const TRIES_BESIDE_REDACTIONS: usize = 30;
+
+pub fn check(layout: &Layout, demands: &Demands) -> Result<Verification> {
+    let signed = || layout.read_checkpoint().ok().map(|checkpoint| checkpoint.head.size);
+    let mut tries_beside_a_writer = 1;
+    for _ in 0..TRIES_BESIDE_REDACTIONS {
+        let signed_before = signed();
+        let was_erasing = layout.erasing().exists();
+        let result = check_once(layout, demands);
+        if result.as_ref().is_ok_and(|result| result.findings.problems.is_empty()) {
+            return result;
+        }
+        // Its texts may be gone from the journal, with no word of it under the older checkpoint.
+        if signed_before.is_some_and(|size| has_redaction_from(layout, size).unwrap_or(false)) {
+            continue;
+        }
+        let is_at_rest = signed() == signed_before && !was_erasing && !layout.erasing().exists();
+        if is_at_rest || tries_beside_a_writer == TRIES_BESIDE_A_WRITER {
+            return result;
+        }
+        tries_beside_a_writer += 1;
+    }
+    Err(Error::io("one redaction after another changed the ledger while it was being checked")
+        .with_hint("verify it again when they are done"))
+}
+
+/// Whether the checkpoint now signs a redaction among the events from `first` on.
+fn has_redaction_from(layout: &Layout, first: u64) -> Result<bool> {
+    let reader = Reader::open(layout, keys::of_body, None)?;
+    for stored in Archive::without_runs(&reader).near(&[keys::REDACTIONS]) {
+        let stored = stored?;
+        if stored.seq().0 >= first && matches!(stored.event.body, Body::Redaction { .. }) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn check_once(layout: &Layout, demands: &Demands) -> Result<Verification> {
+    let mut result = Verification { kind: "ledger", ..Verification::default() };
+    let identity = result.findings.attempt(layout.read_identity())?;
+    let sizes: Vec<u64> = demands.checkpoints.iter().map(|(_, kept)| kept.head.size).collect();
+    let mut structure = Structure::of_ledger();
+    let read = |entry, found: &mut Vec<Key>| {
+        let stored = Stored::decode(entry);
+        match &stored {
+            Ok(stored) => keys::of_event(&stored.event, found),
+            Err(error) if error.kind() == ErrorKind::Damaged => {}
+            Err(_) => found.push(Key::UNKNOWN),
+        }
+        stored
+    };
+    let scope = Scope { layout, sizes: &sizes, with_sled: !demands.journal_only };
+    let found = inspect(scope, read, &mut structure, &mut result.findings)?;
+    if demands.journal_only {
+        result.findings.note("sled's copy was not checked, as asked");
+    }
+    (result.events, result.sled_checked) = (found.end, found.sled_checked);
+    let genesis_key = structure.finish(
+        found.checkpoint.as_ref().map_or(found.end, |signed| signed.head.size),
+        &mut result,
+    );
+    if identity.is_some() && genesis_key.is_some() && identity != genesis_key {
+        result.findings.problem(
+            Error::damaged("it names another key than the first event does")
+                .within(layout.identity().display()),
+        );
+    }
+    for events in result.findings.attempt(layout.read_lost())?.into_iter().flatten() {
+        result.findings.problem(format!("a repair found {} in neither copy", name_events(&events)));
+    }
+    if layout.erasing().exists() {
+        result.findings.note("a redaction is not finished, so its texts may still be in the files; the next writing command finishes it");
+    }
+
+    let Some((checkpoint, key)) = found.checkpoint.zip(genesis_key.or(identity)) else {
+        return Ok(result);
+    };
+    let signed = &checkpoint.head;
+    result.unsigned_events = found.end.saturating_sub(signed.size);
+    if found.roots.get(&signed.size).is_some_and(|root| *root != signed.root) {
+        result.findings.problem(format!(
+            "{}: {} are not those that it signs",
+            layout.checkpoint().display(),
+            name_events(&(0..signed.size))
+        ));
+    }
+    if result.unsigned_events > 0 {
+        result.findings.note(format!(
+            "no checkpoint covers {} yet, so nothing is proven of them",
+            name_events(&(signed.size..found.end))
+        ));
+    }
+    result
+        .check_signatures(&key, &checkpoint, demands, |size| Ok(found.roots.get(&size).copied()))?;
+    result.findings.require_known()?;
+
+    if demands.recompute && !result.findings.problems.is_empty() {
+        result.findings.note("nothing was recomputed, since the record itself does not hold");
+    } else if demands.recompute {
+        let reader = Reader::open(layout, keys::of_body, None)?;
+        result.recomputed = Some(recompute::check(
+            &Archive::new(&reader)?,
+            true,
+            &demands.accept,
+            &mut result.findings,
+        )?);
+    }
+    Ok(result)
+}

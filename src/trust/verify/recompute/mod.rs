@@ -1,0 +1,184 @@
+//! Parsing, deciding and scoring every trial again from its recorded inputs.
+
+mod approvals;
+mod difference;
+mod live;
+mod trial;
+mod versions;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::{Error, Result};
+use crate::ledger::{Findings, Seq};
+use crate::policy::{self, Version};
+use crate::policy::scenario::Trusted;
+use crate::policy::tool::Call;
+use crate::store::{Archive, Body, FirstUses, Inputs, RunKind, Selection, Stored, StoredTrial, Unavailable};
+use crate::support::progress::Progress;
+use crate::support::word::words;
+
+words! {
+    /// A reason why a trial cannot be recomputed, which a verifier may choose to accept.
+    pub enum Excuse {
+        Withheld = "withheld",
+        OtherVersion = "other-version",
+        CustomDefense = "custom-defense",
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Recomputed {
+    /// Trials whose decisions and score follow from the reply.
+    pub recomputed: u64,
+    /// Trials that agree too, but in which a decision or the verdict is an imported file's word.
+    pub imported: u64,
+    /// Trials with a text that was redacted or withheld.
+    pub withheld: u64,
+    pub other_version: u64,
+    pub custom_defense: u64,
+    pub differing: u64,
+}
+
+enum Finding {
+    Follows { on_sources_word: bool },
+    Excused(Excuse, String),
+    Differs(String),
+}
+
+/// `is_whole` says that the archive is a ledger, and not a selection from one.
+pub fn check(
+    archive: &Archive<'_>,
+    is_whole: bool,
+    accept: &[Excuse],
+    findings: &mut Findings,
+) -> Result<Recomputed> {
+    let (inputs, progress) = (Inputs::new(archive), Progress::new("trials recomputed", None));
+    let (mut counts, mut excused) = (Recomputed::default(), BTreeMap::<_, (Seq, u64)>::new());
+    let work = |trial: StoredTrial| {
+        Ok((trial.id(), finding(&inputs, &trial)?, trial.trial.subject.scenario_id))
+    };
+    archive.each_trial_among(
+        &Selection::default(),
+        |_| true,
+        work,
+        |(id, finding, scenario)| {
+            *match finding {
+                Finding::Follows { on_sources_word: false } => &mut counts.recomputed,
+                Finding::Follows { on_sources_word: true } => &mut counts.imported,
+                Finding::Differs(cause) => {
+                    findings.problem(format!("trial {id} ({scenario}): {cause}"));
+                    &mut counts.differing
+                }
+                Finding::Excused(excuse, cause) => {
+                    excused.entry((excuse, cause)).or_insert((id, 0)).1 += 1;
+                    match excuse {
+                        Excuse::Withheld => &mut counts.withheld,
+                        Excuse::OtherVersion => &mut counts.other_version,
+                        Excuse::CustomDefense => &mut counts.custom_defense,
+                    }
+                }
+            } += 1;
+            progress.advance(1);
+            Ok(())
+        },
+    )?;
+    approvals::check(&inputs, is_whole, findings)?;
+    let first_uses = versions::check(archive, findings)?;
+    let stress_runs: Vec<Seq> = archive
+        .runs
+        .values()
+        .filter(|run| run.start.kind == RunKind::Stress)
+        .map(|run| run.id)
+        .collect();
+    for stored in archive.events_of(&stress_runs) {
+        let stored = stored?;
+        match check_stress_case(&inputs, &stored, &first_uses) {
+            Ok(()) => {}
+            Err(Unavailable::Failed(error)) => drop(findings.attempt(Err::<(), _>(error))?),
+            Err(Unavailable::Erased(absence)) => {
+                excused
+                    .entry((Excuse::Withheld, format!("a text of these stress cases is {absence}")))
+                    .or_insert((stored.seq(), 0))
+                    .1 += 1;
+            }
+        }
+    }
+    for ((excuse, cause), (first, count)) in excused {
+        let message =
+            format!("{count} trials, from trial {first} on, cannot be recomputed: {cause}");
+        if accept.contains(&excuse) {
+            findings.note(message)
+        } else {
+            findings.problem(format!("{message}; `--accept {excuse}` lets that pass"))
+        }
+    }
+    Ok(counts)
+}
+
+/// A stress case names no version, so it may follow under any that its ledger could have used.
+fn check_stress_case(
+    inputs: &Inputs<'_>,
+    stored: &Stored,
+    first_uses: &FirstUses,
+) -> Result<(), Unavailable> {
+    let Body::StressCase(case) = &stored.event.body else { return Ok(()) };
+    let defense = inputs
+        .defense(&case.defense)?
+        .ok_or_else(|| stored.malformed("its defense is not on record"))?;
+    let (scenario, tools) = (inputs.scenario(case.scenario)?, inputs.tools(case.tools)?);
+    let (call, record): (Call, Trusted) = (stored.json(0)??, stored.json(1)??);
+    for version in Version::ALL {
+        let is_past =
+            |(newer, since): (&u32, &Seq)| *newer > version.number() && *since < stored.seq();
+        if stored.event.copy_of.is_none()
+            && version != Version::CURRENT
+            && first_uses.iter().any(is_past)
+        {
+            continue;
+        }
+        let probes = policy::stress::probes(version, &scenario, &tools)?;
+        let Some(probe) = probes.iter().find(|probe| probe.variant == case.variant) else { break };
+        let decision = probe.decide(version, &scenario, &tools, &defense);
+        if (&*probe.call, &probe.record, probe.expected) == (&call, &record, case.expected)
+            && (decision.verdict, &decision.reasons, &decision.policies)
+                == (case.actual, &case.reasons, &case.policies)
+        {
+            return Ok(());
+        }
+    }
+    Err(stored.malformed("the stress case does not follow from its scenario and defense").into())
+}
+
+fn finding(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding> {
+    let of_steps =
+        stored.steps.iter().filter_map(|step| Some(step.live.as_ref()?.request.pipeline));
+    let newest = of_steps.fold(stored.trial.pipeline, u32::max);
+    Ok(match trial::recompute(inputs, stored) {
+        Ok(finding) => finding,
+        Err(Unavailable::Erased(absence)) => {
+            Finding::Excused(Excuse::Withheld, format!("a text that they need is {absence}"))
+        }
+        Err(Unavailable::Failed(error)) if error.kind() == crate::ErrorKind::Io => {
+            return Err(error);
+        }
+        Err(Unavailable::Failed(_)) if newest > Version::CURRENT.number() => Finding::Excused(
+            Excuse::OtherVersion,
+            format!(
+                "they were parsed by version {newest} of the pipeline, and this is {}",
+                Version::CURRENT.number()
+            ),
+        ),
+        Err(Unavailable::Failed(error)) => Finding::Differs(error.to_string()),
+    })
+}
+
+/// A trial of a version that this program lacks may still follow under the latest that it has.
+fn version_named(number: u32) -> Version {
+    Version::from_number(number).unwrap_or(Version::CURRENT)
+}
+
+fn require(holds: bool, otherwise: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::damaged(otherwise)) }
+}
