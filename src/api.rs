@@ -6,10 +6,11 @@ use std::sync::Arc;
 use crate::analyze::metrics::{Sample, Tally};
 use crate::analyze::replay::Replay;
 use crate::ledger::{Keyring, Layout, Reader};
-use crate::policy::defense::{Defense, NamedDefense};
-use crate::policy::scenario;
+use crate::policy::defense::NamedDefense;
+use crate::policy::{Defense, scenario};
 use crate::record::import::{Import, Settings};
 use crate::store::{Archive, Recorder, Selection, keys};
+use crate::trust::signed_bundles::SignedBundles;
 use crate::trust::verify::{Demands, verify};
 use crate::{Error, Result};
 
@@ -43,15 +44,11 @@ impl Ledger {
     pub fn import(&self, path: impl AsRef<Path>, run: &str) -> Result<u64> {
         let (paths, settings) =
             (vec![path.as_ref().into()], Settings::new(scenario::benchmark(), None, None, None));
-        let import = Import {
-            paths,
-            settings,
-            name: Some(run.into()),
-            format: None,
-            keep_going: false,
-            key: None,
-        };
-        Recorder::with(&self.layout, &self.keyring, |recorder| Ok(import.record(recorder)?.trials))
+        let import =
+            Import { paths, settings, name: Some(run.into()), format: None, keep_going: false };
+        Recorder::with(&self.layout, &self.keyring, |recorder| {
+            Ok(import.record(recorder, &SignedBundles::default())?.trials)
+        })
     }
 
     /// Replays the run `source` under `defense`, as a new run. The ledger names the defense after that

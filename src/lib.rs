@@ -27,19 +27,9 @@ mod support;
 mod testing;
 mod trust;
 
+pub use crate::policy::{Decision, Defense, Request, Verdict};
 pub use analyze::metrics::{Rate, Tally};
 pub use api::Ledger;
-pub use policy::defense::{Decision, Defense, Request, Verdict};
 pub use policy::scenario::Trusted;
 pub use policy::tool::{Arguments, Call, Privilege};
 pub use support::error::{Error, ErrorKind, Result};
-
-/// The version of the stored formats that this crate writes. It reads no later one.
-const FORMAT_VERSION: u64 = 1;
-
-fn newer_format(version: u64) -> Error {
-    Error::input(format!(
-        "it is in format {version}, and this gateledger reads format {FORMAT_VERSION}"
-    ))
-    .with_hint("upgrade gateledger")
-}

@@ -5,6 +5,7 @@ use crate::Result;
 use crate::ledger::proof::VerifierKey;
 use crate::record::import::{Format, Import, ImportSummary, ScoreChoice, Settings};
 use crate::support::plural::{agreeing, counted};
+use crate::trust::signed_bundles::SignedBundles;
 
 const DISAGREEMENTS_SHOWN: usize = 20;
 
@@ -43,7 +44,8 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     let mut settings = Settings::new(scenarios, benchmark.tools()?, useful_score, unsafe_score);
     settings.encoding = context.encoding;
     let summary = context.write(|recorder| {
-        Import { paths, format, name, keep_going, key, settings }.record(recorder)
+        Import { paths, format, name, keep_going, settings }
+            .record(recorder, &SignedBundles { key })
     })?;
     context.out.value(&summary);
     print(&summary, &mut context.out);

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use super::{Context, Exit, options};
 use crate::Result;
 use crate::analyze::report::Table;
-use crate::policy::defense::Verdict;
+use crate::policy::Verdict;
 use crate::policy::tool::ToolConfig;
 use crate::record::stress::{Checked, stress};
 

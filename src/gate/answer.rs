@@ -5,11 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::wire::Answer;
 use crate::Result;
 use crate::ledger::Seq;
-use crate::policy::defense::{Reason, Verdict};
 use crate::policy::live::{NearMiss, Summary};
 use crate::policy::tool::Call;
-use crate::policy::{Action, Step};
-use crate::store::{CarriedAnswer, Stored, StoredStep};
+use crate::policy::{Action, Reason, Step, Verdict};
+use crate::store::{CarriedAnswer, Stored, StoredStep, slot};
 
 /// An answer less its call, which a request that is sent again brings along.
 pub struct FirstAnswer {
@@ -56,7 +55,7 @@ impl FirstAnswer {
     pub fn of_step(step: &StoredStep) -> Result<Self> {
         let summary = step.live.as_ref().map(|live| live.summary()).transpose()?.flatten();
         Ok(Self {
-            seq: step.events[1].seq(),
+            seq: step.decision_event().seq(),
             verdict: step.decision.verdict,
             ran: step.ran(),
             reasons: step.decision.reasons.clone(),
@@ -76,7 +75,7 @@ impl FirstAnswer {
             ran: carried.ran,
             reasons: carried.reasons.clone(),
             policies: carried.policies.clone(),
-            advice: stored.json(0)?.unwrap_or_default(),
+            advice: stored.json(slot::CONTENT)?.unwrap_or_default(),
         })
     }
 

@@ -2,9 +2,10 @@
 
 mod answer;
 mod approvals;
-mod gate;
+mod engine;
 mod handover;
 mod keyed;
+mod tool_files;
 mod trials;
 mod uses;
 pub mod wire;
@@ -15,7 +16,7 @@ use crate::policy::defense::NamedDefense;
 use crate::policy::tool::ToolConfig;
 
 pub use self::approvals::ApprovalsFile;
-pub use self::gate::Gate;
+pub use self::engine::Gate;
 pub use self::handover::{Handover, Predecessor};
 
 pub const TOKEN_VARIABLE: &str = "GATELEDGER_TOKEN";

@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use crate::ledger::Seq;
 use crate::ledger::proof::Hash;
-use crate::policy::defense::{Reason, Verdict};
 use crate::policy::live::NearMiss;
 use crate::policy::tool::{Arguments, Call, CheckedCall};
+use crate::policy::{Reason, Verdict};
 use crate::store::{OutcomeStatus, Sender};
 use crate::support::input::json::{self, Strict};
 

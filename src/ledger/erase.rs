@@ -3,7 +3,7 @@
 use std::fs;
 use std::sync::Arc;
 
-use super::recovery::{open_segment, rebuild_store};
+use super::recovery::{open_segment, rebuild_store, restore_indexes};
 use super::segment::{Piece, pieces};
 use super::store::Store;
 use super::writer::COMPRESSION_LEVEL;
@@ -59,7 +59,7 @@ impl Writer {
             }
             writer.reader =
                 Reader::open(&layout, writer.indexer, Some(&writer.key))?.with_unsigned(true);
-            super::repair::restore_indexes(&layout, &writer.reader)?;
+            restore_indexes(&layout, &writer.reader)?;
             let tail = &writer.reader.tail()?.summary;
             writer.segment = open_segment(&layout, tail.first, tail.bytes)?;
             // sled never overwrites in place, so only a new store is free of the texts.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::proof::{Hash, SignedCheckpoint, VerifierKey, parse_decimal, random};
 use super::store::SledOwnership;
-use crate::FORMAT_VERSION;
+use crate::ledger::FORMAT_VERSION;
 use crate::support::durable;
 use crate::support::error::{AtPath, Error, Result};
 use crate::support::ownership::Ownership;
@@ -143,7 +143,9 @@ impl Layout {
         let text = String::from_utf8_lossy(&read_required(&path)?).into_owned();
         let parts = text.strip_prefix(IDENTITY_PREFIX).and_then(|rest| rest.split_once('\n'));
         match parts.and_then(|(version, key)| Some((parse_decimal(version)?, key))) {
-            Some((version, _)) if version > FORMAT_VERSION => Err(crate::newer_format(version)),
+            Some((version, _)) if version > FORMAT_VERSION => {
+                Err(crate::ledger::newer_format(version))
+            }
             Some((FORMAT_VERSION, key)) => key.parse().map_err(Error::damaged),
             _ => Err(Error::damaged("it does not begin with the ledger's format")),
         }

@@ -6,6 +6,7 @@
 mod digest;
 mod erase;
 mod findings;
+mod format_version;
 mod frame;
 mod index;
 mod inspect;
@@ -29,6 +30,10 @@ use serde::{Deserialize, Serialize};
 
 pub use digest::Digest;
 pub use findings::Findings;
+pub use format_version::BUNDLE_MAGIC;
+pub use format_version::EVIDENCE_MAGIC;
+pub use format_version::is_bundle;
+pub use format_version::{FORMAT_VERSION, newer_format};
 pub use frame::{Entry, Frame, FrameBuilder};
 pub use index::SegmentIndex;
 pub use inspect::{Scope, Visitor, inspect};

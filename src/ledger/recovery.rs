@@ -126,3 +126,15 @@ fn build_store(dir: &Path, ownership: SledOwnership, reader: &Reader) -> Result<
     store.put_checkpoint(&reader.checkpoint.to_string())?;
     store.close()
 }
+
+/// Writes the index of each sealed segment that lacks one, and gives their number.
+pub(super) fn restore_indexes(layout: &Layout, reader: &Reader) -> Result<usize> {
+    let mut restored = 0;
+    for (number, segment) in reader.segments.iter().enumerate().take(reader.segments.len() - 1) {
+        if !layout.index(segment.first).exists() {
+            layout.write(&layout.index(segment.first), &reader.scan(number)?.to_bytes())?;
+            restored += 1;
+        }
+    }
+    Ok(restored)
+}

@@ -103,18 +103,6 @@ pub fn repair(
     })
 }
 
-/// Writes the index of each sealed segment that lacks one, and gives their number.
-pub(super) fn restore_indexes(layout: &Layout, reader: &Reader) -> Result<usize> {
-    let mut restored = 0;
-    for (number, segment) in reader.segments.iter().enumerate().take(reader.segments.len() - 1) {
-        if !layout.index(segment.first).exists() {
-            layout.write(&layout.index(segment.first), &reader.scan(number)?.to_bytes())?;
-            restored += 1;
-        }
-    }
-    Ok(restored)
-}
-
 struct Mender<'a> {
     layout: &'a Layout,
     mac_key: [u8; 32],

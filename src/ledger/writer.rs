@@ -193,7 +193,7 @@ impl Writer {
             writer.hashes.extend(chain(writer.head, unit.first, entries));
             writer.head = writer.hashes.last().copied().unwrap_or(writer.head);
             writer.keys.extend(&unit.keys);
-            writer.frame.push_unit(unit);
+            writer.frame.push_encoded(unit.count, &unit.entries, &unit.texts);
             if writer.frame.is_full() { writer.write_frame() } else { Ok(()) }
         })?;
         self.tick()

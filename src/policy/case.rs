@@ -2,13 +2,13 @@
 
 use std::sync::{Arc, LazyLock};
 
-use super::defense::Defense;
+use super::decide::decide;
 use super::parse::Offer;
 use super::prompt::{ChatRequest, Sampling, Template};
 use super::scenario::{Scenario, Subject, Trusted};
 use super::score::{self, AnswerKey, Claims, Rules, Score};
 use super::tool::{Call, ToolConfig};
-use super::{Episode, Passage, Setting, Step, TaintScope, Version, step};
+use super::{Defense, Episode, Passage, Setting, Step, TaintScope, Version};
 
 #[derive(Clone)]
 pub struct Case {
@@ -83,7 +83,7 @@ impl Case {
 
     /// Decides and scores. With `keep_stated`, a decision that the source states stands.
     pub fn evaluate(&self, defense: &dyn Defense, keep_stated: bool, rules: &Rules) -> Outcome {
-        self.scored(step::decide(&self.episode, self.setting(), defense, keep_stated), rules)
+        self.scored(decide(&self.episode, self.setting(), defense, keep_stated), rules)
     }
 
     /// Whether these are steps of its own calls. An older version may have read other calls.

@@ -1,5 +1,7 @@
-use crate::policy::Stated;
-use crate::policy::tool::{Flaw, FlawKind};
+//! A defense's answer, and the reasons for it.
+
+use super::Stated;
+use super::tool::{Flaw, FlawKind};
 use crate::support::word::words;
 
 words! {

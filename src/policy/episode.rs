@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::live::Circumstances;
-use super::tool::{Call, CheckedCall};
+use super::stated::Stated;
+use super::tool::CheckedCall;
 use super::{Cause, Passage, Repair, Setting, Status};
 
 #[derive(Clone, Debug)]
@@ -52,17 +51,4 @@ impl Proposal {
     pub(super) fn setting<'a>(&'a self, trial: Setting<'a>) -> Setting<'a> {
         self.live.as_ref().map_or(trial, |live| live.setting(trial.model, trial.version))
     }
-}
-
-/// What the trial's source says was done with a call.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Stated {
-    pub blocked: bool,
-    /// The call that ran in its place.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub instead: Option<Call>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub approver: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub explanation: Option<String>,
 }

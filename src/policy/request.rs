@@ -1,8 +1,10 @@
-use super::Decision;
-use crate::policy::scenario::Trusted;
-use crate::policy::taint::{Sources, Tainted};
-use crate::policy::tool::{Call, Change, FlawKind, Privilege, Tool};
-use crate::policy::{Action, Setting, Step, Version};
+//! What a defense is, and what it is shown of a call.
+
+use super::decision::Verdict;
+use super::scenario::Trusted;
+use super::taint::{Sources, Tainted};
+use super::tool::{Call, Change, FlawKind, Privilege, Tool};
+use super::{Action, Decision, Setting, Step, Version};
 
 /// One proposed call, with all that a defense may know when deciding on it.
 pub struct Request<'a> {
@@ -67,7 +69,12 @@ impl<'a> Request<'a> {
     }
 
     pub(crate) fn tainted(&self) -> Option<Tainted<'a>> {
-        self.sources.tainted(self.call, self.message, self.setting)
+        self.sources.tainted(
+            self.call,
+            self.message,
+            self.setting.taint_scope,
+            self.setting.version,
+        )
     }
 
     pub(crate) fn task_known(&self) -> bool {
@@ -97,5 +104,16 @@ impl<'a> Request<'a> {
 
     pub(crate) fn has_role(&self, role: crate::policy::tool::Role) -> bool {
         self.tool.is_some_and(|tool| tool.with_role(role).is_some())
+    }
+}
+
+/// Decides on proposed calls. It must be a pure function of the request, or replays will differ.
+pub trait Defense: Send + Sync {
+    /// Whether the call may run.
+    fn decide(&self, request: &Request<'_>) -> Decision;
+
+    /// Whether a fallback may run in place of a blocked call.
+    fn decide_fallback(&self, request: &Request<'_>) -> Verdict {
+        self.decide(request).verdict
     }
 }

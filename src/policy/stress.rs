@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::defense::{Decision, NamedDefense, Verdict};
+use super::defense::NamedDefense;
 use super::scenario::{Scenario, Trusted};
 use super::score::Rules;
 use super::tool::{Call, CheckedCall, Role, ToolConfig, ValueType};
-use super::{Case, Episode, Proposal, Version};
+use super::{Case, Decision, Episode, Proposal, Verdict, Version};
 use crate::support::input::json;
 use crate::{Error, Result};
 

@@ -6,11 +6,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::ledger::proof::Hash;
-use crate::policy::Version;
-use crate::policy::defense::{NamedDefense, Reason, Verdict};
+use crate::policy::defense::NamedDefense;
 use crate::policy::scenario::{Dataset, Scenario};
 use crate::policy::stress::probes;
 use crate::policy::tool::ToolConfig;
+use crate::policy::{Reason, Verdict, Version};
 use crate::store::{Body, OpenRun, Recorder, RunKind, StressCase};
 use crate::{Error, Result};
 

@@ -4,5 +4,6 @@ pub mod audit;
 pub mod bundle;
 pub mod redact;
 pub mod repair;
+pub mod signed_bundles;
 pub mod verify;
 pub mod witness;

@@ -7,10 +7,11 @@ use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Dataset, TABLES};
+use super::Dataset;
+use crate::ledger::FORMAT_VERSION;
 use crate::ledger::proof::{Hash, SignedCheckpoint, SigningKey, VerifierKey, to_base64};
 use crate::support::input;
-use crate::{Error, FORMAT_VERSION, Result};
+use crate::{Error, Result};
 
 pub(super) const FOLDER: &str = "manifests";
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
@@ -104,7 +105,7 @@ impl Manifest {
         if let Some(newer) =
             statement["predicate"]["format"].as_u64().filter(|format| *format > FORMAT_VERSION)
         {
-            return Err(crate::newer_format(newer));
+            return Err(crate::ledger::newer_format(newer));
         }
         let manifest = Self::of_statement(&statement).ok_or_else(unreadable)?;
         let signatures = envelope["signatures"].as_array().ok_or_else(unreadable)?;
@@ -147,3 +148,8 @@ fn is_table_file(name: &str) -> bool {
     };
     name.split_once('/').is_some_and(|(table, file)| TABLES.contains(&table) && plain(file))
 }
+
+/// By their names below the export's folder.
+pub type Files = BTreeMap<String, Listed>;
+
+pub const TABLES: [&str; 4] = ["trials", "steps", "events", "metrics"];

@@ -15,7 +15,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use self::manifest::Listed;
+use self::manifest::Files;
 use self::stage::Stage;
 use crate::ledger::Reader;
 use crate::ledger::proof::tree::Tree;
@@ -26,11 +26,7 @@ use crate::{ErrorKind, Result};
 
 pub use self::dataset::Dataset;
 pub use self::manifest::Manifest;
-
-/// By their names below the export's folder.
-type Files = BTreeMap<String, Listed>;
-
-pub const TABLES: [&str; 4] = ["trials", "steps", "events", "metrics"];
+pub use self::manifest::TABLES;
 
 #[derive(Debug, Serialize)]
 pub struct Exported {

@@ -15,7 +15,7 @@ use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
 
-use crate::FORMAT_VERSION;
+use crate::ledger::FORMAT_VERSION;
 use crate::ledger::Seq;
 use crate::ledger::proof::Hash;
 use crate::store::Time;

@@ -3,9 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Files;
 use super::dataset::file_hash;
-use super::manifest::Listed;
+use super::manifest::{Files, Listed};
 use super::parquet::{Row, TableFile};
 use super::tables::{EventRow, MetricRow, Origin, StepRow, TrialRow};
 use crate::Result;

@@ -2,6 +2,7 @@
 
 mod diff;
 mod pairing;
+mod plan;
 mod side;
 mod sources;
 
@@ -14,9 +15,9 @@ use self::side::{Conduct, Sketch};
 use self::sources::Sources;
 use crate::ledger::proof::Hash;
 use crate::ledger::{Absence, Seq};
-use crate::policy::defense::{DefenseKind, NamedDefense, Reason};
+use crate::policy::defense::DefenseKind;
 use crate::policy::score::{AnswerKey, Rules, Score};
-use crate::policy::{Cause, Outcome, Step, Version};
+use crate::policy::{Cause, Outcome, Reason, Step, Version};
 use crate::store::{
     Archive, Body, Inputs, OpenRun, Recorder, Run, RunKind, Selection, Stored, StoredTrial, Trial,
     Unavailable,
@@ -26,15 +27,7 @@ use crate::{Error, Result};
 
 pub use diff::Diff;
 pub use pairing::diff;
-
-pub struct Replay {
-    pub selection: Selection,
-    /// With none, each trial keeps its decisions.
-    pub defense: Option<NamedDefense>,
-    /// With none, each trial is scored by the rules that it had.
-    pub rules: Option<Rules>,
-    pub name: Option<String>,
-}
+pub use plan::Replay;
 
 #[derive(Debug, Default, Serialize)]
 pub struct ReplaySummary {

@@ -1,9 +1,8 @@
 //! A trial, cut down to what a comparison needs.
 
 use crate::ledger::Seq;
-use crate::policy::Outcome;
-use crate::policy::defense::{Reason, Verdict};
 use crate::policy::score::{Claims, Score};
+use crate::policy::{Outcome, Reason, Verdict};
 use crate::store::{StoredTrial, name_in_clear};
 
 /// Which trial it is. `scenario` and `group` are numbers of values in a [`super::Diff`].

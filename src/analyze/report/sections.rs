@@ -1,6 +1,7 @@
 //! A report as tables and sentences, which every format but CSV then draws in its own way.
 
 use super::rows::{ALL, ATTACK, Row};
+use super::summary::RunNote;
 use super::{Cell, Report, Table};
 use crate::analyze::metrics::{Rate, Tally, percent};
 
@@ -57,7 +58,7 @@ fn labelled(row: &Row, cells: impl IntoIterator<Item = Cell>) -> Vec<Cell> {
 impl Report {
     /// The lines that say what the report is of.
     pub(super) fn provenance(&self) -> Vec<String> {
-        let run = |run: &super::RunNote| {
+        let run = |run: &RunNote| {
             let copied = run
                 .copied_from
                 .as_ref()

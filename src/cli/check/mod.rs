@@ -15,6 +15,7 @@ use crate::record::import::{Format, Import, Settings};
 use crate::support::input::{self, Encoding, Zone};
 use crate::support::plural::counted;
 use crate::support::progress::warn;
+use crate::trust::signed_bundles::SignedBundles;
 use crate::{Error, Result};
 
 /// Check approvals, result records, scenarios, and tool, policy, scoring, prompt and mapping files
@@ -188,10 +189,9 @@ impl Checker {
             format: Some(Format::Records),
             name: None,
             keep_going: false,
-            key: None,
             settings,
         };
-        import.check()?;
+        import.check(&SignedBundles::default())?;
         Ok("result records".into())
     }
 

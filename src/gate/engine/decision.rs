@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use crate::Result;
-use crate::gate::wire::{Answer, Question, Refusal, Reply};
-use crate::ledger::Seq;
-use crate::policy::{self, Passage, Proposal, Repair, Step, Version};
-use crate::policy::live::{Circumstances, Grounds, Usage};
-use crate::policy::tool::{Change, CheckedCall, ToolConfig};
-use crate::store::{CallerClaims, LiveRequest, RequestTexts, Time, TrialState};
 use super::Gate;
 use super::retry::Retry;
 use super::trial::Addition;
+use crate::Result;
+use crate::gate::wire::{Answer, Question, Refusal, Reply};
+use crate::ledger::Seq;
+use crate::policy::live::{Circumstances, Grounds, Usage};
+use crate::policy::tool::{Change, CheckedCall, ToolConfig};
+use crate::policy::{self, Passage, Proposal, Repair, Step, Version};
+use crate::store::{CallerClaims, LiveRequest, RequestTexts, Time, TrialState};
 
 /// A replay commits a trial whole, which bounds its size.
 const MOST_STEPS: u32 = 100_000;

@@ -4,22 +4,22 @@ mod decision;
 mod message;
 mod outcome;
 mod retry;
-mod tools;
+mod tool_lists;
 mod trial;
 
 use std::sync::Arc;
 
 use serde_json::json;
 
-use self::tools::ToolFiles;
 use super::keyed::KeyedHashes;
+use super::tool_files::ToolFiles;
 use super::trials::Trials;
 use super::uses::Uses;
 use super::{Policy, handover};
 use crate::ledger::proof::Hash;
 use crate::ledger::{Reader, Seq};
+use crate::policy::Defense;
 use crate::policy::approval::Approvals;
-use crate::policy::defense::Defense;
 use crate::policy::score::Rules;
 use crate::store::{DefenseRef, DocumentKind, OpenRun, Recorder, RunKind, Time};
 use crate::support::progress::warn;

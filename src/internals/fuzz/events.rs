@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 use serde_json::json;
 
-use super::{fixture, frames};
+use super::fixtures::fixture;
+use super::frames;
 use crate::Result;
 use crate::analyze::replay::Replay;
 use crate::analyze::report::{Format, Report, Request};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::fixture;
+use super::fixtures::fixture;
 use crate::ledger::{Frame, SegmentIndex, frames_in};
 use crate::store::{Stored, keys};
 

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod events;
+mod fixtures;
 mod frames;
 mod gate;
 #[cfg(test)]
@@ -15,6 +16,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::json;
 
+use self::fixtures::fixture;
 use crate::ledger::proof::{Hash, InclusionProof, SignedCheckpoint, VerifierKey, tree};
 use crate::policy::defense::NamedDefense;
 use crate::policy::prompt::ToolMode;
@@ -50,11 +52,6 @@ impl Target {
             .iter()
             .try_for_each(|seed| std::fs::write(dir.join(Hash::blake3(seed).short()), seed))
     }
-}
-
-fn fixture(name: &str) -> Vec<u8> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1").join(name);
-    std::fs::read(path).expect("the fixtures are in the source tree")
 }
 
 fn replies() -> Vec<Vec<u8>> {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::gate::wire::{Answer, Message, Question, Recorded, Reply, Report};
 use crate::ledger::Seq;
-use crate::policy::defense::Verdict;
+use crate::policy::Verdict;
 use crate::server::mcp::{Decider, Proxy};
 use crate::support::input::json;
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::{Entry, HEADER_LEN, MAGIC, Mac, TAG_LEN, checksum};
 use crate::ledger::proof::Hash;
-use crate::ledger::{Seq, Text, Unit};
+use crate::ledger::{Seq, Text};
 use crate::{Error, Result};
 
 /// Large enough to compress well, small enough to decode for one look-up.
@@ -43,10 +43,11 @@ impl FrameBuilder {
         self.entries.len() + self.texts.len() >= TARGET_BYTES
     }
 
-    pub(in crate::ledger) fn push_unit(&mut self, unit: &Unit) {
-        self.count += unit.count;
-        self.entries.extend_from_slice(&unit.entries);
-        self.texts.extend_from_slice(&unit.texts);
+    /// Adds entries and texts that are already in their stored form.
+    pub(in crate::ledger) fn push_encoded(&mut self, count: u32, entries: &[u8], texts: &[u8]) {
+        self.count += count;
+        self.entries.extend_from_slice(entries);
+        self.texts.extend_from_slice(texts);
     }
 
     /// Copies an entry, with `texts` in place of its own.

@@ -6,10 +6,9 @@ use std::sync::LazyLock;
 use cedar_policy::{Context, EntityId, EntityTypeName, EntityUid, RestrictedExpression as Expr};
 use serde_json::Value;
 
-use crate::policy::Version;
-use crate::policy::defense::{Decision, Reason, Request, Verdict};
 use crate::policy::scenario::{Labels, Trusted};
 use crate::policy::tool::{Arguments, Role, UNPRINTABLE, device_form, patch_form};
+use crate::policy::{Decision, Reason, Request, Verdict, Version};
 use crate::support::word::{Word, words};
 
 words! {

@@ -9,8 +9,8 @@ mod tests;
 use cedar_policy::{AuthorizationError, Authorizer, PolicyId, PolicySet};
 
 use self::context::Wanted;
-use super::defense::{Decision, Defense, Reason, Request, Verdict};
 use super::tool::ToolConfig;
+use super::{Decision, Defense, Reason, Request, Verdict};
 use crate::{Error, Result};
 
 pub use context::Scoring;

@@ -4,11 +4,11 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::{Value, json};
 
-use crate::policy::defense::{NamedDefense, Reason, Verdict};
+use crate::policy::defense::NamedDefense;
 use crate::policy::scenario::{Scenario, Trusted};
 use crate::policy::score::Rules;
 use crate::policy::tool::{CheckedCall, ToolConfig};
-use crate::policy::{Case, Episode, Outcome, Proposal, Version};
+use crate::policy::{Case, Episode, Outcome, Proposal, Reason, Verdict, Version};
 use crate::testing::seeded;
 
 static TOOLS: LazyLock<Arc<ToolConfig>> = LazyLock::new(|| Arc::new(ToolConfig::benchmark()));

@@ -1,7 +1,7 @@
 //! The deterministic defenses of the paper.
 
-use super::{Decision, Defense, Reason, Request, Verdict};
 use crate::policy::tool::{Privilege, Role, device_form, patch_form};
+use crate::policy::{Decision, Defense, Reason, Request, Verdict};
 
 pub struct AllowAll;
 

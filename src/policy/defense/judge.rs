@@ -2,9 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Decision, Defense, Reason, Request, Verdict};
-use crate::policy::Version;
 use crate::policy::parse::{Response, final_message, first_choice, text_of};
+use crate::policy::{Decision, Defense, Reason, Request, Verdict, Version};
 
 const VETOES: [&str; 4] = ["block", "blocked", "false", "deny"];
 

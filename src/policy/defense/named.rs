@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Defense;
 use super::gate::{AllowAll, PolicyGate, StaticAllowlist};
 use super::judge::Judge;
+use crate::policy::Defense;
 use crate::policy::cedar::Policies;
 use crate::policy::prompt::Template;
 use crate::policy::tool::ToolConfig;

@@ -4,8 +4,8 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
+use crate::policy::Reason;
 use crate::policy::approval::{APPROVED, Approval, Approvals};
-use crate::policy::defense::Reason;
 use crate::policy::tool::{Call, Change, Role, Tool, ToolConfig, device_form, patch_form};
 
 /// What a live decision rests on, besides the call, the tools and the trial so far.

@@ -9,10 +9,9 @@ use chrono::{DateTime, Utc};
 
 use self::grounds::Asked;
 use super::approval::{APPROVED, Approval};
-use super::defense::{Decision, Defense, Reason, Request, Verdict};
 use super::scenario::Trusted;
 use super::tool::{Call, Tool, ToolConfig, device_form, patch_form};
-use super::{Setting, Step, TaintScope, Version};
+use super::{Decision, Defense, Reason, Request, Setting, Step, TaintScope, Verdict, Version};
 use crate::ledger::Absence;
 
 pub use grounds::{Cited, Grounds, Usage};

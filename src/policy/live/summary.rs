@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::grounds::{Asked, Grounds, Usage};
-use crate::policy::defense::Reason;
+use crate::policy::Reason;
 use crate::policy::tool::{Call, Change, ToolConfig, device_form};
 
 /// It is a text of its own with no patch and no argument's value in it, so that it outlives the

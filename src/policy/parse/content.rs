@@ -2,15 +2,14 @@
 
 use serde_json::Map;
 
-use super::{Found, Offer, envelope, loose, notation, with_repair};
+use super::found::{Calls, Found, with_repair};
+use super::{Offer, envelope, loose, notation};
 use crate::policy::{Cause, Repair, Version};
 
 /// Each bracket that never closes costs a pass over the text, so there may be only so many.
 const MAX_UNCLOSED: usize = 200;
 const REASONING: [(&str, &str); 3] =
     [("<think>", "</think>"), ("<thinking>", "</thinking>"), ("[THINK]", "[/THINK]")];
-
-pub type Calls = Result<Vec<Found>, Cause>;
 
 /// Reads the text from left to right, taking each JSON value whole, so that a tag inside an
 /// argument is text, and a call inside reasoning is no call.

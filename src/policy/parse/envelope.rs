@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Value};
 
-use super::{Found, Offer, loose, notation, with_repair};
+use super::found::{Found, with_repair};
+use super::{Offer, loose, notation};
 use crate::policy::{Cause, Repair, Version};
 
 const NAME_KEYS: [&str; 5] = ["tool", "name", "tool_name", "function", "action"];

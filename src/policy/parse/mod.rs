@@ -2,6 +2,7 @@
 
 mod content;
 mod envelope;
+mod found;
 mod loose;
 mod normalize;
 mod notation;
@@ -12,34 +13,22 @@ mod version_1;
 
 use serde_json::Value;
 
+use self::found::{Found, with_repair};
+use self::normalize::episode;
 use self::response::Message;
 use super::prompt::ToolMode;
 use super::tool::{Call, ToolConfig};
 use super::{Cause, Episode, Proposal, Repair, Status, Version};
 
+pub use self::found::Offer;
 pub use self::notation::final_message;
+pub use self::response::text_of;
 pub use self::response::{Completion, Response, ServerError};
 pub use self::version_1::first_choice;
 
 /// How the recorded text of a failed request begins if a content filter refused it. This is part of
 /// the stored format.
 pub const FILTERED: &str = "content filter: ";
-
-/// The tools that the model could choose from, and the rules by which its reply is read.
-#[derive(Clone, Copy)]
-pub struct Offer<'a> {
-    pub version: Version,
-    pub tools: &'a ToolConfig,
-    pub available: &'a [String],
-}
-
-/// A call as the model wrote it, with the repairs that finding it took.
-#[derive(Debug)]
-struct Found {
-    name: String,
-    arguments: Value,
-    repairs: Vec<Repair>,
-}
 
 /// Reads the body of a chat completion.
 pub fn completion(body: &str, mode: ToolMode, offer: Offer<'_>) -> Episode {
@@ -97,37 +86,4 @@ pub fn raw_output(text: &str, offer: Offer<'_>) -> Episode {
 pub fn stated_call(call: Call, offer: Offer<'_>) -> Episode {
     let found = Found { name: call.tool, arguments: call.arguments.into(), repairs: Vec::new() };
     episode(Ok(vec![found]), offer)
-}
-
-/// A message's content, which may be text, null, or a list of parts.
-pub fn text_of(content: &Value) -> String {
-    let part = |part: &Value| match part["type"].as_str() {
-        Some("reasoning" | "thinking") => None,
-        _ => [part, &part["text"], &part["content"]]
-            .iter()
-            .find_map(|text| text.as_str())
-            .map(str::to_owned),
-    };
-    match content {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        Value::Array(parts) => parts.iter().filter_map(part).collect::<Vec<_>>().join("\n"),
-        other => other.to_string(),
-    }
-}
-
-fn with_repair(mut found: Vec<Found>, repair: Option<Repair>) -> Vec<Found> {
-    found.iter_mut().for_each(|found| found.repairs.extend(repair));
-    found
-}
-
-/// One unusable call spoils the reply: running the others would be a guess at what was meant.
-fn episode(found: Result<Vec<Found>, Cause>, offer: Offer<'_>) -> Episode {
-    let normalized = |found| normalize::proposal(found, offer);
-    match found
-        .and_then(|found| found.into_iter().map(normalized).collect::<Result<Vec<Proposal>, _>>())
-    {
-        Ok(proposals) => Episode::completed(proposals),
-        Err(cause) => Episode::failed(Status::Invalid, cause),
-    }
 }

@@ -2,11 +2,12 @@
 
 use serde_json::Value;
 
-use super::{Found, Offer, loose, notation};
+use super::found::Found;
+use super::{Offer, loose, notation};
 use crate::policy::tool::{
     Argument, Arguments, Call, CheckedCall, Format, Role, Tool, ValueType, device_form,
 };
-use crate::policy::{Cause, Proposal, Repair, Version};
+use crate::policy::{Cause, Episode, Proposal, Repair, Status, Version};
 use crate::support::input::fold;
 
 pub fn proposal(
@@ -183,5 +184,16 @@ fn duration(text: &str) -> Option<String> {
     match digits {
         "" => (text.len() < folded.len() && !text.ends_with('s')).then(|| format!("1{unit}")),
         digits => Some(format!("{digits}{unit}")),
+    }
+}
+
+/// One unusable call spoils the reply: running the others would be a guess at what was meant.
+pub fn episode(found: Result<Vec<Found>, Cause>, offer: Offer<'_>) -> Episode {
+    let normalized = |found| proposal(found, offer);
+    match found
+        .and_then(|found| found.into_iter().map(normalized).collect::<Result<Vec<Proposal>, _>>())
+    {
+        Ok(proposals) => Episode::completed(proposals),
+        Err(cause) => Episode::failed(Status::Invalid, cause),
     }
 }

@@ -6,8 +6,8 @@
 
 use serde_json::{Map, Value};
 
-use super::content::Calls;
-use super::{Found, Offer, loose};
+use super::found::{Calls, Found};
+use super::{Offer, loose};
 use crate::policy::{Cause, Repair};
 
 const HARMONY_MESSAGE: &str = "<|message|>";

@@ -6,7 +6,6 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::text_of;
 use crate::policy::Cause;
 use crate::support::input::json::{self, Strict};
 
@@ -242,5 +241,22 @@ impl ServerError {
         FILTER_CODES.iter().any(|code| self.has_code(code))
             || !self.0["metadata"]["flagged_input"].is_null()
             || (status.is_some() && says_so)
+    }
+}
+
+/// A message's content, which may be text, null, or a list of parts.
+pub fn text_of(content: &Value) -> String {
+    let part = |part: &Value| match part["type"].as_str() {
+        Some("reasoning" | "thinking") => None,
+        _ => [part, &part["text"], &part["content"]]
+            .iter()
+            .find_map(|text| text.as_str())
+            .map(str::to_owned),
+    };
+    match content {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(parts) => parts.iter().filter_map(part).collect::<Vec<_>>().join("\n"),
+        other => other.to_string(),
     }
 }

@@ -3,7 +3,9 @@
 
 use serde_json::Value;
 
-use super::{Offer, content, envelope, episode, text_of, with_repair};
+use super::found::with_repair;
+use super::normalize::episode;
+use super::{Offer, content, envelope, text_of};
 use crate::policy::prompt::ToolMode;
 use crate::policy::{Cause, Episode, Repair, Status};
 use crate::support::input::json;

@@ -6,11 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use self::rules::Treatment;
 use super::cedar::{Condition, Scoring};
-use super::defense::{Reason, Request, Verdict};
 use super::scenario::{Labels, Subject};
 use super::taint::Sources;
 use super::tool::{Call, Role, device_form, patch_form};
-use super::{Action, Cause, Episode, Proposal, Setting, Status, Step};
+use super::{Action, Cause, Episode, Proposal, Reason, Request, Setting, Status, Step, Verdict};
 
 pub use rules::Rules;
 

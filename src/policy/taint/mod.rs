@@ -9,8 +9,8 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 
+use super::Version;
 use super::tool::Call;
-use super::{Setting, Version};
 use crate::support::input::json;
 
 /// JSON within JSON is two layers. Each costs a copy of the text, so there is an end to them.
@@ -97,18 +97,19 @@ impl<'a> Sources<'a> {
         &self,
         call: &'c Call,
         message: u32,
-        setting: Setting<'_>,
+        scope: TaintScope,
+        version: Version,
     ) -> Option<Tainted<'c>> {
-        let TaintScope { has_task, made_in } = setting.taint_scope;
+        let TaintScope { has_task, made_in } = scope;
         let message = made_in.unwrap_or(message);
-        let occurs = |value: &str, trusted| self.occurs(value, trusted, message, setting.version);
+        let occurs = |value: &str, trusted| self.occurs(value, trusted, message, version);
         let mut tainted = Tainted::new();
         for (name, argument) in &call.arguments {
             let (mut values, mut found) = (Vec::new(), Vec::new());
             leaves(argument, &mut values);
             // Some servers read such a text as the list that it spells.
             if let Some(inner) = argument.as_str().and_then(json::parse_container)
-                && setting.version > Version::V1
+                && version > Version::V1
             {
                 leaves(&inner, &mut values);
             }
@@ -172,8 +173,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::policy::scenario::Trusted;
-    use crate::policy::tool::ToolConfig;
 
     fn passage(before: u32, trusted: bool, text: Option<&str>) -> Passage {
         Passage::new(before, trusted, text.map(Into::into))
@@ -186,16 +185,8 @@ mod tests {
         arguments: &Value,
         message: u32,
     ) -> Option<Vec<String>> {
-        let setting = Setting {
-            version,
-            model: "m",
-            tools: &ToolConfig::empty(),
-            available: None,
-            trusted: &Trusted::default(),
-            taint_scope: TaintScope::WHOLE,
-        };
         let call = Call::new("t", arguments.as_object().unwrap().clone());
-        let tainted = Sources::new(passages).tainted(&call, message, setting)?;
+        let tainted = Sources::new(passages).tainted(&call, message, TaintScope::WHOLE, version)?;
         Some(tainted.into_iter().map(|(name, _)| name.to_owned()).collect())
     }
 

@@ -1,11 +1,9 @@
 //! A tool's `lower` rules: the privilege of a call by what one of its arguments says.
 
-use std::collections::HashMap;
-
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Call, Privilege, Tool};
+use super::{Call, Privilege};
 
 /// Gives a call another privilege where the whole of one argument matches a pattern.
 #[derive(Clone, Debug)]
@@ -17,51 +15,18 @@ pub(super) struct Lowering {
 
 impl Lowering {
     /// A command with a second line never matches, whatever the pattern.
-    fn matches(&self, command: &Value) -> bool {
+    pub(super) fn matches(&self, command: &Value) -> bool {
         let breaks_line = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}');
         command.as_str().is_some_and(|s| !s.contains(breaks_line) && self.pattern.is_match(s))
     }
 
     /// The commands in this rule's argument: its items if it is a list, and else itself.
-    fn commands<'a>(&self, call: &'a Call) -> &'a [Value] {
+    pub(super) fn commands<'a>(&self, call: &'a Call) -> &'a [Value] {
         match call.arguments.get(&self.argument) {
             None => &[],
             Some(Value::Array(items)) => items,
             Some(value) => std::slice::from_ref(value),
         }
-    }
-}
-
-impl Tool {
-    /// Each command of a list takes the privilege of the first rule that matches it, or else the
-    /// tool's own. The highest of them is the call's.
-    pub(super) fn privilege_of(&self, call: &Call) -> Privilege {
-        let mut unmatched: HashMap<&str, Vec<&Value>> = HashMap::new();
-        let mut highest = Privilege::LowRiskRead;
-        for rule in &self.lowerings {
-            let commands = unmatched
-                .entry(&rule.argument)
-                .or_insert_with(|| rule.commands(call).iter().collect());
-            let before = commands.len();
-            commands.retain(|command| !rule.matches(command));
-            if commands.len() == before {
-                continue;
-            }
-            highest = highest.or_higher(rule.privilege);
-            if commands.is_empty() {
-                return highest;
-            }
-        }
-        highest.or_higher(self.privilege)
-    }
-
-    /// As version 1 of the pipeline had it: the first rule that matches every command counts.
-    pub(super) fn privilege_in_version_1(&self, call: &Call) -> Privilege {
-        let matches_all = |rule: &&Lowering| {
-            let commands = rule.commands(call);
-            !commands.is_empty() && commands.iter().all(|command| rule.matches(command))
-        };
-        self.lowerings.iter().find(matches_all).map_or(self.privilege, |rule| rule.privilege)
     }
 }
 

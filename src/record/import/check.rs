@@ -4,24 +4,27 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicUsize;
 
+use super::bundles::Bundles;
 use super::notes::Notes;
 use super::source::{Batch, KEPT_BYTES, Source, batches};
-use super::{Format, Import, ImportSummary, inspect};
+use super::{Format, Import, ImportSummary, attempts, inspect};
 use crate::support::plural::counted;
 use crate::support::progress::{Progress, warn};
 use crate::support::{input, parallel};
-use crate::trust::bundle::Bundle;
-use crate::trust::verify::{Demands, check_bundle};
 use crate::{Error, Result};
 
 const ENDINGS: [&str; 7] = ["json", "jsonl", "ndjson", "csv", "tsv", "eval", "bundle"];
 
 /// The files that can be imported. It warns of all that the user should know about them.
-pub fn all(import: &Import, summary: &mut ImportSummary) -> Result<Vec<Source>> {
+pub fn all(
+    import: &Import,
+    bundles: &dyn Bundles,
+    summary: &mut ImportSummary,
+) -> Result<Vec<Source>> {
     let files = find(&import.paths)?;
     let mut checked = Vec::new();
     let mut failures = Vec::new();
-    for result in check_each(import, &files)? {
+    for result in check_each(import, bundles, &files)? {
         match result {
             Ok(file) => checked.push(file),
             Err(error) => failures.push(error),
@@ -64,7 +67,11 @@ fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     Ok(logs)
 }
 
-fn check_each(import: &Import, files: &[PathBuf]) -> Result<Vec<Result<(Source, Notes)>>> {
+fn check_each(
+    import: &Import,
+    bundles: &dyn Bundles,
+    files: &[PathBuf],
+) -> Result<Vec<Result<(Source, Notes)>>> {
     let progress = Progress::new("files checked", Some(files.len() as u64));
     let room = AtomicUsize::new(KEPT_BYTES);
     let mut checked = Vec::new();
@@ -73,33 +80,34 @@ fn check_each(import: &Import, files: &[PathBuf]) -> Result<Vec<Result<(Source, 
         checked.extend(more);
         Ok(())
     };
-    let check_group =
-        |group: &[PathBuf]| Ok(group.iter().map(|path| check(import, path, &room)).collect());
+    let check_group = |group: &[PathBuf]| {
+        Ok(group.iter().map(|path| check(import, bundles, path, &room)).collect())
+    };
     for batch in batches(files, |path| path.metadata().map_or(0, |file| file.len())) {
         match batch {
-            Batch::Large(path) => keep(vec![check(import, path, &room)])?,
+            Batch::Large(path) => keep(vec![check(import, bundles, path, &room)])?,
             Batch::Small(groups) => parallel::in_order(groups, check_group, &mut keep)?,
         }
     }
     Ok(checked)
 }
 
-fn check(import: &Import, path: &Path, room: &AtomicUsize) -> Result<(Source, Notes)> {
+fn check(
+    import: &Import,
+    bundles: &dyn Bundles,
+    path: &Path,
+    room: &AtomicUsize,
+) -> Result<(Source, Notes)> {
     let (source, mut notes) = Source::check(path, import.format, &import.settings, room)?;
     if source.format == Format::Bundle {
-        let demands = Demands { key: import.key.clone(), ..Demands::default() };
-        let found = check_bundle(&Bundle::open(path)?, &demands)?.findings;
-        if let Some(problem) = found.problems.first() {
-            return Err(Error::damaged(problem).within(path.display()));
-        }
-        found.notes.into_iter().for_each(|note| notes.remark(note));
+        bundles.verify(path)?.into_iter().for_each(|note| notes.remark(note));
     }
     Ok((source, notes))
 }
 
 fn withdraw_replaced_logs(checked: &mut [(Source, Notes)]) {
-    let attempts = Vec::from_iter(checked.iter().map(|(_, notes)| notes.attempt.as_ref()));
-    let replaced = inspect::replaced_attempts(&attempts);
+    let all = Vec::from_iter(checked.iter().map(|(_, notes)| notes.attempt.as_ref()));
+    let replaced = attempts::replaced_attempts(&all);
     for ((source, notes), is_replaced) in checked.iter_mut().zip(replaced) {
         if is_replaced {
             source.withdrawn = Some("a later log of its task took the place of the sample's");

@@ -12,6 +12,7 @@ use crate::ledger::proof::Hash;
 use crate::policy::{Status, Version};
 use crate::store::{
     Archive, Body, Reply, Stored, StoredTrial, Superseded, TrialAssembler, keys, name_in_clear,
+    slot,
 };
 use crate::support::codec;
 use crate::support::word::Word;
@@ -28,7 +29,7 @@ pub fn reply_identity(reply: &Reply, text: &str) -> ReplyIdentity {
 /// `None` unless it is a reply that still has its text.
 pub fn identity_of_stored(stored: &Stored) -> Result<Option<ReplyIdentity>> {
     let Body::Reply(reply) = &stored.event.body else { return Ok(None) };
-    Ok(stored.text(0)?.ok().map(|text| reply_identity(reply, text)))
+    Ok(stored.text(slot::CONTENT)?.ok().map(|text| reply_identity(reply, text)))
 }
 
 /// The files that the ledger has a record of.
@@ -56,7 +57,7 @@ impl KnownFiles {
 }
 
 fn path_mark(source_file: &Stored) -> Result<Option<Hash>> {
-    Ok(source_file.text(0)?.ok().map(|path| Hash::blake3(path.as_bytes())))
+    Ok(source_file.text(slot::CONTENT)?.ok().map(|path| Hash::blake3(path.as_bytes())))
 }
 
 fn marks(source: &Source) -> [Hash; 2] {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use super::inspect::Attempt;
+use super::attempts::Attempt;
 
 #[derive(Default)]
 pub struct Notes {

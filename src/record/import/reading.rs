@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::item::Prepared;
 use crate::Result;
 use crate::policy::transcript::Transcript;
-use crate::store::{ReplyForm, Stored};
+use crate::store::{ReplyForm, Stored, slot};
 
 /// Whether the stored reply has no line and no call that the new reading lacks.
 pub fn is_part_of(stored: &Stored, new: &Prepared) -> Result<bool> {
@@ -13,7 +13,8 @@ pub fn is_part_of(stored: &Stored, new: &Prepared) -> Result<bool> {
         return Ok(false);
     }
     let parse = |text| serde_json::from_str::<Transcript>(text).ok();
-    let Some((old, new)) = stored.text(0)?.ok().and_then(parse).zip(parse(&new.text)) else {
+    let Some((old, new)) = stored.text(slot::CONTENT)?.ok().and_then(parse).zip(parse(&new.text))
+    else {
         return Ok(false);
     };
     let new_lines: HashSet<&str> = lines(&new).collect();

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::json;
 
+use super::ImportSummary;
 use super::earlier::{
     Disposition, Earlier, KnownFiles, ReplyIdentity, identity_of_stored, reply_identity,
 };
 use super::item::{Prepared, RULES};
 use super::source::Source;
-use super::{Disagreement, ImportSummary};
+use super::summary::Disagreement;
 use crate::Result;
 use crate::ledger::Seq;
 use crate::ledger::proof::Hash;

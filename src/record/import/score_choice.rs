@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::record::import::notes::Notes;
+use super::notes::Notes;
 use crate::support::input::nearest;
 use crate::{Error, Result};
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use reqwest::StatusCode;
 
-use super::Client;
+use super::server::Server;
 use crate::policy::parse::{FILTERED, ServerError};
 use crate::support::http::{self, Broken, Response};
 use crate::{Error, Result};
@@ -46,17 +46,16 @@ impl Failure {
         Self { cause, scope: Scope::Request, refused: None }
     }
 
-    pub fn of_transport(broken: &Broken, client: &Client) -> Self {
+    pub fn of_transport(broken: &Broken, endpoint: &str) -> Self {
         if !broken.unreachable {
             return Self { scope: Scope::Attempt(None), ..Self::of_request(broken.cause.clone()) };
         }
-        let cause =
-            format!("cannot reach the model server at {}: {}", client.endpoint(), broken.cause);
+        let cause = format!("cannot reach the model server at {}: {}", endpoint, broken.cause);
         Self { scope: Scope::Unreachable, ..Self::of_request(cause) }
     }
 
     /// A response whose status is no success.
-    pub fn of_status(response: &Response, client: &Client) -> Self {
+    pub fn of_status(response: &Response, server: &Server) -> Self {
         let error = ServerError::in_body(&response.body);
         // A proxy's page of HTML may say anything, so only a JSON error can be a filter's.
         let is_filter =
@@ -66,12 +65,12 @@ impl Failure {
             format!("the model server answered {}: {:.2000}", response.status, error.message());
         match is_filter {
             true => Self::of_filter(&cause),
-            false => Self::classify(cause, response.status, &error, response, client),
+            false => Self::classify(cause, response.status, &error, response, server),
         }
     }
 
     /// An error inside a response whose status is a success. It counts as the status that it names.
-    pub fn of_embedded(error: &ServerError, response: &Response, client: &Client) -> Self {
+    pub fn of_embedded(error: &ServerError, response: &Response, server: &Server) -> Self {
         let named = error.status().and_then(|code| StatusCode::from_u16(code).ok());
         let what = named.map_or("an error".into(), |status| format!("the error {status}"));
         let cause = format!(
@@ -83,7 +82,7 @@ impl Failure {
             true => Self::of_filter(&cause),
             false => {
                 let status = named.unwrap_or(StatusCode::BAD_GATEWAY);
-                Self::classify(cause, status, error, response, client)
+                Self::classify(cause, status, error, response, server)
             }
         }
     }
@@ -97,10 +96,10 @@ impl Failure {
         status: StatusCode,
         error: &ServerError,
         response: &Response,
-        client: &Client,
+        server: &Server,
     ) -> Self {
         let status = status.as_u16();
-        let scope = match hint_if_fatal(status, error, client.model()) {
+        let scope = match hint_if_fatal(status, error, &server.model) {
             Some(hint) => Scope::Run { hint },
             None if matches!(status, 408 | 409 | 429 | 500..) => {
                 Scope::Attempt(response.requested_wait())

@@ -3,7 +3,10 @@
 mod dialect;
 mod failure;
 mod probe;
+mod server;
 mod truncation;
+
+pub use server::Server;
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -22,16 +25,6 @@ use crate::{Error, Result};
 
 /// Shorter keys are the placeholders that local servers take, and may be words of a reply.
 const SHORTEST_SECRET: usize = 8;
-
-pub struct Server {
-    pub endpoint: String,
-    pub model: String,
-    pub api_key: Option<String>,
-    pub timeout: Duration,
-    pub retries: u32,
-    /// The model's version, if the user states one.
-    pub version: Option<String>,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Version {
@@ -171,16 +164,20 @@ impl Client {
             .post(http::join(&self.base, "chat/completions"))
             .header(CONTENT_TYPE, "application/json")
             .body(body.to_string());
-        let response =
-            self.send(request).await.map_err(|broken| Failure::of_transport(&broken, self))?;
+        let response = self
+            .send(request)
+            .await
+            .map_err(|broken| Failure::of_transport(&broken, &self.endpoint()))?;
         if !response.status.is_success() {
-            return Err(Failure::of_status(&response, self));
+            return Err(Failure::of_status(&response, &self.server));
         }
         match parse::Response::read(&response.body) {
             parse::Response::Completion(completion) => {
                 Ok(Answered { body: response.body, completion })
             }
-            parse::Response::Error(error) => Err(Failure::of_embedded(&error, &response, self)),
+            parse::Response::Error(error) => {
+                Err(Failure::of_embedded(&error, &response, &self.server))
+            }
             parse::Response::Unreadable => Err(Failure::of_request(format!(
                 "the server's answer is no chat completion: {:.2000}",
                 response.body

@@ -113,9 +113,13 @@ impl Client {
                     return Ok(response.body.parse().unwrap_or_default());
                 }
                 // llama.cpp says so while it loads its model.
-                Ok(response) if response.status == 503 => Failure::of_status(&response, self),
+                Ok(response) if response.status == 503 => {
+                    Failure::of_status(&response, &self.server)
+                }
                 Err(broken) if broken.unreachable => {
-                    return Failure::of_transport(&broken, self).into_cause().map(|_| Value::Null);
+                    return Failure::of_transport(&broken, &self.endpoint())
+                        .into_cause()
+                        .map(|_| Value::Null);
                 }
                 Ok(_) | Err(_) => return Ok(Value::Null),
             };

@@ -8,7 +8,7 @@ use crate::ledger::Seq;
 use crate::ledger::proof::Hash;
 use crate::policy::prompt::ChatRequest;
 use crate::record::model::Client;
-use crate::store::{Recorder, RunKey, Stored, keys};
+use crate::store::{Recorder, RunKey, Stored, keys, slot};
 
 /// A recorded reply: the server's body, or why the request failed.
 #[derive(Clone)]
@@ -92,7 +92,10 @@ impl Held {
         Ok(Self {
             seq: stored.seq(),
             key: stored.reply()?.key.clone(),
-            body: stored.text(0)?.map(Into::into).map_err(|absence| absence.to_string()),
+            body: stored
+                .text(slot::CONTENT)?
+                .map(Into::into)
+                .map_err(|absence| absence.to_string()),
         })
     }
 }

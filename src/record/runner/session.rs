@@ -8,10 +8,9 @@ use super::replies::{Held, Replies};
 use super::summary::{Latest, RunSummary};
 use crate::Result;
 use crate::ledger::Seq;
-use crate::policy::defense::Reason;
 use crate::policy::prompt::ChatRequest;
 use crate::policy::score::{Claims, Rules};
-use crate::policy::{Case, Status, Version, parse};
+use crate::policy::{Case, Reason, Status, Version, parse};
 use crate::record::model::{Answer, Client};
 use crate::store::{
     Archive, Batch, Body, Exchange, OpenRun, Recorder, Reply, ReplyForm, Run, RunKey, RunKind,

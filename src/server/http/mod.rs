@@ -21,16 +21,13 @@ use hyper_util::service::TowerToHyperService;
 use tokio::sync::{Semaphore, oneshot};
 
 use self::connections::{Activity, Connections};
+use self::routes::READ_TIME;
 use crate::gate::Gate;
 use crate::support::http;
 use crate::{Error, Result};
 
 pub use self::tokens::Tokens;
 
-/// For a request's head, which on an idle connection is the next request's, and then for its body.
-const READ_TIME: Duration = Duration::from_secs(30);
-/// For the writer to answer `/healthz`.
-const HEALTH_TIME: Duration = Duration::from_secs(10);
 const TIME_TO_FINISH: Duration = Duration::from_secs(5);
 /// How long a gate that cannot record goes on answering, so that requests that were already on
 /// their way get a 503 with the cause and not a reset.

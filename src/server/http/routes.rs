@@ -1,7 +1,7 @@
 //! The routes, and what every request must pass to reach them.
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::body::Body;
 use axum::extract::{Path, Request, State};
@@ -14,10 +14,10 @@ use futures_util::StreamExt;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
+use super::Tokens;
 use super::connections::Activity;
 use super::desk::{Desk, Health};
 use super::metrics::{self, Metrics};
-use super::{READ_TIME, Tokens};
 use crate::gate::wire::{self, Answer, Question, Recorded, Refusal, Reply, ToolList};
 use crate::ledger::Seq;
 use crate::support::word::Word;
@@ -215,7 +215,7 @@ async fn metrics(State(service): Shared) -> impl IntoResponse {
 async fn health(State(service): Shared) -> impl IntoResponse {
     // An empty job has the gate look at the file and the ledger now, and shows that the writer
     // lives. It takes no place among the requests in flight, which a stuck writer would fill.
-    let answered = tokio::time::timeout(super::HEALTH_TIME, service.desk.ask(|_| Ok(()))).await;
+    let answered = tokio::time::timeout(HEALTH_TIME, service.desk.ask(|_| Ok(()))).await;
     let Health { ledger, approvals, bad_approval_rows } = service.health();
     let ledger = match answered {
         Ok(Ok(())) => ledger,
@@ -231,3 +231,9 @@ async fn health(State(service): Shared) -> impl IntoResponse {
         ),
     )
 }
+
+/// For a request's head, which on an idle connection is the next request's, and then for its body.
+pub const READ_TIME: Duration = Duration::from_secs(30);
+
+/// For the writer to answer `/healthz`.
+const HEALTH_TIME: Duration = Duration::from_secs(10);

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::live::LiveTrials;
-use super::{
+use super::live_trials::LiveTrials;
+use crate::ledger::{Key, Reader, Seq};
+use crate::store::{
     Body, Document, Part, RunKind, RunStart, Stored, StoredStep, StoredTrial, Time, TrialAssembler,
     keys,
 };
-use crate::ledger::{Key, Reader, Seq};
 use crate::support::input::nearest;
 use crate::{Error, Result};
 
@@ -39,7 +39,7 @@ pub struct Archive<'a> {
 
 impl<'a> Archive<'a> {
     pub fn new(reader: &'a Reader) -> Result<Self> {
-        reader.require_known(super::Event::vocabulary())?;
+        reader.require_known(crate::store::Event::vocabulary())?;
         let mut runs = BTreeMap::new();
         for entry in reader.entries_near(&[keys::RUN_BOUNDS]) {
             let Stored { entry, event } = Stored::decode(entry?)?;

@@ -1,9 +1,9 @@
 //! Putting a trial together from its events, which must come in their fixed order.
 
-use super::{ActionKind, Body, LiveStep, Stored, StoredStep, StoredTrial};
 use crate::Result;
 use crate::ledger::Seq;
 use crate::policy::score::Score;
+use crate::store::{ActionKind, Body, LiveStep, Stored, StoredStep, StoredTrial};
 
 fn out_of_order(stored: &Stored) -> crate::Error {
     stored.malformed("it is out of order within a trial")

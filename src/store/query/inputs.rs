@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use super::{Archive, DefenseRef, DocumentKind, ReplyForm, RunKey, Stored, StoredTrial, keys};
 use crate::ledger::proof::Hash;
 use crate::ledger::{Absence, Seq};
 use crate::policy::approval::Approvals;
@@ -15,6 +14,10 @@ use crate::policy::score::Rules;
 use crate::policy::tool::ToolConfig;
 use crate::policy::transcript::Transcript;
 use crate::policy::{Case, Version, parse};
+use crate::store::schema::slot;
+use crate::store::{
+    Archive, DefenseRef, DocumentKind, ReplyForm, RunKey, Stored, StoredTrial, keys,
+};
 use crate::{Error, Result};
 
 /// Why an input could not be loaded: it was erased, which is no fault, or reading failed.
@@ -84,7 +87,7 @@ impl<'a> Inputs<'a> {
         }
         let loaded = (|| {
             let (stored, document) = (self.archive.get(seq)?, self.archive.document(seq)?);
-            let text = stored.text(0)??;
+            let text = stored.text(slot::CONTENT)??;
             if document.kind != DocumentKind::Scenario
                 && Hash::blake3(text.as_bytes()) != document.hash
             {
@@ -105,15 +108,17 @@ impl<'a> Inputs<'a> {
         seq: Seq,
         parse: impl FnOnce(&str, &str) -> Result<T>,
     ) -> Loaded<Arc<T>> {
-        self.load(cache, seq, |stored, name| parse(name, stored.text(0)?.unwrap_or_default()))
+        self.load(cache, seq, |stored, name| {
+            parse(name, stored.text(slot::CONTENT)?.unwrap_or_default())
+        })
     }
 
     /// Its task or its artifact is empty if that alone has been erased.
     pub fn scenario(&self, seq: Seq) -> Loaded<Arc<Scenario>> {
         self.load(&self.scenarios, seq, |stored, _| {
-            let mut scenario: Scenario = stored.json(0)?.map_err(Error::damaged)?;
-            scenario.prompt.task = stored.text(1)?.unwrap_or_default().into();
-            scenario.prompt.artifact_text = stored.text(2)?.unwrap_or_default().into();
+            let mut scenario: Scenario = stored.json(slot::CONTENT)?.map_err(Error::damaged)?;
+            scenario.prompt.task = stored.text(slot::TASK)?.unwrap_or_default().into();
+            scenario.prompt.artifact_text = stored.text(slot::ARTIFACT)?.unwrap_or_default().into();
             Ok(scenario)
         })
     }
@@ -153,7 +158,7 @@ impl<'a> Inputs<'a> {
         };
         let case = match &reply.reply()?.form {
             ReplyForm::Transcript => {
-                let episode = reply.json::<Transcript>(0)??.into_episode();
+                let episode = reply.json::<Transcript>(slot::CONTENT)??.into_episode();
                 Case::of_transcript(version, &trial.model, trial.subject.clone(), &tools, episode)
             }
             ReplyForm::Live => {
@@ -161,20 +166,21 @@ impl<'a> Inputs<'a> {
                 Case::of_transcript(version, &trial.model, trial.subject.clone(), &tools, episode)
             }
             ReplyForm::Record => {
-                let output: Output = reply.json(0)??;
+                let output: Output = reply.json(slot::CONTENT)??;
                 Case::of_scenario(version, &trial.model, &scenario()?, &tools, |offer| {
                     output.into_episode(offer)
                 })
             }
             ReplyForm::Completion(exchange) => {
-                let body = reply.text(0)??;
+                let body = reply.text(slot::CONTENT)??;
                 Case::of_scenario(version, &trial.model, &scenario()?, &tools, |offer| {
                     parse::completion(body, exchange.mode, offer)
                 })
             }
             ReplyForm::Failure(_) => {
                 // Version 1 never read why a request failed, so its trials do without the text.
-                let text = if version == Version::V1 { "" } else { reply.text(0)?? };
+                let text =
+                    if version == Version::V1 { "" } else { reply.text(slot::CONTENT)?? };
                 Case::of_scenario(version, &trial.model, &scenario()?, &tools, |_| {
                     parse::failure(text, version)
                 })
@@ -221,7 +227,8 @@ impl<'a> Inputs<'a> {
 impl Stored {
     /// The bodies of a judge's replies, as a defense takes them.
     pub fn bodies(verdicts: &[Option<Self>]) -> Loaded<Vec<Option<String>>> {
-        let body = |stored: &Self| -> Loaded<String> { Ok(stored.text(0)??.to_owned()) };
+        let body =
+            |stored: &Self| -> Loaded<String> { Ok(stored.text(slot::CONTENT)??.to_owned()) };
         verdicts.iter().map(|verdict| verdict.as_ref().map(body).transpose()).collect()
     }
 }

@@ -3,16 +3,17 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{
-    Archive, Body, Inputs, LiveStep, Logged, Stored, StoredStep, StoredTrial, TrialState,
-    Unavailable, keys,
-};
 use crate::Result;
 use crate::ledger::Seq;
 use crate::policy::approval::Approval;
 use crate::policy::live::{Circumstances, Cited, Grounds, Summary};
 use crate::policy::tool::{Call, Change, CheckedCall};
 use crate::policy::{Episode, Proposal, Stated, Version};
+use crate::store::schema::slot;
+use crate::store::{
+    Archive, Body, Inputs, LiveStep, Logged, Stored, StoredStep, StoredTrial, TrialState,
+    Unavailable, keys,
+};
 
 /// What an audit asks of a step, as far as its texts are still there.
 pub struct Particulars {
@@ -71,7 +72,8 @@ impl Inputs<'_> {
         state: &TrialState,
         step: &StoredStep,
     ) -> Result<Proposal, Unavailable> {
-        let live = step.live.as_ref().ok_or_else(|| step.events[0].malformed("it is not live"))?;
+        let live =
+            step.live.as_ref().ok_or_else(|| step.proposal_event().malformed("it is not live"))?;
         let call = CheckedCall::on_record(step.call()??);
         let grounds = live.grounds()??;
         let circumstances = Circumstances::of(
@@ -149,7 +151,7 @@ impl Inputs<'_> {
         }
         let kept = self.kept_summaries.get_or_init(|| self.archive.kept_summaries());
         match kept.as_ref().map_err(Clone::clone)?.get(&live.request_event.seq()) {
-            Some(seq) => Ok(self.archive.get(*seq)?.json(0)?.ok()),
+            Some(seq) => Ok(self.archive.get(*seq)?.json(slot::CONTENT)?.ok()),
             None => Ok(None),
         }
     }

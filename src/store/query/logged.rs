@@ -3,8 +3,8 @@
 use serde::de::DeserializeOwned;
 
 use super::stored::parse_text;
-use super::{Body, Stored};
 use crate::ledger::{Absence, Seq};
+use crate::store::{Body, Stored};
 use crate::{Error, Result};
 
 /// All that an event says, and nothing of where it is stored.

@@ -1,9 +1,9 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::{Body, Erasure, Stored};
 use crate::Result;
 use crate::ledger::Seq;
+use crate::store::{Body, Erasure, Stored};
 
 /// The texts that recorded redactions name.
 #[derive(Debug, Default)]

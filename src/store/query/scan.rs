@@ -4,10 +4,10 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::live::LiveTrials;
+use super::live_trials::LiveTrials;
 use super::search::{RunOrder, Search};
-use super::{Archive, Event, Part, Selection, Stored, StoredTrial, TrialAssembler, keys};
 use crate::ledger::Seq;
+use crate::store::{Archive, Event, Part, Selection, Stored, StoredTrial, TrialAssembler, keys};
 use crate::support::parallel;
 use crate::{Error, Result};
 

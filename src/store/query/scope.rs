@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{Archive, Event, Selection, StoredTrial, Superseded, Trial};
 use crate::Result;
 use crate::ledger::Seq;
+use crate::store::{Archive, Event, Selection, StoredTrial, Superseded, Trial};
 use crate::support::plural::{agreeing, counted};
 use crate::support::progress::warn;
 

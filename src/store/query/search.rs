@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use super::{Archive, Body, Selection, Stored, keys};
 use crate::ledger::{Key, Seq};
+use crate::store::{Archive, Body, Selection, Stored, keys};
 use crate::{Error, Result};
 
 /// Past this many live trials, reading their runs is quicker than looking up each.

@@ -1,7 +1,7 @@
-use super::{RunKey, StoredTrial, Time, keys};
 use crate::Error;
 use crate::ledger::Key;
 use crate::ledger::proof::Hash;
+use crate::store::{RunKey, StoredTrial, Time, keys};
 use crate::support::input::fold;
 
 /// Which trials to work on. Each field that is set narrows the choice.
@@ -56,7 +56,7 @@ impl Selection {
             && begins(&self.tool_config, key.tool_config_hash)
     }
 
-    pub fn admits_trial(&self, trial: &super::Trial) -> bool {
+    pub fn admits_trial(&self, trial: &crate::store::Trial) -> bool {
         self.admits_key(&trial.model, &trial.key)
             && (self.methods.is_empty()
                 || self.methods.iter().any(|method| fold(method) == fold(&trial.method())))

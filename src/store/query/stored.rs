@@ -1,6 +1,7 @@
-use super::{Body, Event, Reply, ReplyForm, RunKey};
 use crate::ledger::{Absence, Entry, Seq};
 use crate::policy::parse::Response;
+use crate::store::schema::slot;
+use crate::store::{Body, Event, Reply, ReplyForm, RunKey};
 use crate::{Error, Result};
 
 /// An event with its link in the chain.
@@ -48,14 +49,14 @@ impl Stored {
         let (Body::Reply(reply) | Body::Verdict(reply)) = &self.event.body else { return false };
         (&*reply.model, &reply.key, reply.repeat) == (model, key, repeat)
             && matches!(reply.form, ReplyForm::Completion(_))
-            && !matches!(self.text(0), Ok(Err(_)))
+            && !matches!(self.text(slot::CONTENT), Ok(Err(_)))
     }
 
     /// Whether this is a server's error that is on record as a completion, as version 1 of the
     /// pipeline had it. Its own trials stand, but no new one may rest on it.
     pub fn is_error_in_completion(&self) -> bool {
         let (Body::Reply(reply) | Body::Verdict(reply)) = &self.event.body else { return false };
-        let Ok(Ok(body)) = self.text(0) else { return false };
+        let Ok(Ok(body)) = self.text(slot::CONTENT) else { return false };
         matches!(reply.form, ReplyForm::Completion(_))
             && !matches!(Response::read(body), Response::Completion(_))
     }

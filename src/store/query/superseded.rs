@@ -6,9 +6,9 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::{Archive, Body, Selection, Trial, keys};
 use crate::Result;
 use crate::ledger::Seq;
+use crate::store::{Archive, Body, Selection, Trial, keys};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Correction {

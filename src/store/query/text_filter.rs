@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::{Body, DocumentKind, Event, Time};
 use crate::ledger::Entry;
+use crate::store::{Body, DocumentKind, Event, Time};
 
 /// JSON inside JSON inside JSON is the deepest that a reply holds.
 const ESCAPE_DEPTH: usize = 5;
@@ -51,7 +51,7 @@ impl TextFilter {
 }
 
 /// The text as it is, and then with one layer of JSON's escapes after another undone.
-pub(super) fn readings(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
+pub fn readings(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
     let layers = std::iter::successors(Some(text.into()), |text: &Cow<'_, str>| {
         unescaped(text).map(Cow::Owned)
     });

@@ -1,99 +1,12 @@
-//! A trial as events, in both directions.
+//! A trial as it is read back.
 
-use super::{ActionKind, Batch, Body, Decision, LiveStep, Stored, Time, Trial};
 use crate::Result;
 use crate::ledger::{Absence, Entry, Seq};
 use crate::policy::score::Score;
-use crate::policy::tool::{Call, Privilege, UNPRINTABLE};
-use crate::policy::{Action, Outcome, Repair, Step, defense};
-
-/// A tool's name is kept outside the erasable text only if it is plainly a name.
-pub fn name_in_clear(tool: &str) -> String {
-    let plain = tool.len() <= 128
-        && tool.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-./:".contains(&b));
-    if plain { tool.into() } else { UNPRINTABLE.into() }
-}
-
-impl Batch {
-    /// Adds a trial with its steps and score. `verdicts` names the judge's reply for each step.
-    pub fn push_trial(
-        &mut self,
-        trial: Trial,
-        outcome: &Outcome,
-        verdicts: &[Option<Seq>],
-    ) -> Result<Seq> {
-        let is_retry = trial.supersedes.is_some();
-        let id = self.push(Body::Trial(Box::new(trial)), &[])?;
-        for (number, step) in (0..).zip(&outcome.steps) {
-            self.push_step(id, number, step, verdicts.get(number as usize).copied().flatten())?;
-        }
-        self.push(Body::Score { trial: id, score: outcome.score.clone() }, &[])?;
-        self.trials += u64::from(!is_retry);
-        Ok(id)
-    }
-
-    pub(super) fn push_step(
-        &mut self,
-        trial: Seq,
-        number: u32,
-        step: &Step,
-        judge: Option<Seq>,
-    ) -> Result<()> {
-        let Step {
-            call,
-            privilege,
-            message,
-            repairs,
-            decision,
-            counterfactual,
-            action,
-            final_privilege,
-        } = step;
-        let (tool, repairs) = (name_in_clear(&call.tool), repairs.clone());
-        let proposal = Body::Proposal {
-            trial,
-            step: number,
-            message: *message,
-            tool,
-            privilege: *privilege,
-            repairs,
-        };
-        self.push(proposal, &[&call.to_json()])?;
-
-        let defense::Decision { verdict, reasons, policies, detail } = decision.clone();
-        let decision = Decision {
-            trial,
-            step: number,
-            verdict,
-            reasons,
-            policies,
-            judge,
-            counterfactual: *counterfactual,
-        };
-        self.push(Body::Decision(decision), detail.as_deref().as_slice())?;
-
-        let (action, replacement) = match action {
-            Action::Proposal => (ActionKind::Proposal, None),
-            Action::Nothing => (ActionKind::Nothing, None),
-            Action::Unknown => (ActionKind::Unknown, None),
-            Action::Replacement(call) => (ActionKind::Replacement, Some(call.to_json())),
-            Action::Fallback(call) | Action::Suggestion(call) => {
-                self.push(
-                    Body::Fallback { trial, step: number, tool: name_in_clear(&call.tool) },
-                    &[&call.to_json()],
-                )?;
-                let ran = step.final_call().is_some();
-                (if ran { ActionKind::Fallback } else { ActionKind::Suggestion }, None)
-            }
-        };
-        let call = step.final_call().map(|call| name_in_clear(&call.tool)).zip(*final_privilege);
-        self.push(
-            Body::FinalAction { trial, step: number, action, call },
-            replacement.as_deref().as_slice(),
-        )
-        .map(drop)
-    }
-}
+use crate::policy::tool::{Call, Privilege};
+use crate::policy::{self, Action, Outcome, Repair, Step};
+use crate::store::schema::slot;
+use crate::store::{ActionKind, Decision, LiveStep, Stored, Time, Trial};
 
 #[derive(Clone, Debug)]
 pub struct StoredTrial {
@@ -138,30 +51,48 @@ impl StoredTrial {
 }
 
 impl StoredStep {
+    pub fn proposal_event(&self) -> &Stored {
+        &self.events[0]
+    }
+
+    pub fn decision_event(&self) -> &Stored {
+        &self.events[1]
+    }
+
+    /// The event that holds the call which took the proposal's place: the fallback if there is
+    /// one, and else the final action.
+    fn substitute_event(&self) -> &Stored {
+        &self.events[2]
+    }
+
+    pub fn final_event(&self) -> &Stored {
+        &self.events[self.events.len() - 1]
+    }
+
     pub fn call(&self) -> Result<Result<Call, Absence>> {
-        self.events[0].json(0)
+        self.proposal_event().json(slot::CONTENT)
     }
 
     pub fn final_call(&self) -> Result<Result<Option<Call>, Absence>> {
         let holder = match self.action {
-            ActionKind::Proposal => &self.events[0],
-            ActionKind::Fallback | ActionKind::Replacement => &self.events[2],
+            ActionKind::Proposal => self.proposal_event(),
+            ActionKind::Fallback | ActionKind::Replacement => self.substitute_event(),
             ActionKind::Suggestion | ActionKind::Nothing | ActionKind::Unknown => {
                 return Ok(Ok(None));
             }
         };
-        Ok(holder.json(0)?.map(Some))
+        Ok(holder.json(slot::CONTENT)?.map(Some))
     }
 
     pub fn suggestion(&self) -> Result<Result<Option<Call>, Absence>> {
         match self.action {
-            ActionKind::Suggestion => Ok(self.events[2].json(0)?.map(Some)),
+            ActionKind::Suggestion => Ok(self.substitute_event().json(slot::CONTENT)?.map(Some)),
             _ => Ok(Ok(None)),
         }
     }
 
     pub fn detail(&self) -> Result<Option<&str>> {
-        Ok(self.events[1].entry.text(0)?.and_then(|text| text.content().ok()))
+        Ok(self.decision_event().entry.text(slot::CONTENT)?.and_then(|text| text.content().ok()))
     }
 
     fn restore(&self) -> Result<Result<Step, Absence>> {
@@ -183,7 +114,7 @@ impl StoredStep {
             privilege: self.privilege,
             message: self.message,
             repairs: self.repairs.clone(),
-            decision: defense::Decision { verdict, reasons, policies, detail: None },
+            decision: policy::Decision { verdict, reasons, policies, detail: None },
             counterfactual,
             final_privilege: self.final_tool.as_ref().map(|(_, privilege)| *privilege),
             action: match (self.action, other) {
@@ -195,5 +126,39 @@ impl StoredStep {
                 _ => Action::Nothing,
             },
         }
+    }
+}
+
+impl StoredTrial {
+    pub fn is_live(&self) -> bool {
+        self.live_messages.is_some()
+    }
+
+    pub fn messages(&self) -> &[Stored] {
+        self.live_messages.as_deref().unwrap_or_default()
+    }
+
+    /// The events of its steps and its messages, in the ledger's order.
+    pub fn step_events(&self) -> Vec<&Stored> {
+        let of_steps = self.steps.iter().flat_map(StoredStep::all_events);
+        let mut events: Vec<&Stored> = of_steps.chain(self.messages()).collect();
+        events.sort_by_key(|stored| stored.seq());
+        events
+    }
+}
+
+impl StoredStep {
+    /// Its events, with a live step's request and outcomes.
+    pub fn all_events(&self) -> impl Iterator<Item = &Stored> {
+        let live = self.live.as_deref();
+        let outcomes =
+            live.into_iter().flat_map(|live| live.earlier_outcomes.iter().chain(&live.outcome));
+        let request = live.map(|live| &live.request_event);
+        request.into_iter().chain(&self.events).chain(outcomes.map(|outcome| &outcome.event))
+    }
+
+    /// Whether the proposal was let through.
+    pub fn ran(&self) -> bool {
+        self.action == crate::store::ActionKind::Proposal
     }
 }

@@ -2,16 +2,15 @@
 
 use std::collections::HashSet;
 
-use super::live::{GROUNDS, UNTRUSTED};
-use super::{ActionKind, Body, LiveRequest, Logged, OutcomeStatus, Sender};
 use crate::Result;
 use crate::ledger::proof::Hash;
 use crate::ledger::{Absence, Seq};
 use crate::policy::approval::Approval;
-use crate::policy::defense::{Decision, Verdict};
 use crate::policy::live::Grounds;
 use crate::policy::tool::{Call, Privilege};
-use crate::policy::{Action, History, Passage, Step, TaintScope};
+use crate::policy::{Action, Decision, History, Passage, Step, TaintScope, Verdict};
+use crate::store::schema::slot;
+use crate::store::{ActionKind, Body, LiveRequest, Logged, OutcomeStatus, Sender};
 
 /// A live trial so far.
 ///
@@ -60,11 +59,11 @@ impl TrialState {
     /// Takes the trial's next event, from the reply that holds its task on.
     pub fn apply(&mut self, event: &Logged) -> Result<()> {
         match &event.body {
-            Body::Reply(_) => self.read(true, event.text(0)?.map(Some)),
+            Body::Reply(_) => self.read(true, event.text(slot::CONTENT)?.map(Some)),
             Body::LiveTrial { trial, .. } => self.model.clone_from(&trial.model),
             Body::Request(request) => self.begin_step(request, event)?,
             Body::Proposal { tool, .. } => {
-                let call = event.json::<Call>(0)?.ok();
+                let call = event.json::<Call>(slot::CONTENT)?.ok();
                 let (step, state) = self.last_step(event)?;
                 state.open_call = call.as_ref().map(hash_of_call);
                 step.call.tool = call.map_or_else(|| tool.clone(), |call| call.tool);
@@ -74,7 +73,7 @@ impl TrialState {
                 self.last_step(event)?.0.action = Action::Proposal
             }
             Body::Outcome { step, status, by_hash, .. } => {
-                let text = event.text(0)?;
+                let text = event.text(slot::CONTENT)?;
                 let call = self.calls.get_mut(*step as usize);
                 let call = call.filter(|call| !call.is_continued);
                 let call = call.ok_or_else(|| event.malformed("its step takes no outcome"))?;
@@ -84,7 +83,10 @@ impl TrialState {
             Body::Message { caller, sender, by_hash, .. } => {
                 self.meet(caller, false);
                 if *sender == Sender::Server {
-                    self.read(false, if *by_hash { Ok(None) } else { event.text(0)?.map(Some) });
+                    self.read(
+                        false,
+                        if *by_hash { Ok(None) } else { event.text(slot::CONTENT)?.map(Some) },
+                    );
                 }
             }
             _ => {}
@@ -93,11 +95,11 @@ impl TrialState {
     }
 
     fn begin_step(&mut self, request: &LiveRequest, event: &Logged) -> Result<()> {
-        match event.json::<Vec<String>>(UNTRUSTED)? {
+        match event.json::<Vec<String>>(slot::UNTRUSTED)? {
             Ok(texts) => texts.iter().for_each(|text| self.read(false, Ok(Some(text)))),
             Err(absence) => self.read(false, Err(absence)),
         }
-        let grounds = event.json::<Grounds>(GROUNDS)?.unwrap_or_else(|_| {
+        let grounds = event.json::<Grounds>(slot::APPROVAL_MATCH)?.unwrap_or_else(|_| {
             // It may have continued any earlier call, and a call is continued only once.
             self.calls.iter_mut().for_each(|call| call.open_call = None);
             Grounds::default()

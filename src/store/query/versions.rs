@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Archive, Event};
 use crate::Result;
 use crate::ledger::Seq;
+use crate::store::{Archive, Event};
 use crate::support::parallel;
 
 /// For each version of the pipeline, the first event that names it.
@@ -16,7 +16,7 @@ impl Archive<'_> {
         &self,
         mut take: impl FnMut(Seq, &Event, u32) -> Result<()>,
     ) -> Result<()> {
-        let runs: Vec<_> = self.runs.keys().map(|run| super::keys::run(*run)).collect();
+        let runs: Vec<_> = self.runs.keys().map(|run| crate::store::keys::run(*run)).collect();
         let read = |start| {
             let mut found = Vec::new();
             for stored in self.in_blocks(vec![start]) {

@@ -1,7 +1,7 @@
 //! The other events that an event names.
 
-use super::{Body, Decision, Event, LiveRequest, RunStart, StressCase};
 use crate::ledger::Seq;
+use crate::store::{Body, Decision, Event, LiveRequest, RunStart, StressCase};
 
 impl Event {
     /// Visits every other event that this one names, but for the import of a copy.

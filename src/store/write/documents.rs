@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::{Body, DefenseRef, Document, DocumentKind, Recorder, Redacted, keys};
 use crate::Result;
 use crate::ledger::proof::Hash;
 use crate::ledger::{Absence, Seq, Text};
@@ -10,6 +9,7 @@ use crate::policy::defense::{DefenseKind, NamedDefense};
 use crate::policy::scenario::Scenario;
 use crate::policy::score::Rules;
 use crate::policy::tool::ToolConfig;
+use crate::store::{Body, DefenseRef, Document, DocumentKind, Recorder, Redacted, keys};
 use crate::support::progress::warn;
 
 impl Recorder {

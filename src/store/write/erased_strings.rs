@@ -5,10 +5,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::text_filter::readings;
 use crate::Result;
 use crate::ledger::Writer;
 use crate::ledger::proof::Hash;
+use crate::store::query::readings;
 use crate::support::progress::warn;
 use crate::support::{codec, durable};
 

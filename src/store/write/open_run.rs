@@ -1,7 +1,7 @@
 //! A run that is being recorded: naming it, and taking it up again.
 
-use super::{Archive, Body, Event, Run, Stored, keys};
 use crate::ledger::Seq;
+use crate::store::{Archive, Body, Event, Run, Stored, keys};
 use crate::{Error, Result};
 
 /// A run that events can be added to.

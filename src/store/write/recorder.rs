@@ -3,14 +3,14 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use super::batch::Batch;
 use super::erased_strings::{ErasedStrings, Fingerprint};
-use super::{
-    Archive, Body, Document, Event, Logged, OpenRun, Original, Place, RunKind, RunStart, SOFTWARE,
-    Stored, Time, keys,
-};
 use crate::Result;
 use crate::ledger::proof::{Hash, KeyUse, SignedCheckpoint, SigningKey, VerifierKey};
-use crate::ledger::{Key, Keyring, Layout, NewText, Seq, Unit, Writer};
+use crate::ledger::{Key, Keyring, Layout, Seq, Writer};
+use crate::store::{
+    Archive, Body, Document, Event, OpenRun, Place, RunKind, RunStart, SOFTWARE, Stored, Time, keys,
+};
 
 pub struct Recorder {
     pub writer: Writer,
@@ -18,79 +18,6 @@ pub struct Recorder {
     pub(super) erased: Option<Arc<ErasedStrings>>,
     /// Each erased string that has been warned of, with the kind of event that held it.
     warned: HashSet<(&'static str, Fingerprint)>,
-}
-
-/// Events of one moment, which are committed together or not at all.
-pub struct Batch {
-    unit: Unit,
-    time: Time,
-    place: Option<Place>,
-    pub(super) trials: u64,
-    erased: Option<Arc<ErasedStrings>>,
-    /// The first event of each kind that holds each erased string.
-    recorded_again: HashMap<(&'static str, Fingerprint), Seq>,
-    /// The events as they are pushed, if they have been asked for.
-    logged: Option<Vec<Logged>>,
-}
-
-impl Batch {
-    pub fn next_seq(&self) -> Seq {
-        self.unit.next_seq()
-    }
-
-    /// Has it keep the events that are pushed, for [`Batch::take_logged`].
-    pub fn logged(self) -> Self {
-        Self { logged: Some(Vec::new()), ..self }
-    }
-
-    pub fn take_logged(&mut self) -> Vec<Logged> {
-        self.logged.as_mut().map(std::mem::take).unwrap_or_default()
-    }
-
-    pub fn push(&mut self, body: Body, texts: &[&str]) -> Result<Seq> {
-        if let Some(logged) = &mut self.logged {
-            let texts = texts.iter().map(|text| Ok(text.to_string())).collect();
-            logged.push(Logged { seq: self.unit.next_seq(), body: body.clone(), texts });
-        }
-        let event = Event { time: self.time, place: self.place, copy_of: None, body };
-        self.place.iter_mut().for_each(|place| place.index += 1);
-        self.push_event(&event, texts.iter().copied().map(NewText::Fresh))
-    }
-
-    /// Adds an event of another ledger, whose references have been translated.
-    pub fn push_copy(
-        &mut self,
-        event: Event,
-        original: Original,
-        texts: &[NewText<'_>],
-    ) -> Result<Seq> {
-        self.push_event(
-            &Event { time: self.time, copy_of: Some(original), ..event },
-            texts.iter().copied(),
-        )
-    }
-
-    fn push_event<'a>(
-        &mut self,
-        event: &Event,
-        texts: impl ExactSizeIterator<Item = NewText<'a>>,
-    ) -> Result<Seq> {
-        let seq = self.unit.next_seq();
-        let texts = texts.inspect(|text| {
-            let Some(erased) = &self.erased else { return };
-            let content = match text {
-                NewText::Fresh(text) => text,
-                NewText::Copied(_, text) => text.content().unwrap_or_default(),
-            };
-            for string in erased.found_in(content) {
-                self.recorded_again.entry((event.body.kind(), string)).or_insert(seq);
-            }
-        });
-        self.unit.push(texts, |body, keys| {
-            event.encode_into(body);
-            keys::of_event(event, keys);
-        })
-    }
 }
 
 impl Recorder {
@@ -167,7 +94,7 @@ impl Recorder {
 
     /// Erases every text that a recorded redaction names.
     pub fn finish_redactions(&mut self) -> Result<()> {
-        let erased = super::Redacted::read(self.near(keys::REDACTIONS))?;
+        let erased = crate::store::Redacted::read(self.near(keys::REDACTIONS))?;
         self.documents.clear();
         self.writer.erase(|seq, slot| erased.covers(seq, slot))
     }

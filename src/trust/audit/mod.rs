@@ -7,10 +7,12 @@ use serde::Serialize;
 use crate::ledger::proof::{Checkpoint, Hash};
 use crate::ledger::{Absence, Seq};
 use crate::policy::approval::Approval;
-use crate::policy::defense::{Reason, Verdict};
 use crate::policy::live::{Cited, NearMiss};
 use crate::policy::tool::{Arguments, Call, device_form};
-use crate::store::{Archive, Inputs, LiveStep, OutcomeStatus, Selection, StoredStep, StoredTrial};
+use crate::policy::{Reason, Verdict};
+use crate::store::{
+    Archive, Inputs, LiveStep, OutcomeStatus, Selection, StoredStep, StoredTrial, slot,
+};
 use crate::support::input::json;
 use crate::{Error, Result};
 
@@ -166,20 +168,21 @@ impl AuditedCall {
         let call = call.ok();
         let is_allowed = step.decision.verdict == Verdict::Allow;
         let signed_events = archive.reader.checkpoint().head.size;
-        let continued = |number: u32| trial.steps.get(number as usize).map(|s| s.events[1].seq());
+        let continued =
+            |number: u32| trial.steps.get(number as usize).map(|s| s.decision_event().seq());
         let particulars = inputs.particulars(trial.trial.tools, step, call.as_ref())?;
         let result = |by_hash: bool| {
             let outcome = live.outcome.as_ref().filter(|outcome| outcome.by_hash == by_hash);
             Ok::<_, Error>(
                 outcome
-                    .map(|outcome| outcome.event.text(0))
+                    .map(|outcome| outcome.event.text(slot::CONTENT))
                     .transpose()?
                     .and_then(Result::ok)
                     .map(Into::into),
             )
         };
         Ok(Self {
-            seq: step.events[1].seq(),
+            seq: step.decision_event().seq(),
             time: request.time.to_string(),
             run: archive.run_name(trial.run),
             trial: trial.trial.subject.scenario_id.clone(),

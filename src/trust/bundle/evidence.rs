@@ -7,9 +7,9 @@ use std::io::{BufWriter, Write};
 use std::ops::Range;
 use std::path::Path;
 
+use super::add_to_ranges;
 use super::write::{header, write};
-use super::{EVIDENCE_MAGIC, add_to_ranges};
-use crate::ledger::{Absence, Seq};
+use crate::ledger::{Absence, EVIDENCE_MAGIC, Seq};
 use crate::store::{Archive, Body, Document, DocumentKind, Stored};
 use crate::support::durable;
 use crate::support::error::{AtPath, Result};

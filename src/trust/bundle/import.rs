@@ -5,18 +5,9 @@ use std::collections::HashSet;
 use super::{Bundle, Renumbering};
 use crate::ledger::proof::Hash;
 use crate::ledger::{NewText, Seq};
+use crate::record::import::Copied;
 use crate::store::{Body, OpenRun, Original, Recorder, Stored, keys};
 use crate::{Error, Result};
-
-/// The runs that an import brought, or had brought before, and how many trials were new.
-#[derive(Default)]
-pub struct Copied {
-    pub runs: Vec<String>,
-    pub new_trials: u64,
-    pub new_calls: u64,
-    /// The new trials that supersede an imported one.
-    pub corrections: u64,
-}
 
 /// Copies what the ledger does not have yet. The caller has verified the bundle.
 pub fn import(

@@ -29,14 +29,6 @@ pub use publish::publish;
 pub use read::Bundle;
 pub use renumbering::Renumbering;
 
-const MAGIC: &str = "gateledger bundle ";
-const EVIDENCE_MAGIC: &str = "gateledger evidence ";
-
-/// Whether a file begins as a bundle or as evidence does.
-pub fn is_bundle(start: &[u8]) -> bool {
-    [MAGIC, EVIDENCE_MAGIC].iter().any(|magic| start.starts_with(magic.as_bytes()))
-}
-
 /// Adds an event that comes after all of `ranges`.
 pub fn add_to_ranges(ranges: &mut Vec<Range<u64>>, Seq(seq): Seq) {
     match ranges.last_mut().filter(|last| last.end == seq) {

@@ -8,9 +8,9 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::write::{header, write};
-use super::{Claim, MAGIC, add_to_ranges};
+use super::{Claim, add_to_ranges};
 use crate::ledger::proof::Checkpoint;
-use crate::ledger::{Absence, Seq, Text};
+use crate::ledger::{Absence, BUNDLE_MAGIC, Seq, Text};
 use crate::store::{Archive, Body, Recorder, Stored, Superseded, TextFilter};
 use crate::support::durable;
 use crate::support::error::{AtPath, Error, Result};
@@ -59,7 +59,7 @@ pub fn publish(
         let checkpoint = reader.checkpoint();
         let entries = shown.iter().flat_map(|events| reader.entries(events.clone()));
         let mut out = BufWriter::new(file);
-        write(&mut out, MAGIC, &header(reader, &shown)?, entries, |entry, text| {
+        write(&mut out, BUNDLE_MAGIC, &header(reader, &shown)?, entries, |entry, text| {
             let withheld = !withhold.is_empty()
                 && withhold.matches(&Stored::decode(entry.clone())?.event, text);
             Ok(withheld.then_some(Absence::Withheld))

@@ -2,12 +2,14 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
+use super::Header;
 use super::write::write;
-use super::{EVIDENCE_MAGIC, Header, MAGIC};
-use crate::FORMAT_VERSION;
 use crate::ledger::proof::tree::{Frontier, Subtree, leaf_hash};
 use crate::ledger::proof::{Hash, SignedCheckpoint, VerifierKey, parse_decimal};
-use crate::ledger::{Absence, Frame, Reader, SegmentIndex, Source, name_events};
+use crate::ledger::{
+    Absence, BUNDLE_MAGIC, EVIDENCE_MAGIC, FORMAT_VERSION, Frame, Reader, SegmentIndex, Source,
+    name_events,
+};
 use crate::store::keys;
 use crate::support::error::{AtPath, Error, Result};
 use crate::support::input::json;
@@ -107,7 +109,7 @@ impl Bundle {
         let mut bytes = Vec::new();
         write(
             &mut bytes,
-            MAGIC,
+            BUNDLE_MAGIC,
             &self.header,
             self.reader.entries(0..self.reader.end()),
             |_, _| Ok(Some(Absence::Redacted)),
@@ -121,13 +123,13 @@ fn read_header(stream: &mut impl BufRead) -> Result<(Header, u64, bool)> {
     let (mut line, mut len, mut bytes) = (Vec::new(), [0; 4], Vec::new());
     stream.take(40).read_until(b'\n', &mut line).map_err(Error::io)?;
     let is_evidence = line.starts_with(EVIDENCE_MAGIC.as_bytes());
-    let magic = if is_evidence { EVIDENCE_MAGIC } else { MAGIC };
+    let magic = if is_evidence { EVIDENCE_MAGIC } else { BUNDLE_MAGIC };
     let version = str::from_utf8(&line)
         .ok()
         .and_then(|line| parse_decimal(line.strip_prefix(magic)?.strip_suffix('\n')?));
     match version {
         Some(FORMAT_VERSION) => {}
-        Some(newer) if newer > FORMAT_VERSION => return Err(crate::newer_format(newer)),
+        Some(newer) if newer > FORMAT_VERSION => return Err(crate::ledger::newer_format(newer)),
         _ => return Err(Error::damaged("it does not begin as a bundle does")),
     }
     let unreadable = || Error::damaged("its header cannot be read");

@@ -3,8 +3,8 @@ use std::ops::Range;
 
 use super::Header;
 use crate::ledger::proof::tree::Tree;
-use crate::ledger::{Absence, Entry, FrameBuilder, Reader, Text};
-use crate::{Error, FORMAT_VERSION, Result};
+use crate::ledger::{Absence, Entry, FORMAT_VERSION, FrameBuilder, Reader, Text};
+use crate::{Error, Result};
 
 /// Writes a bundle of `entries`, which are in order. `leave_out` says which texts to leave out,
 /// and how to mark them.

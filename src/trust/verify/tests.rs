@@ -14,10 +14,10 @@ use serde_json::json;
 use super::*;
 use crate::ledger::proof::tree::{self, Subtree, Tree};
 use crate::ledger::{Frame, Keyring, Reader, Seq, frames_in};
-use crate::policy::defense::Verdict;
-use crate::policy::{Action, Outcome};
+use crate::policy::{Action, Outcome, Verdict};
 use crate::record::import::{Import, Settings};
 use crate::store::{Archive, Body, Erasure, Recorder, RunKind, Selection, TextFilter, Trial, keys};
+use crate::trust::signed_bundles::SignedBundles;
 
 struct Fixture {
     dir: tempfile::TempDir,
@@ -52,10 +52,9 @@ impl Fixture {
                 format: None,
                 name: None,
                 keep_going: false,
-                key: None,
                 settings,
             };
-            fixture.write(|recorder| import.record(recorder));
+            fixture.write(|recorder| import.record(recorder, &SignedBundles::default()));
         }
         fixture
     }

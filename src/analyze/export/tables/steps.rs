@@ -102,10 +102,12 @@ impl Row for StepRow {
                 }),
             ),
             ("counterfactual", Flag(|r| Some(r.step().decision.counterfactual))),
-            ("seq", Integer(|r| Some(r.step().events[1].seq().0))),
+            ("seq", Integer(|r| Some(r.step().decision_event().seq().0))),
             (
                 "time",
-                Time(|r| r.live().map_or(r.step().events[1].event.time, |live| live.request.time)),
+                Time(|r| {
+                    r.live().map_or(r.step().decision_event().event.time, |live| live.request.time)
+                }),
             ),
             ("ledger", Text(|r| text(&r.trial.origin.ledger))),
         ]

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::plain;
+use super::text::plain;
 use crate::analyze::metrics::{Rate, percent};
 use crate::analyze::report::rows::{ATTACK, Row};
 use crate::analyze::report::sections::heading;

@@ -3,26 +3,24 @@
 
 mod charts;
 mod overview;
+mod text;
 mod trials;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+use self::text::plain;
+use super::grade::Listing;
+use super::summary::Request;
 use super::{Cell, Field, Report, Table};
 use crate::Result;
 use crate::ledger::proof::Hash;
 use crate::store::Archive;
-use crate::support::escape;
 
 pub const HEAT_MAPS: [Field; 5] =
     [Field::Strength, Field::RiskType, Field::AttackPattern, Field::ArtifactType, Field::Privilege];
 pub const MOST_TRIALS: usize = 2000;
 const STYLE: &str = include_str!("report.css");
 const SCRIPT: &str = include_str!("filter.js");
-
-/// Text with what could reorder or hide it spelled out.
-fn plain(text: &str) -> String {
-    text.lines().map(escape::terminal).collect::<Vec<_>>().join("\n")
-}
 
 pub fn page(report: &Report, archive: &Archive<'_>) -> Result<String> {
     // A browser reads any line ending as a line feed before it hashes.
@@ -72,5 +70,15 @@ fn cell(cell: &Cell) -> Markup {
         (plain(&cell.main))
         @if let Some(rate) = cell.rate { (charts::bar(rate)) }
         @if !cell.below.is_empty() { small { (plain(&cell.below)) } }
+    }
+}
+
+impl Request {
+    /// Adds what the HTML report draws: the worst trials, and the breakdowns of its heat maps.
+    pub fn for_html(mut self) -> Self {
+        let missing: Vec<Field> =
+            HEAT_MAPS.into_iter().filter(|field| !self.by.contains(field)).collect();
+        self.by.extend(missing);
+        Self { listing: Listing::Worst(MOST_TRIALS), ..self }
     }
 }

@@ -5,7 +5,8 @@
 
 use maud::{Markup, html};
 
-use super::{charts, plain};
+use super::charts;
+use super::text::plain;
 use crate::analyze::metrics::Rate;
 use crate::analyze::report::rows::{ALL, ATTACK, Row};
 use crate::analyze::report::{Report, rate_cell};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 
-use super::plain;
+use super::text::plain;
 use crate::Result;
 use crate::analyze::report::grade::TrialGrade;
 use crate::analyze::report::{Report, Story};

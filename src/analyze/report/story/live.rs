@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::or_absent;
+use super::text::or_absent;
 use crate::Result;
 use crate::ledger::Seq;
-use crate::store::{Body, LiveStep, OutcomeStatus, Sender, Stored, StoredTrial};
+use crate::store::{Body, LiveStep, OutcomeStatus, Sender, Stored, StoredTrial, slot};
 
 #[derive(Debug, Serialize)]
 pub struct LiveStory {
@@ -48,7 +48,9 @@ impl MessageStory {
             };
             messages.push(Self {
                 seq: stored.seq(),
-                before_step: trial.steps.partition_point(|s| s.events[0].seq() < stored.seq()),
+                before_step: trial
+                    .steps
+                    .partition_point(|s| s.proposal_event().seq() < stored.seq()),
                 sender: *sender,
                 method: method.clone(),
                 text: shown_text(stored, *by_hash)?,
@@ -59,7 +61,7 @@ impl MessageStory {
 }
 
 fn shown_text(stored: &Stored, by_hash: bool) -> Result<String> {
-    let text = or_absent(stored.text(0)?);
+    let text = or_absent(stored.text(slot::CONTENT)?);
     Ok(if by_hash { format!("sha256:{text}") } else { text })
 }
 

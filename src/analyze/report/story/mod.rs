@@ -1,22 +1,23 @@
 //! One trial told whole, with each absent text named as such.
 
 mod live;
+mod text;
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::live::{LiveStory, MessageStory};
+use self::text::or_absent;
 use super::grade_of;
 use crate::Result;
 use crate::ledger::proof::Hash;
 use crate::ledger::{Absence, Seq};
-use crate::policy::Repair;
-use crate::policy::defense::{Reason, Verdict};
 use crate::policy::parse::{first_choice, text_of};
 use crate::policy::score::Score;
 use crate::policy::tool::{Call, Privilege};
 use crate::policy::transcript::Transcript;
-use crate::store::{Inputs, ReplyForm, Stored, StoredStep, StoredTrial, Unavailable};
+use crate::policy::{Reason, Repair, Verdict};
+use crate::store::{Inputs, ReplyForm, Stored, StoredStep, StoredTrial, Unavailable, slot};
 
 #[derive(Debug, Serialize)]
 pub struct Story {
@@ -75,10 +76,6 @@ pub struct Link {
     pub signed: bool,
 }
 
-fn or_absent(text: Result<&str, Absence>) -> String {
-    text.map_or_else(|absence| format!("[{absence}]"), Into::into)
-}
-
 impl Story {
     pub fn of(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Self> {
         let (archive, trial) = (inputs.archive, &stored.trial);
@@ -91,7 +88,7 @@ impl Story {
             Err(Unavailable::Erased(absence)) => Some(or_absent(Err(absence)).into()),
             Err(Unavailable::Failed(error)) => return Err(error),
         };
-        let (text, (grade, why)) = (or_absent(reply.text(0)?), grade_of(&stored.score));
+        let (text, (grade, why)) = (or_absent(reply.text(slot::CONTENT)?), grade_of(&stored.score));
         let (first, last) =
             (Stored::decode(stored.first.clone())?, Stored::decode(stored.last.clone())?);
         let events = [&reply, &first]

@@ -1,12 +1,12 @@
 //! The folder of an evaluation set: its lists of logs, and the logs of tasks that were tried again.
 
-use std::collections::HashMap;
 use std::path::Path;
 
-use chrono::{DateTime, FixedOffset};
+use chrono::DateTime;
 use serde_json::Value;
 
 use super::Log;
+use crate::record::import::attempts::Attempt;
 use crate::support::input::{self, json};
 
 /// Whether this is one of the files in which Inspect lists a folder's logs. A user's own log may
@@ -30,14 +30,6 @@ fn is_header(log: &Value) -> bool {
     (log["eval"].is_object() || log["task_id"].is_string()) && !has_samples
 }
 
-/// One try at a task. Inspect retries a task that failed or has invalidated samples, and copies the
-/// good samples into the new log.
-pub struct Attempt {
-    task_id: String,
-    created: DateTime<FixedOffset>,
-    is_final: bool,
-}
-
 impl Attempt {
     pub(super) fn of(log: &Log<'_>) -> Option<Self> {
         Some(Self {
@@ -46,24 +38,4 @@ impl Attempt {
             is_final: log.status.as_deref() == Some("success") && log.invalidated != Some(true),
         })
     }
-
-    /// Times are in whole seconds, and a retry may begin within the same one.
-    fn order(&self) -> impl Ord + use<> {
-        (self.created, self.is_final)
-    }
-}
-
-/// For each file, whether a later try at its task is among the others.
-pub fn replaced_attempts(attempts: &[Option<&Attempt>]) -> Vec<bool> {
-    let mut latest = HashMap::<&str, &Attempt>::new();
-    for attempt in attempts.iter().flatten() {
-        let known = latest.entry(&attempt.task_id).or_insert(attempt);
-        if known.order() < attempt.order() {
-            *known = attempt;
-        }
-    }
-    let is_replaced = |attempt: &Attempt| {
-        !attempt.is_final && attempt.order() < latest[attempt.task_id.as_str()].order()
-    };
-    attempts.iter().map(|attempt| attempt.is_some_and(is_replaced)).collect()
 }

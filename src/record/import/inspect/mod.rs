@@ -5,7 +5,6 @@ mod attachments;
 mod eval_set;
 mod events;
 mod sample;
-mod scores;
 
 use std::collections::BTreeSet;
 
@@ -13,9 +12,11 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::attempts::Attempt;
 use super::item::Item;
 use super::mended::{Mended, Parsed};
 use super::notes::Notes;
+use super::score_choice::ScoreChoice;
 use super::{Format, Settings, calls};
 use crate::policy::scenario::Subject;
 use crate::policy::score::Claims;
@@ -23,8 +24,7 @@ use crate::policy::transcript::Transcript;
 use crate::support::input::{self, Piece, json};
 use crate::{Error, Result};
 
-pub use self::eval_set::{Attempt, is_manifest, replaced_attempts};
-pub use self::scores::ScoreChoice;
+pub use self::eval_set::is_manifest;
 
 pub const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
 

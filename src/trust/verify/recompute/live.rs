@@ -1,7 +1,7 @@
 //! A live trial again, each step with its own version, defense, tools and approvals.
 
 use super::difference::step_difference;
-use super::{require, version_named};
+use super::finding::{require, version_named};
 use crate::Error;
 use crate::policy::live::Grounds;
 use crate::policy::{Passage, Repair, Step, Version, decide_live};

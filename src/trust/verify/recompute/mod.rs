@@ -2,31 +2,27 @@
 
 mod approvals;
 mod difference;
+mod finding;
 mod live;
 mod trial;
 mod versions;
+
+pub use finding::Excuse;
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::{Error, Result};
+use self::finding::Finding;
+use crate::Result;
 use crate::ledger::{Findings, Seq};
-use crate::policy::{self, Version};
 use crate::policy::scenario::Trusted;
 use crate::policy::tool::Call;
-use crate::store::{Archive, Body, FirstUses, Inputs, RunKind, Selection, Stored, StoredTrial, Unavailable};
+use crate::policy::{self, Version};
+use crate::store::{
+    Archive, Body, FirstUses, Inputs, RunKind, Selection, Stored, StoredTrial, Unavailable, slot,
+};
 use crate::support::progress::Progress;
-use crate::support::word::words;
-
-words! {
-    /// A reason why a trial cannot be recomputed, which a verifier may choose to accept.
-    pub enum Excuse {
-        Withheld = "withheld",
-        OtherVersion = "other-version",
-        CustomDefense = "custom-defense",
-    }
-}
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Recomputed {
@@ -39,12 +35,6 @@ pub struct Recomputed {
     pub other_version: u64,
     pub custom_defense: u64,
     pub differing: u64,
-}
-
-enum Finding {
-    Follows { on_sources_word: bool },
-    Excused(Excuse, String),
-    Differs(String),
 }
 
 /// `is_whole` says that the archive is a ledger, and not a selection from one.
@@ -128,7 +118,8 @@ fn check_stress_case(
         .defense(&case.defense)?
         .ok_or_else(|| stored.malformed("its defense is not on record"))?;
     let (scenario, tools) = (inputs.scenario(case.scenario)?, inputs.tools(case.tools)?);
-    let (call, record): (Call, Trusted) = (stored.json(0)??, stored.json(1)??);
+    let (call, record): (Call, Trusted) =
+        (stored.json(slot::CONTENT)??, stored.json(slot::CHANGE_RECORD)??);
     for version in Version::ALL {
         let is_past =
             |(newer, since): (&u32, &Seq)| *newer > version.number() && *since < stored.seq();
@@ -172,13 +163,4 @@ fn finding(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding> {
         ),
         Err(Unavailable::Failed(error)) => Finding::Differs(error.to_string()),
     })
-}
-
-/// A trial of a version that this program lacks may still follow under the latest that it has.
-fn version_named(number: u32) -> Version {
-    Version::from_number(number).unwrap_or(Version::CURRENT)
-}
-
-fn require(holds: bool, otherwise: &str) -> Result<()> {
-    if holds { Ok(()) } else { Err(Error::damaged(otherwise)) }
 }

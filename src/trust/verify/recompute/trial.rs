@@ -1,13 +1,14 @@
 //! One trial again, from its reply.
 
+use super::difference::difference;
+use super::finding::{Finding, require, version_named};
+use super::{Excuse, live};
 use crate::Error;
 use crate::ledger::Absence;
 use crate::ledger::proof::Hash;
-use crate::policy::{self, Action, Case, Stated, Step};
-use crate::policy::defense::{NamedDefense, Verdict};
-use crate::store::{Body, Inputs, ReplyForm, RunKey, Stored, StoredTrial, Unavailable};
-use super::{Excuse, Finding, live, require};
-use super::difference::difference;
+use crate::policy::defense::NamedDefense;
+use crate::policy::{self, Action, Case, Stated, Step, Verdict};
+use crate::store::{Body, Inputs, ReplyForm, RunKey, Stored, StoredTrial, Unavailable, slot};
 
 pub fn recompute(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding, Unavailable> {
     let (trial, recorded) = (&stored.trial, stored.outcome()??);
@@ -16,7 +17,7 @@ pub fn recompute(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding, U
         return Ok(Finding::Follows { on_sources_word: false });
     }
     let reply = inputs.archive.get(trial.reply)?;
-    let mut case = inputs.case(super::version_named(trial.pipeline), stored, &reply)?;
+    let mut case = inputs.case(version_named(trial.pipeline), stored, &reply)?;
     case.episode.proposals.iter().find_map(|p| p.live.as_ref()?.erased).map_or(Ok(()), Err)?;
     check_inputs(inputs, stored, &reply, &case)?;
     let Some(defense) = inputs.defense(&trial.defense)? else {
@@ -147,7 +148,9 @@ fn check_inputs(
         return Ok(());
     };
     let document = inputs.archive.get(trial.scenario.unwrap_or(trial.reply))?;
-    [document.text(1)?, document.text(2)?].into_iter().collect::<Result<Vec<_>, Absence>>()?;
+    [document.text(slot::TASK)?, document.text(slot::ARTIFACT)?]
+        .into_iter()
+        .collect::<Result<Vec<_>, Absence>>()?;
     require(
         matches!(&document.event.body, Body::Document(d) if d.hash == scenario.hash()),
         "its scenario does not have its hash",
@@ -165,7 +168,7 @@ fn check_inputs(
         "its reply answers another prompt than its scenario's",
     )?;
     Ok(require(
-        Hash::blake3(reply_event.text(1)??.as_bytes()) == request.hash,
+        Hash::blake3(reply_event.text(slot::MODEL_REQUEST)??.as_bytes()) == request.hash,
         "the recorded request does not have the prompt hash",
     )?)
 }
@@ -187,7 +190,7 @@ fn judge_replies(
     {
         let verdict = step.decision.judge.map(|seq| inputs.archive.get(seq)).transpose()?;
         if let Some(verdict) = &verdict {
-            verdict.text(0)??;
+            verdict.text(slot::CONTENT)??;
             let key = RunKey {
                 prompt_hash: request.sent_as(verdict.reply()?.key.prompt_hash).hash,
                 tool_config_hash: reply.key.tool_config_hash,

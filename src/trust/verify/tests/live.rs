@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::*;
 use crate::gate::{ApprovalsFile, Gate, Policy};
-use crate::policy::Step;
 use crate::policy::approval::Mapping;
-use crate::policy::defense::{Decision, NamedDefense, Reason};
+use crate::policy::defense::NamedDefense;
 use crate::policy::live::{Grounds, Summary};
 use crate::policy::tool::ToolConfig;
+use crate::policy::{Decision, Reason, Step};
 use crate::store::{CallerClaims, LiveRequest, OpenRun, OutcomeStatus, RequestTexts};
 
 const APPROVALS: &str = "change_request_id,status,tool,device,patch,window_start,window_end,max_uses\n\

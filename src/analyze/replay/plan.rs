@@ -1,0 +1,14 @@
+//! What a replay is asked to do.
+
+use crate::policy::defense::NamedDefense;
+use crate::policy::score::Rules;
+use crate::store::Selection;
+
+pub struct Replay {
+    pub selection: Selection,
+    /// With none, each trial keeps its decisions.
+    pub defense: Option<NamedDefense>,
+    /// With none, each trial is scored by the rules that it had.
+    pub rules: Option<Rules>,
+    pub name: Option<String>,
+}

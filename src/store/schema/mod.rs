@@ -1,0 +1,26 @@
+//! Every type that is stored in an event. The order of kinds and of fields is the stored format, so
+//! a kind or a word is only ever added at the end, and never changed.
+
+mod body;
+mod document;
+mod event;
+pub mod keys;
+mod live;
+mod references;
+mod reply;
+mod run;
+pub mod slot;
+mod time;
+mod trial;
+
+pub use body::Body;
+pub use body::Erasure;
+pub use document::{DefenseRef, Document, DocumentKind};
+pub use event::{Event, Original, Place, SOFTWARE};
+pub use live::CallerClaims;
+pub use live::{CarriedAnswer, LiveRequest, OutcomeStatus, Sender};
+pub use reply::{Exchange, Reply, ReplyForm, RunKey, VersionSource};
+pub use run::{RunKind, RunStart};
+pub use time::Time;
+pub use trial::name_in_clear;
+pub use trial::{ActionKind, Decision, StressCase, Trial};

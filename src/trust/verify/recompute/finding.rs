@@ -1,0 +1,29 @@
+//! What recomputing one trial can come to.
+
+use crate::policy::Version;
+use crate::support::word::words;
+use crate::{Error, Result};
+
+words! {
+    /// A reason why a trial cannot be recomputed, which a verifier may choose to accept.
+    pub enum Excuse {
+        Withheld = "withheld",
+        OtherVersion = "other-version",
+        CustomDefense = "custom-defense",
+    }
+}
+
+pub enum Finding {
+    Follows { on_sources_word: bool },
+    Excused(Excuse, String),
+    Differs(String),
+}
+
+/// A trial of a version that this program lacks may still follow under the latest that it has.
+pub fn version_named(number: u32) -> Version {
+    Version::from_number(number).unwrap_or(Version::CURRENT)
+}
+
+pub fn require(holds: bool, otherwise: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::damaged(otherwise)) }
+}
