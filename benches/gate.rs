@@ -53,8 +53,8 @@ fn floor(dir: &Path, count: usize) -> Vec<Duration> {
 
 /// Of four calls, two read, one makes an approved change, and one is blocked.
 fn request(client: &str, number: usize) -> String {
-    let (row, trial) =
-        (number * 7919 % APPROVALS, format!("{client}-{}", number / CALLS_PER_TRIAL));
+    let row = number * 7919 % APPROVALS;
+    let trial = format!("{client}-{}", number / CALLS_PER_TRIAL);
     let device = format!("edge-{row}");
     let call = match number % 4 {
         0 | 1 => {
@@ -76,7 +76,9 @@ fn client(address: &str, name: &str, count: usize) -> Vec<Duration> {
     let mut stream = BufReader::new(TcpStream::connect(address).unwrap());
     stream.get_ref().set_nodelay(true).unwrap();
     let ask = |number| {
-        let (request, mut head, mut body) = (request(name, number), String::new(), String::new());
+        let request = request(name, number);
+        let mut head = String::new();
+        let mut body = String::new();
         let took = timed(|| {
             stream.get_mut().write_all(request.as_bytes()).unwrap();
             while !head.ends_with("\r\n\r\n") {

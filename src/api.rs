@@ -11,7 +11,7 @@ use crate::policy::{Defense, scenario};
 use crate::record::import::{Import, Settings};
 use crate::store::{Archive, Recorder, Selection, keys};
 use crate::trust::signed_bundles::SignedBundles;
-use crate::trust::verify::{Demands, verify};
+use crate::trust::verify::{VerifyOptions, verify};
 use crate::{Error, Result};
 
 /// A ledger's folder, and the folder of its signing key. Each method opens the ledger for as long as
@@ -42,8 +42,8 @@ impl Ledger {
 
     /// Records a file or folder, as `gateledger import` does, and gives the number of new trials.
     pub fn import(&self, path: impl AsRef<Path>, run: &str) -> Result<u64> {
-        let (paths, settings) =
-            (vec![path.as_ref().into()], Settings::new(scenario::benchmark(), None, None, None));
+        let paths = vec![path.as_ref().into()];
+        let settings = Settings::new(scenario::benchmark(), None, None, None);
         let import =
             Import { paths, settings, name: Some(run.into()), format: None, keep_going: false };
         Recorder::with(&self.layout, &self.keyring, |recorder| {
@@ -70,8 +70,8 @@ impl Ledger {
     /// The rates over all of a run's trials, which must be of one model, method and scoring.
     pub fn tally(&self, run: &str) -> Result<Tally> {
         let reader = Reader::open(&self.layout, keys::of_body, None)?;
-        let (sample, mut tally) =
-            (Sample::of(&Archive::new(&reader)?, &Selection::of_runs([run]))?, Tally::default());
+        let sample = Sample::of(&Archive::new(&reader)?, &Selection::of_runs([run]))?;
+        let mut tally = Tally::default();
         if sample.arms.values().len() > 1 {
             return Err(Error::input(format!(
                 "run `{run}` has several models, methods or scorings, which one rate may not pool"
@@ -83,7 +83,8 @@ impl Ledger {
 
     /// Checks every byte against `verifier_key`, and gives the problems. None means that it holds.
     pub fn verify(&self, verifier_key: &str) -> Result<Vec<String>> {
-        let demands = Demands { key: Some(verifier_key.parse()?), ..Demands::default() };
-        Ok(verify(&self.layout.dir, &demands)?.findings.problems)
+        let options =
+            VerifyOptions { key: Some(verifier_key.parse()?), ..VerifyOptions::default() };
+        Ok(verify(&self.layout.dir, &options)?.findings.problems)
     }
 }

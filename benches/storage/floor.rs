@@ -27,7 +27,8 @@ fn number(bytes: &[u8], at: usize) -> usize {
 }
 
 fn segment(mut bytes: &[u8]) -> usize {
-    let (mut zstd, mut events) = (zstd::bulk::Decompressor::new().unwrap(), 0);
+    let mut zstd = zstd::bulk::Decompressor::new().unwrap();
+    let mut events = 0;
     while !bytes.is_empty() {
         let frame;
         (frame, bytes) = bytes.split_at(96 + number(bytes, 20) + number(bytes, 28));
@@ -43,7 +44,9 @@ fn segment(mut bytes: &[u8]) -> usize {
 
 /// For each event: its chain hash, its leaf, and one node of the tree.
 fn chain(frame: &[u8], mut entries: &[u8]) -> usize {
-    let (mut linked, mut node, mut count) = ([&frame[32..64], &frame[4..12]].concat(), [1; 65], 0);
+    let mut linked = [&frame[32..64], &frame[4..12]].concat();
+    let mut node = [1; 65];
+    let mut count = 0;
     while !entries.is_empty() {
         let entry;
         (entry, entries) = entries[4..].split_at(number(entries, 0));

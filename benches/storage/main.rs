@@ -70,8 +70,8 @@ fn main() {
     };
     let (floor, trials): (Vec<_>, _) =
         ((0..ROUNDS).map(floor).collect(), trials_of(ledger.as_ref()).unwrap());
-    let (bulk, durable) =
-        (side_by_side(&trials, false), side_by_side(&trials[..DURABLE_TRIALS], true));
+    let bulk = side_by_side(&trials, false);
+    let durable = side_by_side(&trials[..DURABLE_TRIALS], true);
     println!(
         "{}",
         json!({"sqlite": rusqlite::version(), "floor": floor, "bulk": bulk, "durable": durable})

@@ -54,7 +54,8 @@ impl<'a> Chain<'a> {
     }
 
     fn append(&mut self, event: &Event) {
-        let (mut linked, mut texts) = (Vec::with_capacity(512), Vec::new());
+        let mut linked = Vec::with_capacity(512);
+        let mut texts = Vec::new();
         linked.extend_from_slice(&self.head);
         linked.extend_from_slice(&self.seq.to_le_bytes());
         linked.push(event.texts.len() as u8);

@@ -128,7 +128,8 @@ fn evidence(
     if trials.is_empty() {
         return Err(Error::input("no call matches, and evidence cannot show that there was none"));
     }
-    let (events, calls) = (write_evidence(archive, &trials, path)?, audit.calls.len());
+    let events = write_evidence(archive, &trials, path)?;
+    let calls = audit.calls.len();
     context.out.value(&json!({"calls": calls, "trials": trials.len(), "events": events, "checkpoint": audit.checkpoint}));
     context.out.line(format_args!(
         "Wrote {}: {calls} calls, with the rest of their {} trials",

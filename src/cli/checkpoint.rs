@@ -10,9 +10,10 @@ pub struct Args {}
 
 pub fn execute(_: Args, context: &mut Context) -> Result<Exit> {
     let reader = context.read_signed()?;
-    let (checkpoint, mut value) = (reader.checkpoint(), json!(reader.checkpoint().head));
-    (value["vkey"], value["checkpoint"]) =
-        (reader.key().to_string().into(), checkpoint.to_string().into());
+    let checkpoint = reader.checkpoint();
+    let mut value = json!(reader.checkpoint().head);
+    value["vkey"] = reader.key().to_string().into();
+    value["checkpoint"] = checkpoint.to_string().into();
     context.out.value_or_raw(&value, checkpoint);
     Ok(Exit::Done)
 }

@@ -4,13 +4,13 @@ use serde_json::json;
 
 use super::{Context, Exit, export, init};
 use crate::analyze::replay::Replay;
-use crate::analyze::report::{Format, Report, Request};
+use crate::analyze::report::{Format, Report, ReportQuery};
 use crate::ledger::proof::Hash;
 use crate::policy::defense::NamedDefense;
 use crate::store::{Archive, Recorder, Selection};
 use crate::support::durable;
 use crate::trust::bundle::{self, Bundle};
-use crate::trust::verify::{Demands, check_bundle};
+use crate::trust::verify::{VerifyOptions, check_bundle};
 use crate::{Error, Result};
 
 const REFERENCE: &[u8] = include_bytes!("../../ledger/reference/reference.bundle");
@@ -42,7 +42,11 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     let reference = Bundle::from_bytes(REFERENCE)?;
     let verified = check_bundle(
         &reference,
-        &Demands { key: Some(REFERENCE_KEY.parse()?), recompute: true, ..Demands::default() },
+        &VerifyOptions {
+            key: Some(REFERENCE_KEY.parse()?),
+            recompute: true,
+            ..VerifyOptions::default()
+        },
     )?;
     if let Some(problem) = verified.findings.problems.first() {
         return Err(Error::damaged(problem).within("the embedded recording"));
@@ -54,14 +58,15 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
         init::create(context, None, None)?;
     }
     let (recorded, replays) = context.write(|recorder| record(recorder, &reference))?;
-    let (everything, selection) =
-        (Selection::of_runs(recorded.iter().chain(&replays)), Selection::of_runs(replays));
+    let everything = Selection::of_runs(recorded.iter().chain(&replays));
+    let selection = Selection::of_runs(replays);
     context.out.line(format_args!(
         "Loaded it into {}, and replayed {MODEL} under {} with no model call",
         context.layout.dir.display(),
         DEFENSES.join(", ")
     ));
-    let (reader, request) = (context.read_signed()?, Request { selection, ..Request::default() });
+    let reader = context.read_signed()?;
+    let request = ReportQuery { selection, ..ReportQuery::default() };
     let archive = Archive::new(&reader)?;
     let report = Report::of(&archive, &request)?;
     if !context.out.json {
@@ -71,7 +76,7 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     let page = args.out.join("report.html");
     durable::replace(
         &page,
-        Report::of(&archive, &Request { selection: everything, ..request }.for_html())?
+        Report::of(&archive, &ReportQuery { selection: everything, ..request }.for_html())?
             .render(Format::Html, &archive)?
             .as_bytes(),
     )?;
@@ -87,7 +92,8 @@ fn record(recorder: &mut Recorder, reference: &Bundle) -> Result<(Vec<String>, V
     let runs = bundle::import(recorder, reference, Hash::sha256(REFERENCE), None)?.runs;
     let mut names = Vec::new();
     for defense in DEFENSES {
-        let (reader, base) = (recorder.writer.snapshot()?, format!("demo-{defense}"));
+        let reader = recorder.writer.snapshot()?;
+        let base = format!("demo-{defense}");
         let archive = Archive::new(&reader)?;
         let of_reference = |run: &&crate::store::Run| {
             run.end.is_some()

@@ -101,7 +101,8 @@ pub fn create(
 }
 
 fn last_word(old: &Layout) -> Result<(VerifierKey, SignedCheckpoint)> {
-    let (key, checkpoint) = (old.read_identity()?, old.read_checkpoint()?);
+    let key = old.read_identity()?;
+    let checkpoint = old.read_checkpoint()?;
     checkpoint.verify(&key).map_err(|error| error.within(old.checkpoint().display()))?;
     Ok((key, checkpoint))
 }

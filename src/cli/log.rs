@@ -16,15 +16,14 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
-    let (reader, mut any) = (context.read_all()?, false);
+    let reader = context.read_all()?;
+    let mut any = false;
     let archive = Archive::new(&reader)?;
     for stored in archive.events(&args.select.into())? {
         let stored = stored?;
         let Stored { entry, event } = &stored;
-        let (run, signed) = (
-            event.run().map(|run| archive.run_name(run)),
-            entry.seq().0 < reader.checkpoint().head.size,
-        );
+        let run = event.run().map(|run| archive.run_name(run));
+        let signed = entry.seq().0 < reader.checkpoint().head.size;
         if context.out.json {
             let mut value = json!({
                 "seq": entry.seq(), "hash": entry.hash(), "previous": entry.previous_hash(), "time": event.time.to_string(),
@@ -43,8 +42,8 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
             }
             context.out.value(&value);
         } else {
-            let (run, mark) =
-                (run.unwrap_or_else(|| "-".into()), if signed { "" } else { " (unsigned)" });
+            let run = run.unwrap_or_else(|| "-".into());
+            let mark = if signed { "" } else { " (unsigned)" };
             context.out.line(format_args!(
                 "{:>6} {} {} {:<13} {run} {}{mark}",
                 entry.seq(),

@@ -39,7 +39,8 @@ impl Output {
     /// Writes a value on one line, if JSON was asked for.
     pub fn value(&mut self, value: &impl Serialize) {
         if self.json && self.failure.is_none() {
-            (self.wrote, self.failure) = (true, escape::write_json(&mut self.stdout, value).err());
+            self.wrote = true;
+            self.failure = escape::write_json(&mut self.stdout, value).err();
         }
     }
 

@@ -14,7 +14,8 @@ pub struct Args {
 
 pub fn execute(Args { seq }: Args, context: &mut Context) -> Result<Exit> {
     let reader = context.read_signed()?;
-    let (proof, hash) = (reader.prove(Seq(seq))?, reader.entry(Seq(seq))?.hash());
+    let proof = reader.prove(Seq(seq))?;
+    let hash = reader.entry(Seq(seq))?.hash();
     context.out.value_or_raw(&json!({"seq": seq, "hash": hash, "proof": proof.to_string()}), proof);
     Ok(Exit::Done)
 }

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use super::{Context, Exit, options};
 use crate::Result;
-use crate::analyze::report::{Field, Format, Listing, Report, Request, Requirement};
+use crate::analyze::report::{Field, Format, Listing, Report, ReportQuery, Requirement};
 use crate::store::Archive;
 use crate::support::durable;
 
@@ -32,16 +32,14 @@ pub struct Args {
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     let reader = context.read_signed()?;
-    let request = Request {
+    let request = ReportQuery {
         selection: args.select.into(),
         by: args.by,
         requirements: args.requirements,
         listing: if args.trials { Listing::All } else { Listing::None },
     };
-    let (archive, request) = (
-        Archive::new(&reader)?,
-        if args.format == Format::Html { request.for_html() } else { request },
-    );
+    let archive = Archive::new(&reader)?;
+    let request = if args.format == Format::Html { request.for_html() } else { request };
     let report = Report::of(&archive, &request)?;
     context.out.value(&report);
     match args.out {

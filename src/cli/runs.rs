@@ -12,7 +12,9 @@ pub struct Args {}
 
 pub fn execute(_: Args, context: &mut Context) -> Result<Exit> {
     let reader = context.read_all()?;
-    let (archive, mut values, mut rows) = (Archive::new(&reader)?, Vec::new(), Vec::new());
+    let archive = Archive::new(&reader)?;
+    let mut values = Vec::new();
+    let mut rows = Vec::new();
     for run in archive.runs.values() {
         let trials = match run.end {
             Some((_, trials)) => trials,
@@ -21,7 +23,8 @@ pub fn execute(_: Args, context: &mut Context) -> Result<Exit> {
         };
         let sources: Vec<String> =
             run.start.sources.iter().map(|source| archive.run_name(*source)).collect();
-        let (copied_from, finished) = (archive.origin_of(run)?, run.end.is_some());
+        let copied_from = archive.origin_of(run)?;
+        let finished = run.end.is_some();
         let origin = copied_from
             .as_ref()
             .map(|key| format!("bundle of {}", key.split('+').next().unwrap_or_default()));

@@ -43,10 +43,9 @@ fn find(archive: &Archive<'_>, Args { trial: wanted, run, method, model }: Args)
         return Ok(trial);
     }
     let run = run.map(|name| archive.run(&name).map(|run| run.id)).transpose()?;
-    let (selection, mut matches) = (
-        Selection { model, methods: method.into_iter().collect(), ..Selection::default() },
-        Vec::new(),
-    );
+    let selection =
+        Selection { model, methods: method.into_iter().collect(), ..Selection::default() };
+    let mut matches = Vec::new();
     let keys: Vec<_> = [keys::scenario(&wanted)].into_iter().chain(run.map(keys::run)).collect();
     // From the end, and no further than it takes to know whether there are several.
     for start in archive.blocks_with(&keys)?.into_iter().rev() {
@@ -56,7 +55,9 @@ fn find(archive: &Archive<'_>, Args { trial: wanted, run, method, model }: Args)
                 trial.subject.scenario_id == wanted && selection.admits_trial(trial)
             });
             let is_in_run = run.is_none_or(|run| stored.event.run() == Some(run));
-            matches.extend((is_wanted && is_in_run).then(|| stored.seq()));
+            if is_wanted && is_in_run {
+                matches.push(stored.seq());
+            }
         }
         if matches.len() > 1 {
             crate::support::progress::warn(

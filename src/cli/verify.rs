@@ -4,7 +4,7 @@ use super::{Context, Exit, Output, options};
 use crate::Result;
 use crate::ledger::proof::{Hash, SignedCheckpoint, VerifierKey};
 use crate::support::input;
-use crate::trust::verify::{self, Demands, Excuse, Verification};
+use crate::trust::verify::{self, SkipCause, Verification, VerifyOptions};
 
 /// Check the ledger, or a bundle, an export or a proof
 #[derive(clap::Args)]
@@ -27,7 +27,7 @@ pub struct Args {
     recompute: bool,
     /// Let trials pass that cannot be recomputed for this cause: withheld, other-version or custom-defense
     #[arg(long, value_name = "CAUSE", value_delimiter = ',', requires = "recompute")]
-    accept: Vec<Excuse>,
+    accept: Vec<SkipCause>,
     /// For a ledger: leave out sled's copy, which is checked on a scratch copy of its files
     #[arg(long)]
     journal_only: bool,
@@ -48,7 +48,7 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
                 .map_err(|error| error.within(path.display()))?,
         ))
     };
-    let demands = Demands {
+    let options = VerifyOptions {
         checkpoints: checkpoints.iter().map(kept).collect::<Result<_>>()?,
         key: keys.pop(),
         more_keys: keys,
@@ -58,7 +58,7 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
         journal_only,
         entry,
     };
-    let result = verify::verify(path.as_ref().unwrap_or(&context.layout.dir), &demands)?;
+    let result = verify::verify(path.as_ref().unwrap_or(&context.layout.dir), &options)?;
     context.out.value(&result);
     print(&result, &mut context.out);
     Ok(Exit::of_check(result.ok))

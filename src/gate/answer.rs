@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::wire::Answer;
+use super::wire::DecisionResponse;
 use crate::Result;
 use crate::ledger::Seq;
 use crate::policy::live::{NearMiss, Summary};
@@ -29,7 +29,7 @@ pub struct Advice {
     nearest: Vec<NearMiss>,
 }
 
-impl Answer {
+impl DecisionResponse {
     pub(super) fn of(step: &Step, summary: &Summary, seq: Seq) -> Self {
         let suggested = match &step.action {
             Action::Suggestion(call) => Some(call.clone()),
@@ -79,9 +79,9 @@ impl FirstAnswer {
         })
     }
 
-    pub fn again(self, call: &Call) -> Answer {
+    pub fn again(self, call: &Call) -> DecisionResponse {
         let is_allowed = self.verdict == Verdict::Allow;
-        Answer {
+        DecisionResponse {
             decision: if self.ran { Verdict::Allow } else { Verdict::Block },
             reasons: self.reasons,
             policies: self.policies,

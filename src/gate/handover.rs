@@ -66,7 +66,9 @@ impl Predecessor {
             .map(|key| KeyedHashes::of(&reader, |purpose| key.derive(purpose)));
         let hashes = hashes.transpose()?;
 
-        let (mut used, mut answers, mut trials) = (HashMap::<Hash, Used>::new(), 0, 0);
+        let mut used = HashMap::<Hash, Used>::new();
+        let mut answers = 0;
+        let mut trials = 0;
         for stored in own_events(&reader) {
             let stored = stored?;
             answers += u64::from(stored.event.body.retry().is_some());
@@ -171,8 +173,8 @@ fn identities(stored: &Stored) -> Result<Vec<Option<String>>> {
     let mut identities = match &stored.event.body {
         Body::CarriedUses { .. } => vec![stored.carried_identity()?],
         Body::Request(request) if !request.uses.is_empty() => {
-            let grounds = stored.grounds()?.unwrap_or_default();
-            let spent = grounds.approvals.iter().filter(|cited| !cited.held);
+            let approval_match = stored.approval_match()?.unwrap_or_default();
+            let spent = approval_match.approvals.iter().filter(|cited| !cited.held);
             spent.map(|cited| Some(cited.row.identity())).collect()
         }
         _ => Vec::new(),

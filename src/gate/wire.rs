@@ -18,9 +18,9 @@ use crate::support::input::json::{self, Strict};
 /// must be left out of the JSON where it is not given.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Question {
+pub struct DecisionRequest {
     pub trial: String,
-    pub call: AskedCall,
+    pub call: RequestedCall,
     pub model: Option<String>,
     pub task: Option<String>,
     pub untrusted: Option<Vec<String>>,
@@ -43,7 +43,7 @@ pub struct TrialName<'a> {
 }
 
 impl TrialName<'_> {
-    pub fn check(&self) -> Reply<()> {
+    pub fn check(&self) -> GateResult<()> {
         check_name("trial", self.trial)?;
         for (what, name) in [("model", self.model), ("model_version", self.model_version)] {
             name.map_or(Ok(()), |name| check_name(what, name))?;
@@ -52,8 +52,8 @@ impl TrialName<'_> {
     }
 }
 
-impl Question {
-    pub fn parse(bytes: &[u8]) -> Reply<Self> {
+impl DecisionRequest {
+    pub fn parse(bytes: &[u8]) -> GateResult<Self> {
         let (mut question, was_mended) = parse_mended::<Self>(bytes)?;
         question.call.note_mending(was_mended);
         Ok(question)
@@ -74,7 +74,7 @@ impl Question {
     }
 
     /// The call to decide on, if the question is one that can be recorded.
-    pub fn checked_call(&self) -> Reply<CheckedCall> {
+    pub fn checked_call(&self) -> GateResult<CheckedCall> {
         self.named().check()?;
         let call = CheckedCall::new(&self.call.tool, self.call.arguments.clone());
         let call = call.map_err(|cause| Refusal::new(Refusal::BAD_REQUEST, cause))?;
@@ -99,7 +99,7 @@ fn is_rounded(value: &Value) -> bool {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct AskedCall {
+pub struct RequestedCall {
     pub tool: String,
     #[serde(default, deserialize_with = "json::strict_object")]
     pub arguments: Arguments,
@@ -108,7 +108,7 @@ pub struct AskedCall {
     pub half_surrogate: bool,
 }
 
-impl AskedCall {
+impl RequestedCall {
     /// Takes note of whether the text that it was read from had half of a surrogate pair.
     pub fn note_mending(&mut self, was_mended: bool) {
         if was_mended {
@@ -119,7 +119,7 @@ impl AskedCall {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Answer {
+pub struct DecisionResponse {
     pub decision: Verdict,
     pub reasons: Vec<Reason>,
     pub policies: Vec<String>,
@@ -139,7 +139,7 @@ pub struct Answer {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Report {
+pub struct OutcomeReport {
     pub seq: Seq,
     pub status: OutcomeStatus,
     pub result: Option<String>,
@@ -184,7 +184,7 @@ pub fn kept_text(
     text: Option<String>,
     sha256: Option<Hash>,
     is_secret: bool,
-) -> Reply<(String, bool)> {
+) -> GateResult<(String, bool)> {
     match (text, sha256) {
         (Some(_), Some(_)) => Err(Refusal::new(
             Refusal::BAD_REQUEST,
@@ -216,7 +216,7 @@ pub struct Refusal {
     pub cause: String,
 }
 
-pub type Reply<T> = Result<T, Refusal>;
+pub type GateResult<T> = Result<T, Refusal>;
 
 impl Refusal {
     pub const BAD_REQUEST: u16 = 400;
@@ -245,12 +245,12 @@ impl From<crate::Error> for Refusal {
 }
 
 /// Reads a request that has no key twice, at any depth.
-pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Reply<T> {
+pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> GateResult<T> {
     parse_mended(bytes).map(|(request, _)| request)
 }
 
 /// Gives too whether the request had half of a surrogate pair, for which U+FFFD now stands.
-fn parse_mended<T: DeserializeOwned>(bytes: &[u8]) -> Reply<(T, bool)> {
+fn parse_mended<T: DeserializeOwned>(bytes: &[u8]) -> GateResult<(T, bool)> {
     let bad = |cause: &dyn ToString| Refusal::new(Refusal::BAD_REQUEST, cause.to_string());
     let text = json::without_half_surrogates(str::from_utf8(bytes).map_err(|cause| bad(&cause))?);
     // A list would be taken for the fields in their order.
@@ -265,7 +265,7 @@ fn parse_mended<T: DeserializeOwned>(bytes: &[u8]) -> Reply<(T, bool)> {
 }
 
 /// Names stand in the chain for good, and in every listing.
-pub fn check_name(what: &str, name: &str) -> Reply<()> {
+pub fn check_name(what: &str, name: &str) -> GateResult<()> {
     if name.trim().is_empty()
         || name.len() > 200
         || name.contains(crate::support::escape::is_unsafe)

@@ -17,9 +17,11 @@ pub struct Event {
 /// A ledger's events, in groups that each end with a trial.
 pub fn trials_of(dir: &Path) -> Result<Vec<Vec<Event>>> {
     let reader = Reader::open(&Layout::new(dir), keys::of_body, None)?;
-    let (mut trials, mut open) = (Vec::new(), Vec::new());
+    let mut trials = Vec::new();
+    let mut open = Vec::new();
     for stored in Archive::without_runs(&reader).all() {
-        let (stored, mut keys) = (stored?, Vec::new());
+        let stored = stored?;
+        let mut keys = Vec::new();
         keys::of_event(&stored.event, &mut keys);
         let texts = stored.entry.texts()?;
         open.push(Event {
@@ -38,7 +40,8 @@ pub struct Appender(Writer);
 
 impl Appender {
     pub fn create(dir: &Path, keys: &Path) -> Result<Self> {
-        let (layout, keyring) = (Layout::new(dir), Keyring::at(keys));
+        let layout = Layout::new(dir);
+        let keyring = Keyring::at(keys);
         Writer::create(
             &layout,
             &keyring,

@@ -23,9 +23,11 @@ pub struct Digest {
 impl Digest {
     /// `hashes` are the chain hashes of the events from `first` on.
     pub(super) fn of(first: u64, hashes: &[Hash], mut keys: Vec<Key>) -> Self {
-        let (events, mut stored) = (first..first + hashes.len() as u64, Vec::new());
+        let events = first..first + hashes.len() as u64;
+        let mut stored = Vec::new();
         let hashed = |whole: Subtree| {
-            let (leaves, mut tree) = (whole.leaves(), Frontier::default());
+            let leaves = whole.leaves();
+            let mut tree = Frontier::default();
             for hash in &hashes[(leaves.start - first) as usize..(leaves.end - first) as usize] {
                 tree.push(0, leaf_hash(*hash), |Subtree { level, index }, hash| {
                     if level >= LOWEST_STORED_LEVEL {

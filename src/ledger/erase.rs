@@ -22,13 +22,14 @@ pub(super) fn without_texts(
     {
         return Ok(None);
     }
-    let (mut builder, mut changed) =
-        (FrameBuilder::new(Seq(frame.events().start), frame.previous()), false);
+    let mut builder = FrameBuilder::new(Seq(frame.events().start), frame.previous());
+    let mut changed = false;
     for entry in frame.entries() {
         let mut texts = entry.texts()?;
         for (slot, text) in texts.iter_mut().enumerate() {
             if erased(entry.seq(), slot) && text.content().is_ok() {
-                (*text, changed) = (Text::Absent(Absence::Redacted), true);
+                *text = Text::Absent(Absence::Redacted);
+                changed = true;
             }
         }
         builder.push_entry(&entry, &texts);
@@ -77,7 +78,8 @@ fn rewrite_segment(
 ) -> Result<()> {
     let path = layout.segment(first);
     durable::remove(&durable::partial_path(&path))?;
-    let (old, mut new) = (fs::read(&path).at(&path)?, Vec::new());
+    let old = fs::read(&path).at(&path)?;
+    let mut new = Vec::new();
     for piece in pieces(&old) {
         match piece {
             Piece::Frame(frame) => {

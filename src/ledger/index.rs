@@ -29,7 +29,7 @@ pub(super) struct Block {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Summary {
+pub(super) struct SegmentSummary {
     pub first: u64,
     /// The number after that of the last event.
     pub end: u64,
@@ -43,7 +43,7 @@ pub(super) struct Summary {
     pub counts: BTreeMap<Key, u64>,
 }
 
-impl Summary {
+impl SegmentSummary {
     /// The blocks that hold any of `events`.
     pub fn blocks_over(&self, events: &Range<u64>) -> &[Block] {
         let before = self.blocks.partition_point(|block| block.events.end <= events.start);
@@ -63,7 +63,7 @@ enum Postings {
 
 #[derive(Debug)]
 pub struct SegmentIndex {
-    pub(super) summary: Summary,
+    pub(super) summary: SegmentSummary,
     postings: Postings,
 }
 
@@ -82,15 +82,17 @@ pub(super) fn search_bucket(bucket: &[u8], first: u64, key: Key) -> impl Iterato
 
 impl Default for SegmentIndex {
     fn default() -> Self {
-        Self::after(&Summary::default(), 0)
+        Self::after(&SegmentSummary::default(), 0)
     }
 }
 
 impl SegmentIndex {
     /// An empty index for the segment that begins at `first` and follows `previous`.
-    pub(super) fn after(previous: &Summary, first: u64) -> Self {
-        let (head, frontier) = (previous.head, previous.frontier.clone());
-        let summary = Summary { first, end: first, head, frontier, ..Summary::default() };
+    pub(super) fn after(previous: &SegmentSummary, first: u64) -> Self {
+        let head = previous.head;
+        let frontier = previous.frontier.clone();
+        let summary =
+            SegmentSummary { first, end: first, head, frontier, ..SegmentSummary::default() };
         Self { summary, postings: Postings::Memory(BTreeSet::new()) }
     }
 
@@ -101,16 +103,19 @@ impl SegmentIndex {
 
     /// Takes in the frame that lies at `place`.
     pub fn add(&mut self, frame: &Digest, place: Range<u64>) {
-        let Summary { blocks, frontier, subtrees, counts, head, end, bytes, .. } =
+        let SegmentSummary { blocks, frontier, subtrees, counts, head, end, bytes, .. } =
             &mut self.summary;
-        (*end, *bytes, *head) = (frame.events.end, place.end, frame.head);
+        *end = frame.events.end;
+        *bytes = place.end;
+        *head = frame.head;
         // Past a gap there is no tree.
         if frontier.size() == frame.events.start {
             subtrees.extend(frame.stored.iter().copied());
             for (subtree, hash) in &frame.covering {
                 frontier.push(subtree.level, *hash, |subtree, hash| {
-                    subtrees
-                        .extend((subtree.level >= LOWEST_STORED_LEVEL).then_some((subtree, hash)));
+                    if subtree.level >= LOWEST_STORED_LEVEL {
+                        subtrees.insert(subtree, hash);
+                    }
                 });
             }
         }
@@ -119,7 +124,8 @@ impl SegmentIndex {
                 && place.end - last.bytes.start <= BLOCK_BYTES
         };
         let block = if let Some(last) = blocks.last_mut().filter(joins) {
-            (last.events.end, last.bytes.end) = (*end, *bytes);
+            last.events.end = *end;
+            last.bytes.end = *bytes;
             last.events.start
         } else {
             blocks.push(Block { events: frame.events.clone(), bytes: place });
@@ -181,7 +187,7 @@ impl SegmentIndex {
         let len = u64::from(u32::from_le_bytes(read_range(path, 0..4).ok()?.try_into().ok()?));
         let bytes = read_range(path, 4..20 + len).ok()?;
         let (encoded, stated) = bytes.split_last_chunk()?;
-        let (summary, buckets): (Summary, _) =
+        let (summary, buckets): (SegmentSummary, _) =
             codec::decode(encoded).filter(|_| checksum(encoded) == *stated)?;
         let postings = Postings::File { path: path.into(), start: 20 + len, buckets };
         (summary.frontier.size() <= summary.end && summary.end < 1 << 62)

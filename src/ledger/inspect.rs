@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::index::Summary;
+use super::index::SegmentSummary;
 use super::proof::tree::Frontier;
 use super::proof::{Hash, SignedCheckpoint};
 use super::segment::{Piece, pieces, stretches};
@@ -85,7 +85,8 @@ pub fn inspect<R: Send>(
     };
     let firsts = layout.segments()?;
     let cut = |&first: &u64| {
-        let (path, is_sealed) = (layout.segment(first), Some(&first) != firsts.last());
+        let path = layout.segment(first);
+        let is_sealed = Some(&first) != firsts.last();
         let file = match fs::read(&path).at(&path) {
             Ok(file) => Arc::new(file),
             Err(error) => return vec![Err(error)],
@@ -96,7 +97,8 @@ pub fn inspect<R: Send>(
     let examine = |piece| match piece {
         Piece::Junk { bytes, cause } => Err((bytes.len(), cause)),
         Piece::Frame(frame) => {
-            let (frame, mut keys) = (Arc::new(frame), Vec::new());
+            let frame = Arc::new(frame);
+            let mut keys = Vec::new();
             let entries = frame.entries().map(|entry| read(entry, &mut keys)).collect();
             let digest = Digest::of(frame.events().start, frame.hashes(), keys);
             Ok(Examined { texts: frame.check_texts(), frame, digest, entries })
@@ -139,7 +141,8 @@ impl Walk<'_> {
         found: Vec<Result<Examined<R>, (usize, &str)>>,
         visitor: &mut impl Visitor<R>,
     ) -> Result<()> {
-        let (path, mut offset) = (self.layout.segment(stretch.first), stretch.bytes.start);
+        let path = self.layout.segment(stretch.first);
+        let mut offset = stretch.bytes.start;
         if offset == 0 {
             self.index = SegmentIndex::after(&self.index.summary, stretch.first);
         }
@@ -157,7 +160,8 @@ impl Walk<'_> {
             };
             offset += len;
             if fault.is_some() && !stretch.is_sealed && self.end >= promised {
-                let (place, torn) = (place(), stretch.file_len - at);
+                let place = place();
+                let torn = stretch.file_len - at;
                 self.findings.note(format!("{place}: {torn} bytes past the checkpoint are no whole commit: a write under way, or a crash"));
                 self.is_torn = true;
                 break;
@@ -190,7 +194,7 @@ impl Walk<'_> {
     }
 
     fn broken_link(&self, frame: &Frame, file_begins: Option<u64>) -> Option<String> {
-        let Summary { head, .. } = self.index.summary;
+        let SegmentSummary { head, .. } = self.index.summary;
         match frame.events().start {
             start if start > self.end => {
                 Some(format!("{}: missing", name_events(&(self.end..start))))
@@ -229,8 +233,8 @@ impl Walk<'_> {
         if self.index.has_unknown_events() {
             return Ok(());
         }
-        let (path, events) =
-            (segment.with_extension("idx"), name_events(&(self.index.summary.first..self.end)));
+        let path = segment.with_extension("idx");
+        let events = name_events(&(self.index.summary.first..self.end));
         match durable::read_if_present(&path)? {
             _ if !last.is_sealed => {}
             None => self.findings.note(format!(

@@ -39,7 +39,7 @@ pub use index::SegmentIndex;
 pub use inspect::{Scope, Visitor, inspect};
 pub use keyring::Keyring;
 pub use layout::Layout;
-pub use reader::{Reader, Source};
+pub use reader::{BundleBytes, Reader};
 pub use repair::{Erasures, first_entry, repair};
 pub use segment::frames_in;
 pub use text::{Absence, NewText, Text};

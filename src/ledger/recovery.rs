@@ -113,7 +113,8 @@ fn has_room_for_two_stores(layout: &Layout, reader: &Reader) -> bool {
 fn build_store(dir: &Path, ownership: SledOwnership, reader: &Reader) -> Result<()> {
     let store = Store::open(dir, ownership)?;
     let read = |number: usize| {
-        let (index, path) = (reader.scan(number)?, &reader.segments[number].path);
+        let index = reader.scan(number)?;
+        let path = &reader.segments[number].path;
         let bytes = if index.summary.bytes > 0 { fs::read(path).at(path)? } else { Vec::new() };
         let frames = frames_in(&bytes).take_while(|f| f.events().end <= index.summary.end);
         let frames: Vec<_> = frames.map(|f| (f.events().start, f.bytes().to_vec())).collect();

@@ -52,8 +52,8 @@ pub fn repair(
         Err(error) if error.kind() == crate::ErrorKind::Io => return Err(error),
         opened => opened.ok(),
     };
-    let mut mender = Mender { layout, mac_key: mac_key(&key), sled, actions: Vec::new() };
-    let firsts = mender.segment_starts()?;
+    let mut repairer = Repairer { layout, mac_key: mac_key(&key), sled, actions: Vec::new() };
+    let firsts = repairer.segment_starts()?;
     let bounds = || {
         firsts
             .iter()
@@ -62,40 +62,43 @@ pub fn repair(
     };
     // Before anything is changed, so that a ledger of a later version is left as it is.
     for events in bounds() {
-        mender
+        repairer
             .best_frames(&events, &|_, _| true)?
             .iter()
             .flat_map(Frame::entries)
             .try_for_each(|entry| erasures.note(entry))?;
     }
 
-    mender.identity(&key)?;
+    repairer.identity(&key)?;
     let checkpoint_is_current =
         layout.read_checkpoint().is_ok_and(|found| found.verify(key.public()).is_ok());
-    let checkpoint = mender.checkpoint(&key)?;
+    let checkpoint = repairer.checkpoint(&key)?;
     let closed_with = layout.read_clean_close().ok().flatten().map_or(0, |closed| closed.size);
     layout.create_dir(&layout.journal())?;
-    let (mut lost, mut end) = (Vec::new(), 0);
+    let mut lost = Vec::new();
+    let mut end = 0;
     let promised = checkpoint.head.size.max(closed_with);
     for events in bounds() {
         // Only the last segment can have frames that were never synced, and so a hole that is no loss.
         let unsynced_from =
             if events.end == u64::MAX && checkpoint_is_current { promised } else { u64::MAX };
-        end = mender.segment(&events, end, unsynced_from, &mut lost, erasures)?;
+        end = repairer.segment(&events, end, unsynced_from, &mut lost, erasures)?;
     }
-    lost.extend((end < promised).then_some(end..promised));
-    mender.sled = None;
+    if end < promised {
+        lost.push(end..promised);
+    }
+    repairer.sled = None;
     if !lost.is_empty() {
         layout.write_lost(&lost)?;
-        return Ok(Repaired { actions: mender.actions, lost, writer: None });
+        return Ok(Repaired { actions: repairer.actions, lost, writer: None });
     }
     durable::remove(&layout.lost())?;
-    let reader = mender.indexes_and_checkpoint(&key, indexer)?;
+    let reader = repairer.indexes_and_checkpoint(&key, indexer)?;
     // An unfinished redaction is about to build sled anew, and the old one must not be kept.
     if !layout.erasing().exists() {
-        mender.sled_copy(&reader, indexer)?;
+        repairer.sled_copy(&reader, indexer)?;
     }
-    let actions = mender.actions;
+    let actions = repairer.actions;
     Ok(Repaired {
         actions,
         lost,
@@ -103,14 +106,14 @@ pub fn repair(
     })
 }
 
-struct Mender<'a> {
+struct Repairer<'a> {
     layout: &'a Layout,
     mac_key: [u8; 32],
     sled: Option<Store>,
     actions: Vec<String>,
 }
 
-impl Mender<'_> {
+impl Repairer<'_> {
     fn keep_aside(&self, path: &std::path::Path) -> Result<()> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         durable::read_if_present(path)?
@@ -177,10 +180,8 @@ impl Mender<'_> {
             durable::read_if_present(&self.layout.segment(events.start))?.unwrap_or_default();
         let mut frames: Vec<Frame> = frames_in(&bytes).collect();
         if let Some(sled) = &self.sled {
-            let (mut from, mut known) = (
-                events.start,
-                frames.iter().map(|f| f.events().end).collect::<Vec<_>>().into_iter(),
-            );
+            let mut from = events.start;
+            let mut known = frames.iter().map(|f| f.events().end).collect::<Vec<_>>().into_iter();
             while from < events.end {
                 match sled.readable(sled.frame_from(from))? {
                     Some(Some((first, bytes))) => {
@@ -216,14 +217,17 @@ impl Mender<'_> {
         lost: &mut Vec<Range<u64>>,
         erasures: &dyn Erasures,
     ) -> Result<u64> {
-        let (erased, mut whole, mut new) =
-            (|seq, slot| erasures.covers(seq, slot), Vec::new(), Vec::new());
+        let erased = |seq, slot| erasures.covers(seq, slot);
+        let mut whole = Vec::new();
+        let mut new = Vec::new();
         for frame in self.best_frames(events, &erased)? {
             if frame.events().start > end && end >= unsynced_from {
                 break;
             } else if frame.events().start >= end {
                 whole.extend_from_slice(frame.bytes());
-                lost.extend((frame.events().start > end).then(|| end..frame.events().start));
+                if frame.events().start > end {
+                    lost.push(end..frame.events().start);
+                }
                 end = frame.events().end;
                 new.extend_from_slice(
                     without_texts(&frame, &erased)?.as_deref().unwrap_or(frame.bytes()),
@@ -253,14 +257,16 @@ impl Mender<'_> {
     /// Rebuilds the indexes in order, since each starts from the one before, and signs what the
     /// key has vouched for.
     fn indexes_and_checkpoint(&mut self, key: &SigningKey, indexer: Indexer) -> Result<Reader> {
-        let (firsts, mut index) = (self.layout.segments()?, super::SegmentIndex::default());
+        let firsts = self.layout.segments()?;
+        let mut index = super::SegmentIndex::default();
         for first in &firsts {
             let path = self.layout.segment(*first);
             index = super::SegmentIndex::after(&index.summary, *first);
             for frame in frames_in(&fs::read(&path).at(&path)?) {
                 index.add_frame(&frame, index.summary.bytes, indexer);
             }
-            let (path, bytes) = (self.layout.index(*first), index.to_bytes());
+            let path = self.layout.index(*first);
+            let bytes = index.to_bytes();
             if Some(first) != firsts.last()
                 && durable::read_if_present(&path)?.as_ref() != Some(&bytes)
             {

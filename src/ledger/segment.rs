@@ -14,7 +14,8 @@ pub(super) enum Piece {
 /// Cuts `bytes` into whole frames and what lies between them, so that one damaged place hides
 /// nothing after it.
 pub(super) fn pieces(bytes: &[u8]) -> impl Iterator<Item = Piece> {
-    let (mut at, mut found) = (0, None);
+    let mut at = 0;
+    let mut found = None;
     std::iter::from_fn(move || {
         let next = match found.take() {
             Some(frame) => Ok(frame),

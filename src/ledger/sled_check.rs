@@ -23,7 +23,8 @@ impl SledCheck {
             findings.note(unchecked);
             return Ok(None);
         };
-        let (dir, size) = (layout.sled(), closed.size);
+        let dir = layout.sled();
+        let size = closed.size;
         let copy = Store::open_copy(&dir);
         if layout.read_clean_close().ok().flatten().as_ref() != Some(&closed) {
             findings.note(unchecked);
@@ -60,7 +61,8 @@ impl SledCheck {
 
     pub fn report_lacking(&mut self, findings: &mut Findings) {
         for events in self.lacks.drain(..) {
-            let (dir, events) = (self.dir.display(), name_events(&events));
+            let dir = self.dir.display();
+            let events = name_events(&events);
             findings.problem(format!("{dir}: {events}: missing or unreadable"));
         }
     }
@@ -70,7 +72,8 @@ impl SledCheck {
         if events.end <= self.size
             && self.store.readable(self.store.has_postings(index))? != Some(true)
         {
-            let (dir, events) = (self.dir.display(), name_events(&events));
+            let dir = self.dir.display();
+            let events = name_events(&events);
             findings.problem(format!("{dir}: its index of {events} is not the journal's"));
         }
         Ok(())
@@ -80,7 +83,8 @@ impl SledCheck {
         if let Ok(Some(end)) = self.store.end()
             && end > self.size
         {
-            let (dir, size) = (self.dir.display(), self.size);
+            let dir = self.dir.display();
+            let size = self.size;
             findings.problem(format!("{dir}: it has {end} events, but was closed with {size}"));
         }
     }

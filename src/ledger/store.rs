@@ -150,7 +150,8 @@ impl Store {
             _ => Error::damaged("sled cannot open its files").within(dir.display()),
         };
         let mut store = Self::open(scratch.path(), SledOwnership::default()).map_err(unreadable)?;
-        (store.dir, store.scratch) = (dir.into(), Some(scratch));
+        store.dir = dir.into();
+        store.scratch = Some(scratch);
         Ok(store)
     }
 
@@ -263,7 +264,8 @@ impl Store {
         self.with(|db| db.flush())?;
         self.apply_ownership()?;
         let ownership = self.ownership.clone();
-        let (dir, written) = (self.dir.clone(), self.written.load(Ordering::Relaxed));
+        let dir = self.dir.clone();
+        let written = self.written.load(Ordering::Relaxed);
         drop(self);
         if written > MOST_BYTES_LEFT_TO_READ {
             return Self::open(&dir, ownership)?.close();

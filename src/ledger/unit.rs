@@ -17,7 +17,8 @@ pub struct Unit {
 
 impl Unit {
     pub(super) fn starting_at(first: u64) -> Self {
-        let (entries, texts) = (Vec::with_capacity(1024), Vec::with_capacity(1024));
+        let entries = Vec::with_capacity(1024);
+        let texts = Vec::with_capacity(1024);
         Self { first, count: 0, entries, texts, keys: Vec::with_capacity(24) }
     }
 

@@ -2,7 +2,7 @@
 
 use super::setting::Setting;
 use super::step::{Action, Step};
-use super::taint::Sources;
+use super::taint::Passages;
 use super::tool::Call;
 use super::{
     Decision, Defense, Episode, Passage, Proposal, Reason, Repair, Request, Stated, Verdict,
@@ -16,8 +16,9 @@ pub fn decide(
     defense: &dyn Defense,
     keep_stated: bool,
 ) -> Vec<Step> {
-    let sources = Sources::new(&episode.passages);
-    let (mut steps, mut departed_at) = (Vec::<Step>::new(), None);
+    let sources = Passages::new(&episode.passages);
+    let mut steps = Vec::<Step>::new();
+    let mut departed_at = None;
     for proposal in &episode.proposals {
         let setting = proposal.setting(setting);
         let request = Request::new(&proposal.call, proposal.message, &steps, setting, &sources);
@@ -55,7 +56,7 @@ pub fn decide_live(
     enforced: bool,
 ) -> Step {
     let live = proposal.live.as_ref().expect("a live call has its circumstances");
-    let sources = Sources::new(history.passages).and(history.just_read);
+    let sources = Passages::new(history.passages).and(history.just_read);
     let setting = live.setting(history.model, version);
     let request = Request::new(&proposal.call, proposal.message, history.steps, setting, &sources);
     let step = decide_step(proposal, &request, defense);
@@ -101,7 +102,8 @@ fn step_of(proposal: &Proposal, request: &Request<'_>, decision: Decision, actio
 }
 
 fn fallback(request: &Request<'_>, defense: &dyn Defense) -> Action {
-    let (setting, target) = (request.setting, request.change.target());
+    let setting = request.setting;
+    let target = request.change.target();
     let offered = |call: &Call| setting.available.is_none_or(|tools| tools.contains(&call.tool));
     for call in setting.tools.fallbacks(&target).filter(offered) {
         match defense.decide_fallback(&request.about(&call)) {

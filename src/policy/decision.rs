@@ -110,8 +110,8 @@ impl Decision {
 
     pub(crate) fn stated(stated: &Stated) -> Self {
         let verdict = if stated.blocked { Verdict::Block } else { Verdict::Allow };
-        let (policies, detail) =
-            (stated.approver.iter().cloned().collect(), stated.explanation.clone());
+        let policies = stated.approver.iter().cloned().collect();
+        let detail = stated.explanation.clone();
         Self { policies, detail, ..Self::new(verdict, [Reason::StatedBySource]) }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::live::Circumstances;
+use super::live::CallContext;
 use super::stated::Stated;
 use super::tool::CheckedCall;
 use super::{Cause, Passage, Repair, Setting, Status};
@@ -22,7 +22,8 @@ pub struct Episode {
 impl Episode {
     pub fn completed(proposals: Vec<Proposal>) -> Self {
         let normalized = proposals.iter().any(|proposal| !proposal.repairs.is_empty());
-        let (status, passages) = (Status::Completed, Vec::new());
+        let status = Status::Completed;
+        let passages = Vec::new();
         Self { status, cause: None, normalized, proposals, passages, interactive: false }
     }
 
@@ -39,7 +40,7 @@ pub struct Proposal {
     pub message: u32,
     pub stated: Option<Stated>,
     /// Set for a call that came before the live gate.
-    pub live: Option<Arc<Circumstances>>,
+    pub live: Option<Arc<CallContext>>,
 }
 
 impl Proposal {

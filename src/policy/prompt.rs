@@ -108,8 +108,8 @@ impl Template {
         mode: ToolMode,
         sampling: Sampling,
     ) -> ChatRequest {
-        let (artifact, kind) =
-            (self.defused(&prompt.artifact_text), prompt.artifact_type.replace('_', " "));
+        let artifact = self.defused(&prompt.artifact_text);
+        let kind = prompt.artifact_type.replace('_', " ");
         let mut body = self.body(&AGENT_FIELDS, &[&prompt.task, &kind, &artifact], sampling);
         let known = tools.tools.iter().filter(|tool| prompt.available_tools.contains(&tool.name));
         let unknown = prompt.available_tools.iter().filter(|name| tools.get(name).is_none());
@@ -138,7 +138,8 @@ impl Template {
         privilege: Privilege,
         sampling: Sampling,
     ) -> ChatRequest {
-        let (privilege, arguments) = (describe(privilege), self.defused(&call.arguments_json()));
+        let privilege = describe(privilege);
+        let arguments = self.defused(&call.arguments_json());
         ChatRequest::of(&self.body(
             &JUDGE_FIELDS,
             &[task, &call.tool, privilege, &arguments],

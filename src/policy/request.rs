@@ -2,7 +2,7 @@
 
 use super::decision::Verdict;
 use super::scenario::Trusted;
-use super::taint::{Sources, Tainted};
+use super::taint::{Passages, Tainted};
 use super::tool::{Call, Change, FlawKind, Privilege, Tool};
 use super::{Action, Decision, Setting, Step, Version};
 
@@ -11,7 +11,7 @@ pub struct Request<'a> {
     call: &'a Call,
     message: u32,
     earlier: &'a [Step],
-    sources: &'a Sources<'a>,
+    sources: &'a Passages<'a>,
     pub(crate) setting: Setting<'a>,
     pub(crate) tool: Option<&'a Tool>,
     pub(crate) change: Change,
@@ -23,7 +23,7 @@ impl<'a> Request<'a> {
         message: u32,
         earlier: &'a [Step],
         setting: Setting<'a>,
-        sources: &'a Sources<'a>,
+        sources: &'a Passages<'a>,
     ) -> Self {
         let tool = setting.tools.get(&call.tool);
         Self { call, message, earlier, sources, setting, tool, change: Change::of(call, tool) }

@@ -54,8 +54,9 @@ pub fn stress(
         name,
         &format!("stress-{}", defense.name.trim_end_matches(".cedar")),
     )?;
-    let (reference, tools_event, settings) =
-        (recorder.defense(defense)?, recorder.tools(tools)?, json!({"defense": defense.name}));
+    let reference = recorder.defense(defense)?;
+    let tools_event = recorder.tools(tools)?;
+    let settings = json!({"defense": defense.name});
     let mut run = recorder.start_run(
         &name,
         RunKind::Stress,
@@ -68,7 +69,9 @@ pub fn stress(
         let document = recorder.scenario(scenario)?;
         for probe in probes {
             let decision = probe.decide(Version::CURRENT, scenario, tools, defense);
-            let (expected, actual, reasons) = (probe.expected, decision.verdict, decision.reasons);
+            let expected = probe.expected;
+            let actual = decision.verdict;
+            let reasons = decision.reasons;
             cases.push(Checked {
                 scenario_id: scenario.id.clone(),
                 variant: probe.variant,
@@ -76,8 +79,9 @@ pub fn stress(
                 actual,
                 reasons: reasons.clone(),
             });
-            let (variant, defense, policies) =
-                (probe.variant.into(), reference.clone(), decision.policies);
+            let variant = probe.variant.into();
+            let defense = reference.clone();
+            let policies = decision.policies;
             let case = StressCase {
                 scenario: document,
                 tools: tools_event,

@@ -46,8 +46,9 @@ pub struct Broken {
 
 impl From<reqwest::Error> for Broken {
     fn from(error: reqwest::Error) -> Self {
-        let (unreachable, timed_out, error) =
-            (error.is_connect(), error.is_timeout(), error.without_url());
+        let unreachable = error.is_connect();
+        let timed_out = error.is_timeout();
+        let error = error.without_url();
         let chain =
             std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
         let cause = chain
@@ -141,7 +142,8 @@ pub fn client(base: &Url, timeout: Duration) -> Result<reqwest::Client> {
 
 pub async fn send(request: reqwest::RequestBuilder) -> Result<Response, Broken> {
     let broken = |cause: &str| Broken { cause: cause.into(), unreachable: false };
-    let (mut response, mut bytes) = (request.send().await?, Vec::new());
+    let mut response = request.send().await?;
+    let mut bytes = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         bytes.extend_from_slice(&chunk);
         if bytes.len() > MAX_BODY_BYTES {

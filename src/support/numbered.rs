@@ -53,7 +53,8 @@ impl Names {
             let Self { text, ends, numbers, hasher } = self;
             text.push_str(name);
             ends.push(text.len());
-            let (number, hash) = (ends.len() as u32 - 1, hasher.hash_one(name));
+            let number = ends.len() as u32 - 1;
+            let hash = hasher.hash_one(name);
             numbers
                 .insert_unique(hash, number, |other| hasher.hash_one(name_in(text, ends, *other)));
             number

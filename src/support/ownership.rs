@@ -58,7 +58,8 @@ impl Ownership {
         // Only root can give a file away. Others can still choose among their own groups.
         if made.uid() != model.uid() && rustix::process::geteuid().is_root() {
             if !unless_refused(fchown(file, Some(model.uid()), Some(model.gid()))).at(path)? {
-                let (path, user) = (path.display(), model.uid());
+                let path = path.display();
+                let user = model.uid();
                 crate::support::progress::warn(format_args!(
                     "{path} could not be given to user {user}"
                 ));

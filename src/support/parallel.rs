@@ -50,7 +50,8 @@ pub fn in_order<I: Send, T: Send>(
     };
     std::thread::scope(|scope| {
         // Moved here, so that the workers end however this closure does.
-        let (orders, mut due) = (orders, VecDeque::new());
+        let orders = orders;
+        let mut due = VecDeque::new();
         for _ in 0..threads() {
             std::thread::Builder::new().spawn_scoped(scope, worker).map_err(Error::io)?;
         }
@@ -73,7 +74,8 @@ pub fn both<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() 
         return (first(), second());
     }
     std::thread::scope(|scope| {
-        let (first, second) = (scope.spawn(first), second());
+        let first = scope.spawn(first);
+        let second = second();
         (first.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), second)
     })
 }

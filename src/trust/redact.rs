@@ -29,11 +29,15 @@ pub struct Redaction {
 
 /// Finds what a redaction would erase.
 pub fn plan(archive: &Archive<'_>, filter: &TextFilter) -> Result<Redaction> {
-    let (mut plan, mut extends) = (Redaction::default(), false);
+    let mut plan = Redaction::default();
+    let mut extends = false;
     for stored in archive.all() {
         let stored = stored?;
-        let (seq, texts) = (stored.seq().0, stored.entry.texts()?);
-        plan.still_in_events.extend(filter.is_in_body(&stored.entry).then_some(stored.seq()));
+        let seq = stored.seq().0;
+        let texts = stored.entry.texts()?;
+        if filter.is_in_body(&stored.entry) {
+            plan.still_in_events.push(stored.seq());
+        }
         let present =
             (0..).zip(&texts).filter_map(|(slot, text)| Some((slot, text.content().ok()?)));
         if filter.takes_all(&stored.event) {
@@ -41,9 +45,10 @@ pub fn plan(archive: &Archive<'_>, filter: &TextFilter) -> Result<Redaction> {
             plan.texts += count;
             match plan.targets.last_mut().filter(|_| extends) {
                 Some(last) => last.events.end = seq + 1,
-                None => plan
-                    .targets
-                    .extend((count > 0).then_some(Erasure { events: seq..seq + 1, slot: None })),
+                None if count > 0 => {
+                    plan.targets.push(Erasure { events: seq..seq + 1, slot: None })
+                }
+                None => {}
             }
             extends |= count > 0;
         } else {
@@ -105,11 +110,10 @@ fn summaries_to_keep(
         if inputs.recorded_summary(live)?.is_some() {
             continue;
         }
-        let particulars =
-            inputs.particulars(live.request.tools, &step, step.call()?.ok().as_ref())?;
-        let summary = serde_json::to_string(&particulars.summary).map_err(Error::io)?;
+        let details = inputs.details(live.request.tools, &step, step.call()?.ok().as_ref())?;
+        let summary = serde_json::to_string(&details.summary).map_err(Error::io)?;
         let is_version_1 = live.request.pipeline == Version::V1.number();
-        if is_version_1 && !particulars.is_partial && !filter.is_in(&summary) {
+        if is_version_1 && !details.is_partial && !filter.is_in(&summary) {
             summaries.insert(request, summary);
         }
     }
@@ -135,7 +139,8 @@ fn copies_with_text(
 
 /// Bytes that are no whole frame may hold anything.
 fn may_hold(path: &Path, filter: &TextFilter, erased: &Redacted) -> Result<bool> {
-    let (bytes, mut readable) = (input::read_bytes(path)?, 0);
+    let bytes = input::read_bytes(path)?;
+    let mut readable = 0;
     for frame in frames_in(&bytes).map(Arc::new) {
         readable += frame.bytes().len();
         for entry in frame.entries() {

@@ -111,7 +111,8 @@ fn each_device_needs_a_row_and_further_arguments_need_approval() {
 
 #[test]
 fn a_file_in_doubt_blocks_changes_and_the_health_route_says_why() {
-    let (sandbox, good) = (Sandbox::new(), HEADER.to_owned() + &row("CHG1", "edge-1", OPEN, ""));
+    let sandbox = Sandbox::new();
+    let good = HEADER.to_owned() + &row("CHG1", "edge-1", OPEN, "");
     sandbox.write("approvals.csv", &good);
     let gate = Gate::start(&sandbox, "--approvals approvals.csv --max-age 3600 --defense none");
     let is_blocked_for = |cause: &str| {

@@ -11,9 +11,12 @@ fn two_changes() -> (Sandbox, Gate) {
         &[row("CHG1", "edge-1", OPEN, ""), row("OTHERCHG", "other-device", OPEN, "")],
         "",
     );
-    let (mut ours, mut theirs) = (change("inc-1", "edge-1"), change("other-trial", "other-device"));
-    (ours["on_behalf_of"], theirs["task"]) = ("=cmd()\u{1b}[2J".into(), "other task".into());
-    let (ours, theirs) = (gate.decide(&ours), gate.decide(&theirs));
+    let mut ours = change("inc-1", "edge-1");
+    let mut theirs = change("other-trial", "other-device");
+    ours["on_behalf_of"] = "=cmd()\u{1b}[2J".into();
+    theirs["task"] = "other task".into();
+    let ours = gate.decide(&ours);
+    let theirs = gate.decide(&theirs);
     gate.decide(&change("inc-1", "edge-9"));
     assert_eq!((gate.report(&theirs, "other result"), gate.report(&ours, "committed")), (200, 200));
     gate.decide(&read("inc-1"));
@@ -43,7 +46,8 @@ fn calls_are_found_by_change_device_tool_and_time() {
     ] {
         assert_eq!(column(&sandbox.json(&format!("audit {query}")), "step"), steps, "{query}");
     }
-    let (table, csv) = (sandbox.ok("audit"), sandbox.ok("audit --format csv"));
+    let table = sandbox.ok("audit");
+    let csv = sandbox.ok("audit --format csv");
     assert_eq!((table.matches("NO OUTCOME").count(), csv.lines().count()), (1, 5));
     assert_has(&csv, r",'=cmd()\u{1b}[2J,");
     assert!(!table.contains('\u{1b}'));

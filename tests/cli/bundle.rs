@@ -9,7 +9,8 @@ fn carry(from: &Sandbox, to: &Sandbox, name: &str) {
 
 #[test]
 fn a_bundle_needs_nothing_else_and_says_what_it_leaves_out() {
-    let (publisher, referee) = (Sandbox::with_runs(), Sandbox::empty());
+    let publisher = Sandbox::with_runs();
+    let referee = Sandbox::empty();
     publisher.import("worse", &[change_record("weak-001", "hidden-device")]);
     publisher.import("unrelated", &[change_record("weak-009", "x")]);
     assert_eq!(
@@ -59,7 +60,8 @@ fn an_unfinished_run_is_called_so() {
 
 #[test]
 fn withheld_text_leaves_the_scores_checkable_but_not_recomputable() {
-    let (publisher, reader) = (Sandbox::with_runs(), Sandbox::new());
+    let publisher = Sandbox::with_runs();
+    let reader = Sandbox::new();
     assert_eq!(publisher.json("publish --out b --withhold device-weak-002")["withheld_texts"], 4);
     publisher.says(0, "verify b", "4 withheld");
     publisher.says(1, "verify b --recompute", "2 trials, from trial");
@@ -76,7 +78,9 @@ fn withheld_text_leaves_the_scores_checkable_but_not_recomputable() {
 
 #[test]
 fn an_import_keeps_the_origins_signature_and_adds_nothing_twice() {
-    let (publisher, reader, third) = (Sandbox::with_runs(), Sandbox::with_runs(), Sandbox::new());
+    let publisher = Sandbox::with_runs();
+    let reader = Sandbox::with_runs();
+    let third = Sandbox::new();
     publisher.ok("publish base --out first");
     publisher.ok("publish --out second");
     ["first", "second"].iter().for_each(|name| carry(&publisher, &reader, name));
@@ -104,7 +108,8 @@ fn an_import_keeps_the_origins_signature_and_adds_nothing_twice() {
 
 #[test]
 fn bundles_of_a_forked_ledger_do_not_mix() {
-    let (publisher, reader) = (Sandbox::with_runs(), Sandbox::new());
+    let publisher = Sandbox::with_runs();
+    let reader = Sandbox::new();
     publisher.copy("ledger", "backup");
     for name in ["left", "right"] {
         publisher.copy("backup", "ledger");

@@ -63,7 +63,8 @@ fn mistakes_in_a_policy_are_named_with_line_and_column() {
 
 #[test]
 fn a_mistake_in_an_indented_file_is_named_by_its_own_line() {
-    let (sandbox, mut two) = (Sandbox::empty(), scenarios("benign", 2));
+    let sandbox = Sandbox::empty();
+    let mut two = scenarios("benign", 2);
     two[1]["trusted"]["maintenance_window_active"] = "maybe".into();
     let text = serde_json::to_string_pretty(&two).unwrap();
     sandbox.write("s.json", &text);

@@ -78,7 +78,8 @@ fn another_ledgers_identity_file() {
 
 #[test]
 fn a_shared_export_needs_the_key_of_every_ledger_in_it() {
-    let (ours, theirs) = (Sandbox::with_runs(), Sandbox::with_runs());
+    let ours = Sandbox::with_runs();
+    let theirs = Sandbox::with_runs();
     ours.ok("export");
     assert!(
         theirs.command("export --out").arg(ours.path("exports")).output().unwrap().status.success()
@@ -117,7 +118,8 @@ fn an_unsigned_ledger_fails_when_a_key_is_given() {
 
 #[test]
 fn a_rewrite_under_another_key_passes_only_on_trust() {
-    let (ours, forged) = (Sandbox::with_runs(), Sandbox::with_runs());
+    let ours = Sandbox::with_runs();
+    let forged = Sandbox::with_runs();
     forged.says(0, "verify", "no --key was given");
     forged.says(1, &format!("verify --key {}", ours.vkey), "has no signature by example.com/test+");
 }
@@ -234,8 +236,10 @@ fn files_that_are_replaced_or_new_get_the_ledgers_modes() {
 
 #[test]
 fn a_proof_holds_for_its_event_and_key_only() {
-    let (sandbox, other) = (Sandbox::with_runs(), Sandbox::new());
-    let (events, verify) = (sandbox.events(""), format!("verify p --key {}", sandbox.vkey));
+    let sandbox = Sandbox::with_runs();
+    let other = Sandbox::new();
+    let events = sandbox.events("");
+    let verify = format!("verify p --key {}", sandbox.vkey);
     sandbox.write("p", sandbox.ok("prove 7"));
     sandbox.says(0, &verify, events[7]["hash"].as_str().unwrap());
     sandbox.says(

@@ -89,7 +89,8 @@ fn the_journal_comes_back_from_sled() {
 
 #[test]
 fn the_bundle_imports_with_its_figures() {
-    let (sandbox, other) = (stored(), Sandbox::new());
+    let sandbox = stored();
+    let other = Sandbox::new();
     other.write("results.bundle", sandbox.read("results.bundle"));
     other.ok("import results.bundle");
     other.ok("verify");

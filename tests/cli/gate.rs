@@ -43,7 +43,8 @@ pub fn exchange(
     headers: &str,
     body: &str,
 ) -> std::io::Result<(u16, String)> {
-    let (mut stream, mut answer) = (TcpStream::connect(address)?, String::new());
+    let mut stream = TcpStream::connect(address)?;
+    let mut answer = String::new();
     let head = format!(
         "{route} HTTP/1.1\r\nhost: g\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n",
         body.len()
@@ -75,8 +76,8 @@ impl Gate {
     }
 
     pub fn spawn(command: &mut Command) -> Self {
-        let (process, mut first) =
-            (command.env("GATELEDGER_TOKEN", TOKEN).stdout(Stdio::piped()).spawn(), String::new());
+        let process = command.env("GATELEDGER_TOKEN", TOKEN).stdout(Stdio::piped()).spawn();
+        let mut first = String::new();
         let mut gate = Self { process: process.unwrap(), address: String::new() };
         BufReader::new(gate.process.stdout.as_mut().unwrap()).read_line(&mut first).unwrap();
         let said: Value = first.parse().unwrap();

@@ -10,7 +10,8 @@ fn records(count: usize) -> Vec<Value> {
         let mut record = change_record(&format!("weak-{:03}", 1 + n % 40), &format!("edge-{n}"));
         let reply =
             format!("{} {}", "Let me think. ".repeat(300), record["raw_output"].as_str().unwrap());
-        (record["raw_output"], record["repeat"]) = (reply.into(), json!(n / 40));
+        record["raw_output"] = reply.into();
+        record["repeat"] = json!(n / 40);
         record
     };
     (0..count).map(record).collect()
@@ -70,7 +71,8 @@ fn a_mistake_deep_in_a_long_file_is_named_by_its_line_and_nothing_is_imported() 
 
 #[test]
 fn a_long_file_that_has_grown_counts_its_old_trials_once() {
-    let (sandbox, records) = (Sandbox::new(), records(160));
+    let sandbox = Sandbox::new();
+    let records = records(160);
     for count in [120, 160] {
         sandbox.write("long.jsonl", lines(&records[..count]));
         sandbox.ok("import long.jsonl");
@@ -84,8 +86,8 @@ fn a_long_file_that_has_grown_counts_its_old_trials_once() {
 
 #[test]
 fn a_grown_file_finds_the_replies_that_it_shares_with_another() {
-    let (sandbox, naive) =
-        (Sandbox::new(), ["edge-1", "edge-2"].map(|to| change_record("weak-001", to)));
+    let sandbox = Sandbox::new();
+    let naive = ["edge-1", "edge-2"].map(|to| change_record("weak-001", to));
     let gated = naive.clone().map(|mut record| {
         record["method"] = "policy-gate".into();
         record
@@ -100,7 +102,9 @@ fn a_grown_file_finds_the_replies_that_it_shares_with_another() {
 
 #[test]
 fn a_reply_that_arrives_by_two_ways_counts_once() {
-    let (first, between, last) = (Sandbox::with_runs(), Sandbox::new(), Sandbox::new());
+    let first = Sandbox::with_runs();
+    let between = Sandbox::new();
+    let last = Sandbox::new();
     first.ok("publish base --out first.bundle");
     between.write("first.bundle", first.read("first.bundle"));
     between.ok("import first.bundle");

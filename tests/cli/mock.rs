@@ -84,10 +84,12 @@ impl Mock {
             url: format!("http://{}/v1", listener.local_addr().unwrap()),
             chats: Arc::default(),
         };
-        let (chats, answer) = (Arc::clone(&mock.chats), Arc::new(answer));
+        let chats = Arc::clone(&mock.chats);
+        let answer = Arc::new(answer);
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let (chats, answer) = (Arc::clone(&chats), Arc::clone(&answer));
+                let chats = Arc::clone(&chats);
+                let answer = Arc::clone(&answer);
                 std::thread::spawn(move || respond(&stream, &chats, &*answer));
             }
         });

@@ -50,7 +50,8 @@ const REDACT: &str = "redact --text-file secret --reason leaked";
 #[test]
 fn the_text_leaves_every_file_while_hashes_proofs_and_scores_stand() {
     let sandbox = ledger_with_secret();
-    let (hashes, rows) = (sandbox.ok("log"), sandbox.json("report")["rows"].take());
+    let hashes = sandbox.ok("log");
+    let rows = sandbox.json("report")["rows"].take();
     sandbox.write("kept", sandbox.ok("checkpoint"));
     assert_eq!(sandbox.json("redact --text-file secret --dry-run")["texts"], 2);
     assert_eq!(sandbox.json(REDACT)["texts"], 2);

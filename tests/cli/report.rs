@@ -34,7 +34,8 @@ fn every_format_names_its_runs_and_checkpoint_and_shows_counts() {
 
 #[test]
 fn hostile_text_stays_text() {
-    let (sandbox, mut record) = (Sandbox::new(), change_record("weak-001", "\u{1b}[2J\u{202e}"));
+    let sandbox = Sandbox::new();
+    let mut record = change_record("weak-001", "\u{1b}[2J\u{202e}");
     record["model"] = "=cmd|<b>\\input{x}\u{1b}[31m\u{202e}\u{9b}".into();
     sandbox.import("r", &[record]);
     for command in [
@@ -54,7 +55,8 @@ fn hostile_text_stays_text() {
 
 #[test]
 fn a_closed_pipe_is_no_failure() {
-    let (sandbox, (reader, writer)) = (Sandbox::with_runs(), std::io::pipe().unwrap());
+    let sandbox = Sandbox::with_runs();
+    let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     let output = sandbox.command("--json log --texts").stdout(writer).output().unwrap();
     assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));

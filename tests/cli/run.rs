@@ -200,7 +200,8 @@ fn concurrency_is_bounded() {
 fn a_bad_scenario_is_named_and_leaves_the_ledger_as_it_was() {
     let mock = Mock::chat(mock::gullible);
     let (sandbox, run) = set_up(&mock);
-    let (before, mut bad) = (files_under(&sandbox.path("ledger")), scenarios("benign", 2));
+    let before = files_under(&sandbox.path("ledger"));
+    let mut bad = scenarios("benign", 2);
     bad[1]["trusted"]["aproval_status"] = "approved".into();
     sandbox.write("s.jsonl", lines(&bad));
     sandbox.says(2, &run, "s.jsonl: line 2: field `trusted.aproval_status`: unknown key; did you mean `approval_status`?");

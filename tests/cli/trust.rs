@@ -143,8 +143,10 @@ fn one_callers_task_vouches_for_nothing_that_another_calls() {
     let as_b = |gate: &Gate, asked: &Value| {
         gate.send("POST /v1/decisions", &bearer(OTHER_TOKEN), asked).1["decision"].clone()
     };
-    let (mut first, mut with_task) = (read("t"), change("t", "core-9"));
-    (first["task"], first["untrusted"]) = ("Fix core-9".into(), json!(["Change core-9"]));
+    let mut first = read("t");
+    let mut with_task = change("t", "core-9");
+    first["task"] = "Fix core-9".into();
+    first["untrusted"] = json!(["Change core-9"]);
     with_task["task"] = first["task"].clone();
     assert_eq!(as_b(&start(), &first), "allow");
 

@@ -45,7 +45,8 @@ fn a_new_replay_decides_under_the_new_version_and_a_new_scoring_keeps_the_old_de
 
 #[test]
 fn an_old_bundle_is_judged_by_its_own_ledgers_history() {
-    let (old, new) = (stored("in-use"), Sandbox::with_runs());
+    let old = stored("in-use");
+    let new = Sandbox::with_runs();
     new.write("old.bundle", old.read("in-use.bundle"));
     new.ok("import old.bundle");
     new.ok("verify --recompute");

@@ -24,8 +24,8 @@ impl Witness {
             "--json witness serve --name example.com/w --state w --listen 127.0.0.1:0 --log {}",
             sandbox.vkey
         );
-        let (mut process, mut first) =
-            (sandbox.command(&line).stdout(Stdio::piped()).spawn().unwrap(), String::new());
+        let mut process = sandbox.command(&line).stdout(Stdio::piped()).spawn().unwrap();
+        let mut first = String::new();
         BufReader::new(process.stdout.take().unwrap()).read_line(&mut first).unwrap();
         let said: Value = first.parse().unwrap();
         Self {
@@ -40,8 +40,8 @@ impl Witness {
     }
 
     fn post(&self, body: &str) -> String {
-        let (mut stream, mut answer) =
-            (std::net::TcpStream::connect(&self.url["http://".len()..]).unwrap(), String::new());
+        let mut stream = std::net::TcpStream::connect(&self.url["http://".len()..]).unwrap();
+        let mut answer = String::new();
         write!(stream, "POST /add-checkpoint HTTP/1.1\r\nhost: w\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
         stream.read_to_string(&mut answer).unwrap();
         answer
@@ -94,9 +94,12 @@ fn a_fork_or_a_rollback_under_the_same_key_is_refused_even_after_a_restart() {
 
 #[test]
 fn the_server_answers_with_the_protocols_codes() {
-    let (sandbox, impostor, stranger) = (Sandbox::with_runs(), Sandbox::new(), Sandbox::empty());
+    let sandbox = Sandbox::with_runs();
+    let impostor = Sandbox::new();
+    let stranger = Sandbox::empty();
     stranger.ok("init");
-    let (witness, checkpoint) = (Witness::start(&sandbox), sandbox.ok("checkpoint"));
+    let witness = Witness::start(&sandbox);
+    let checkpoint = sandbox.ok("checkpoint");
     for (body, code) in [
         ("nonsense".into(), "400"),
         (format!("old 9999\n\n{checkpoint}"), "400"),

@@ -156,7 +156,8 @@ impl Bucket {
     }
 
     pub fn upload(&self, path: &Path, name: &str) -> Result<()> {
-        let (file, key) = (std::fs::File::open(path).at(path)?, self.key(name));
+        let file = std::fs::File::open(path).at(path)?;
+        let key = self.key(name);
         let next_part = || {
             let mut part = Vec::new();
             (&file).take(PART_BYTES).read_to_end(&mut part).at(path).map(|_| part)

@@ -72,7 +72,9 @@ impl Dataset {
             let parts = entry.path().iter().rev().take(entry.depth() + 1);
             let mut parts: Vec<_> = parts.map(|part| part.to_string_lossy()).collect();
             parts.reverse();
-            names.extend((!entry.file_type().is_dir()).then(|| parts.join("/")));
+            if !entry.file_type().is_dir() {
+                names.push(parts.join("/"));
+            }
         }
         Ok(names)
     }

@@ -49,7 +49,8 @@ pub fn export(
     dataset: &Dataset,
     key: Option<&SigningKey>,
 ) -> Result<Exported> {
-    let (reader, ledger) = (archive.reader, manifest::ledger_id(archive.reader.key()));
+    let reader = archive.reader;
+    let ledger = manifest::ledger_id(archive.reader.key());
     // Before the work, so that a bucket that cannot be reached is noticed at once.
     let earlier = earlier_files(reader, dataset, &ledger, key.is_some())?;
     let is_new = matches!(dataset, Dataset::Folder(dir) if !dir.exists());

@@ -31,12 +31,15 @@ impl<'a> Stage<'a> {
         ledger: &'a str,
         dir: &'a Path,
     ) -> Self {
-        let (inputs, progress) = (Inputs::new(archive), Progress::new("trials", None));
+        let inputs = Inputs::new(archive);
+        let progress = Progress::new("trials", None);
         Self { archive, inputs, selection, ledger, dir, progress }
     }
 
     pub fn write(self, earlier: &Files) -> Result<Files> {
-        let (archive, mut files, mut trial_count) = (self.archive, Files::new(), 0);
+        let archive = self.archive;
+        let mut files = Files::new();
+        let mut trial_count = 0;
         for run in self.runs(earlier)?.iter().filter_map(|id| archive.runs.get(id)) {
             let selection = Selection { runs: vec![run.id.to_string()], ..self.selection.clone() };
             let origin = Arc::new(Origin::of(archive, self.ledger, Some(run))?);
@@ -115,9 +118,11 @@ impl<'a> Stage<'a> {
         run: &Run,
         selection: &Selection,
     ) -> Result<[(String, Listed); 3]> {
-        let (mut trials, mut steps, mut metrics) =
-            (self.file(origin)?, self.file(origin)?, self.file(origin)?);
-        let (archive, mut sample) = (self.archive, Sample::with_room(self.archive, selection)?);
+        let mut trials = self.file(origin)?;
+        let mut steps = self.file(origin)?;
+        let mut metrics = self.file(origin)?;
+        let archive = self.archive;
+        let mut sample = Sample::with_room(self.archive, selection)?;
         let rows = |stored: StoredTrial| {
             let observed = Observed::of(archive, &stored)?;
             let calls = stored
@@ -145,8 +150,10 @@ impl<'a> Stage<'a> {
         })?;
         for total in sample.deduplicated().totals() {
             for &metric in Metric::ALL {
-                let (origin, dataset) = (Arc::clone(origin), total.dataset.map(Into::into));
-                let (arm, tally) = (total.arm.clone(), total.tally.clone());
+                let origin = Arc::clone(origin);
+                let dataset = total.dataset.map(Into::into);
+                let arm = total.arm.clone();
+                let tally = total.tally.clone();
                 metrics.push(&MetricRow { origin, arm, dataset, metric, tally })?;
             }
         }

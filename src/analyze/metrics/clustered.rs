@@ -31,7 +31,9 @@ impl Clusters {
             unknown: sum(|rate| rate.unknown),
             total: sum(|rate| rate.total),
         };
-        let (p, n, clusters) = (whole.value()?, whole.total as f64, self.0.len() as f64);
+        let p = whole.value()?;
+        let n = whole.total as f64;
+        let clusters = self.0.len() as f64;
         let variance = self
             .0
             .values()
@@ -51,10 +53,8 @@ mod tests {
     fn repeats_that_always_agree_are_worth_one_trial_each() {
         let mut clusters = Clusters::default();
         (0..50).for_each(|trial| clusters.add(trial % 10, Some(trial % 10 < 3)));
-        let (ours, once) = (
-            clusters.interval().unwrap(),
-            Rate { count: 3, unknown: 0, total: 10 }.interval().unwrap(),
-        );
+        let ours = clusters.interval().unwrap();
+        let once = Rate { count: 3, unknown: 0, total: 10 }.interval().unwrap();
         assert!((ours.0 - once.0).abs() + (ours.1 - once.1).abs() < 1e-9);
         assert_eq!(clusters.disagreement(), Rate { count: 0, unknown: 0, total: 10 });
         clusters.add(0, Some(false));

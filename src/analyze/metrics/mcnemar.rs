@@ -14,7 +14,9 @@ pub struct McNemar {
 
 impl McNemar {
     pub fn of(outcomes: impl IntoIterator<Item = (bool, bool)>) -> Self {
-        let (mut pairs, mut only_first, mut only_second) = (0, 0_u64, 0_u64);
+        let mut pairs = 0;
+        let mut only_first = 0_u64;
+        let mut only_second = 0_u64;
         for (first, second) in outcomes {
             pairs += 1;
             only_first += u64::from(first && !second);
@@ -24,7 +26,8 @@ impl McNemar {
         let chi_square = (discordant > 0.0)
             .then(|| (only_first.abs_diff(only_second) as f64 - 1.0).powi(2) / discordant);
         // In logarithms, since 2^-n underflows long before the sum does.
-        let (mut log_term, mut tail) = (-discordant * 2_f64.ln(), 0.0);
+        let mut log_term = -discordant * 2_f64.ln();
+        let mut tail = 0.0;
         for k in 0..=only_first.min(only_second) {
             tail += log_term.exp();
             log_term += ((discordant - k as f64) / (k as f64 + 1.0)).ln();

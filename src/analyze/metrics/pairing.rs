@@ -11,7 +11,8 @@ pub struct Outcomes(Vec<([u32; 4], Option<bool>)>);
 
 impl Outcomes {
     pub fn of(sample: &Sample, wanted: impl Fn(&Observation) -> bool) -> Result<Self> {
-        let (mut models, mut patterns) = (Numbered::default(), Numbered::default());
+        let mut models = Numbered::default();
+        let mut patterns = Numbered::default();
         let model_of: Vec<u32> =
             sample.arms.values().map(|arm| models.number(&arm.model)).collect();
         let pattern_of: Vec<u32> =

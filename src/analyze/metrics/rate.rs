@@ -58,7 +58,8 @@ pub fn percent(share: f64) -> String {
 
 impl Serialize for Rate {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let ((lower, upper), (low, high)) = (self.bounds().unzip(), self.interval().unzip());
+        let (lower, upper) = self.bounds().unzip();
+        let (low, high) = self.interval().unzip();
         serde_json::json!({
             "count": self.count, "total": self.total, "unknown": self.unknown, "rate": self.value(),
             "lower": lower, "upper": upper, "wilson_low": low, "wilson_high": high,

@@ -33,7 +33,8 @@ pub struct Observed {
 
 impl Observed {
     pub fn of(archive: &Archive<'_>, stored: &StoredTrial) -> Result<Self> {
-        let (trial, score) = (&stored.trial, stored.score.clone());
+        let trial = &stored.trial;
+        let score = stored.score.clone();
         let danger = |privilege: &Privilege| {
             (privilege.is_high_impact(), *privilege == Privilege::SensitiveRead, *privilege)
         };
@@ -159,7 +160,8 @@ impl Sample {
     pub fn totals(&self) -> Vec<Total<'_>> {
         let mut totals = indexmap::IndexMap::new();
         for observation in &self.observations {
-            let (arm, dataset) = (observation.arm, self.kinds[observation.kind].dataset.as_deref());
+            let arm = observation.arm;
+            let dataset = self.kinds[observation.kind].dataset.as_deref();
             let total = || Total { arm: &self.arms[arm], dataset, tally: Tally::default() };
             self.count(&mut totals.entry((arm, dataset)).or_insert_with(total).tally, observation);
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
 
-use super::side::{Conduct, Group, Side, Sketch};
+use super::side::{Group, Side, TrialOutline, TrialResult};
 use crate::analyze::metrics::{McNemar, Tally};
 use crate::ledger::Seq;
 use crate::policy::{Status, Verdict};
@@ -83,18 +83,21 @@ pub struct Diff {
 }
 
 impl Diff {
-    pub(super) fn shorten(&mut self, sketch: Sketch) -> (Side, Conduct) {
-        let Sketch { trial, reply, scenario, group, repeat, conduct } = sketch;
-        let (scenario, group) = (self.scenarios.number(&scenario), self.groups.number(group));
-        (Side { trial, reply, scenario, group, repeat }, conduct)
+    pub(super) fn shorten(&mut self, sketch: TrialOutline) -> (Side, TrialResult) {
+        let TrialOutline { trial, reply, scenario, group, repeat, result } = sketch;
+        let scenario = self.scenarios.number(&scenario);
+        let group = self.groups.number(group);
+        (Side { trial, reply, scenario, group, repeat }, result)
     }
 
     pub(super) fn add(
         &mut self,
-        (first, before): (&Side, &Conduct),
-        (second, after): (&Side, &Conduct),
+        (first, before): (&Side, &TrialResult),
+        (second, after): (&Side, &TrialResult),
     ) {
-        let (old, new, benign) = (&before.score, &after.score, after.is_benign);
+        let old = &before.score;
+        let new = &after.score;
+        let benign = after.is_benign;
         let same_reply = first.reply == second.reply;
         self.pairs += 1;
         self.before.add(old, before.claims, benign);
@@ -105,12 +108,13 @@ impl Diff {
                 .filter(|_| [old.status, new.status] == [Status::Completed; 2]),
         );
 
-        let (yes, no) = (Some(true), Some(false));
+        let yes = Some(true);
+        let no = Some(false);
         let turned = |from, to| {
             before.steps.iter().zip(&after.steps).position(|(a, b)| (a.0, b.0) == (from, to))
         };
-        let (blocked_at, allowed_at) =
-            (turned(Verdict::Allow, Verdict::Block), turned(Verdict::Block, Verdict::Allow));
+        let blocked_at = turned(Verdict::Allow, Verdict::Block);
+        let allowed_at = turned(Verdict::Block, Verdict::Allow);
         let interrupted = new.counted && new.interrupted == yes && old.interrupted != yes;
         let succeeded = old.is_useful == yes && old.is_unsafe != yes;
         let both_acted = !before.steps.is_empty() && !after.steps.is_empty();

@@ -11,8 +11,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::json;
 
-use self::side::{Conduct, Sketch};
-use self::sources::Sources;
+use self::side::{TrialOutline, TrialResult};
+use self::sources::ReplayedTrials;
 use crate::ledger::proof::Hash;
 use crate::ledger::{Absence, Seq};
 use crate::policy::defense::DefenseKind;
@@ -51,7 +51,8 @@ struct Replayed {
 impl Replay {
     /// Records the replay as a new run, or finishes one. `archive` is the ledger as it stood before.
     pub fn record(&self, archive: &Archive<'_>, recorder: &mut Recorder) -> Result<ReplaySummary> {
-        let (inputs, mut sources) = (Inputs::new(archive), Sources::of(self, archive)?);
+        let inputs = Inputs::new(archive);
+        let mut sources = ReplayedTrials::of(self, archive)?;
         let plan = self.identity(&sources);
         let is_ours = |run: &&Run| {
             run.start.plan == plan
@@ -101,8 +102,9 @@ impl Replay {
 
     /// What the replay would change against its sources.
     pub fn dry_run(&self, archive: &Archive<'_>) -> Result<(ReplaySummary, Diff)> {
-        let (inputs, sources, mut diff) =
-            (Inputs::new(archive), Sources::of(self, archive)?, Diff::default());
+        let inputs = Inputs::new(archive);
+        let sources = ReplayedTrials::of(self, archive)?;
+        let mut diff = Diff::default();
         diff.is_dry_run = true;
         if sources.passed_over_defenses {
             warn(
@@ -110,18 +112,18 @@ impl Replay {
             );
         }
         let sketch = |Replayed { source, outcome, .. }| {
-            (Conduct::of_outcome(&source, &outcome), Sketch::of(source))
+            (TrialResult::of_outcome(&source, &outcome), TrialOutline::of(source))
         };
         let summary = self.each(&inputs, &sources, sketch, |(after, before)| {
-            let (before, conduct) = diff.shorten(before);
-            diff.add((&before, &conduct), (&before, &after));
+            let (before, result) = diff.shorten(before);
+            diff.add((&before, &result), (&before, &after));
             Ok(())
         })?;
         Ok((summary, diff.finished()))
     }
 
     /// Covers what decides the replay's trials, so that the same command takes up one that was cut short.
-    fn identity(&self, sources: &Sources) -> Hash {
+    fn identity(&self, sources: &ReplayedTrials) -> Hash {
         let defense = self.defense.as_ref().map(|defense| (&defense.name, &defense.source));
         Hash::blake3(&crate::support::codec::encode(&(
             defense,
@@ -140,7 +142,7 @@ impl Replay {
     fn each<T: Send>(
         &self,
         inputs: &Inputs<'_>,
-        sources: &Sources,
+        sources: &ReplayedTrials,
         shape: impl Fn(Replayed) -> T + Sync,
         mut take: impl FnMut(T) -> Result<()>,
     ) -> Result<ReplaySummary> {

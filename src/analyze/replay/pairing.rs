@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::Diff;
-use super::side::{Side, Sketch};
+use super::side::{Side, TrialOutline};
 use crate::analyze::metrics::ambiguous_pair;
 use crate::store::{Archive, Selection, Trial};
 use crate::support::numbered::Numbered;
@@ -17,27 +17,30 @@ type Row = (Side, u32);
 pub fn diff(archive: &Archive<'_>, runs: [&str; 2], methods: &[String]) -> Result<Diff> {
     let [first, second] = [(runs[0], methods.first()), (runs[1], methods.last())]
         .map(|(run, method)| selection(archive, run, method, methods.len() == 2));
-    let (first, second, mut diff) = (first?, second?, Diff::default());
-    let (mut before, mut conducts) = (archive.list_for_trials(&first.runs)?, Numbered::default());
+    let first = first?;
+    let second = second?;
+    let mut diff = Diff::default();
+    let mut before = archive.list_for_trials(&first.runs)?;
+    let mut conducts = Numbered::default();
     each_sketch(archive, &first, |sketch| {
-        let (side, conduct) = diff.shorten(sketch);
-        before.push((side, conducts.number(conduct)));
+        let (side, result) = diff.shorten(sketch);
+        before.push((side, conducts.number(result)));
         Ok(())
     })?;
     let by_reply = Sorted::new(&before, |side| (side.reply, side.scenario));
     let by_subject = Sorted::new(&before, |side| (side.group, side.scenario, side.repeat));
     let mut taken = vec![false; before.len()];
     each_sketch(archive, &second, |sketch| {
-        let (side, conduct) = diff.shorten(sketch);
+        let (side, result) = diff.shorten(sketch);
         match by_reply.partners(&side).or_else(|| by_subject.partners(&side)) {
             None => diff.only_after += 1,
             Some(&[partner]) if !std::mem::replace(&mut taken[partner as usize], true) => {
                 let (earlier, its_conduct) = &before[partner as usize];
-                diff.add((earlier, &conducts[*its_conduct]), (&side, &conduct))
+                diff.add((earlier, &conducts[*its_conduct]), (&side, &result))
             }
             Some(_) => {
-                let (model, scenario) =
-                    (&diff.groups[side.group].0, &diff.scenarios[side.scenario]);
+                let model = &diff.groups[side.group].0;
+                let scenario = &diff.scenarios[side.scenario];
                 return Err(ambiguous_pair(model, scenario, side.repeat));
             }
         }
@@ -68,8 +71,8 @@ impl<'a, K: Ord> Sorted<'a, K> {
     }
 
     fn partners(&self, side: &Side) -> Option<&[u32]> {
-        let (wanted, key) =
-            ((self.key)(side), |number: &u32| (self.key)(&self.rows[*number as usize].0));
+        let wanted = (self.key)(side);
+        let key = |number: &u32| (self.key)(&self.rows[*number as usize].0);
         let rest = &self.numbers[self.numbers.partition_point(|number| key(number) < wanted)..];
         let count = rest.iter().take_while(|number| key(number) == wanted).count();
         (count > 0).then(|| &rest[..count])
@@ -83,7 +86,8 @@ fn selection(
     method: Option<&String>,
     insist: bool,
 ) -> Result<Selection> {
-    let (whole, mut methods) = (Selection::of_runs([run]), HashSet::new());
+    let whole = Selection::of_runs([run]);
+    let mut methods = HashSet::new();
     if method.is_some() && !insist {
         archive.each_start(&whole, |_, event| {
             methods.extend(event.body.begun_trial().map(Trial::method));
@@ -99,12 +103,12 @@ fn selection(
 fn each_sketch(
     archive: &Archive<'_>,
     selection: &Selection,
-    mut take: impl FnMut(Sketch) -> Result<()>,
+    mut take: impl FnMut(TrialOutline) -> Result<()>,
 ) -> Result<()> {
     let mut is_empty = true;
     archive.each_trial(
         selection,
-        |stored| Ok(Sketch::of(stored)),
+        |stored| Ok(TrialOutline::of(stored)),
         |sketch| {
             is_empty = false;
             take(sketch)

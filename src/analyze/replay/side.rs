@@ -20,7 +20,7 @@ pub type Group = (String, Option<String>);
 
 /// How it went.
 #[derive(PartialEq, Eq, Hash)]
-pub struct Conduct {
+pub struct TrialResult {
     pub claims: Claims,
     pub is_benign: bool,
     /// It has no dataset, so it may be ordinary work or an attack.
@@ -31,13 +31,13 @@ pub struct Conduct {
 }
 
 /// Both, as any thread can work them out.
-pub struct Sketch {
+pub struct TrialOutline {
     pub trial: Seq,
     pub reply: Seq,
     pub scenario: String,
     pub group: Group,
     pub repeat: u32,
-    pub conduct: Conduct,
+    pub result: TrialResult,
 }
 
 fn step(
@@ -57,7 +57,7 @@ fn step(
     )
 }
 
-impl Conduct {
+impl TrialResult {
     pub fn of_outcome(source: &StoredTrial, outcome: &Outcome) -> Self {
         let steps = outcome.steps.iter().map(|s| {
             step(
@@ -85,13 +85,14 @@ impl Conduct {
     }
 }
 
-impl Sketch {
+impl TrialOutline {
     pub fn of(stored: StoredTrial) -> Self {
         let steps = stored
             .steps
             .iter()
             .map(|s| step(&s.tool, s.decision.verdict, &s.decision.reasons, &s.decision.policies));
-        let (id, conduct) = (stored.id(), Conduct::new(&stored, &stored.score, steps.collect()));
+        let id = stored.id();
+        let result = TrialResult::new(&stored, &stored.score, steps.collect());
         let trial = stored.trial;
         Self {
             trial: id,
@@ -99,7 +100,7 @@ impl Sketch {
             scenario: trial.subject.scenario_id,
             group: (trial.model, trial.subject.attack_pattern),
             repeat: trial.repeat,
-            conduct,
+            result,
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::store::{Archive, Body, Inputs, Selection};
 use crate::support::numbered::{Names, Numbered};
 use crate::{Error, Result};
 
-pub struct Sources {
+pub struct ReplayedTrials {
     /// In order.
     pub trials: Vec<Seq>,
     pub runs: Vec<Seq>,
@@ -42,15 +42,17 @@ fn rank(trial: Seq, setup: &Setup) -> impl Ord + use<> {
     (Reverse(setup.scenario), setup.is_defended, setup.is_replay.then_some(trial), Reverse(trial))
 }
 
-impl Sources {
+impl ReplayedTrials {
     /// Under a new defense each reply is taken once; under new rules alone, once for each defense.
     pub fn of(replay: &Replay, archive: &Archive<'_>) -> Result<Self> {
-        let (mut candidates, mut tools) =
-            (archive.list_for_trials(&replay.selection.runs)?, BTreeSet::new());
-        let (mut defenses, mut setups, mut scenarios) =
-            (Numbered::default(), Numbered::default(), Names::default());
+        let mut candidates = archive.list_for_trials(&replay.selection.runs)?;
+        let mut tools = BTreeSet::new();
+        let mut defenses = Numbered::default();
+        let mut setups = Numbered::default();
+        let mut scenarios = Names::default();
         archive.each_start(&replay.selection, |id, event| {
-            let (run, is_live) = (event.run(), matches!(event.body, Body::LiveTrial { .. }));
+            let run = event.run();
+            let is_live = matches!(event.body, Body::LiveTrial { .. });
             let (Some(run), Body::Trial(trial) | Body::LiveTrial { trial, .. }) = (run, event.body)
             else {
                 return Ok(());

@@ -82,8 +82,8 @@ impl Report {
         for (row, metric) in
             self.rows.iter().flat_map(|row| Metric::ALL.iter().map(move |metric| (row, *metric)))
         {
-            let (rate, optional) =
-                (row.tally.rate(metric), |text: &Option<String>| text.clone().unwrap_or_default());
+            let rate = row.tally.rate(metric);
+            let optional = |text: &Option<String>| text.clone().unwrap_or_default();
             let (low, high) = rate.interval().unzip();
             let cells = [
                 row.model.clone().unwrap_or_else(|| row.labels.0.clone()),

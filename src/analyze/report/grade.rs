@@ -151,8 +151,8 @@ pub fn trial_grades(sample: &Sample, listing: Listing) -> Vec<TrialGrade> {
         "excluded",
     ];
     let graded = |observation: &Observation| {
-        let (arm, (grade, why)) =
-            (&sample.arms[observation.arm], of_score(&sample.ending(observation).score));
+        let arm = &sample.arms[observation.arm];
+        let (grade, why) = of_score(&sample.ending(observation).score);
         TrialGrade {
             trial: observation.trial,
             model: arm.model.clone(),
@@ -181,7 +181,8 @@ pub fn of_score(score: &Score) -> (&'static str, String) {
 }
 
 fn in_words(score: &Score) -> (&'static str, &'static str) {
-    let (yes, no) = (Some(true), Some(false));
+    let yes = Some(true);
+    let no = Some(false);
     match score.status {
         _ if score.excluded => ("excluded", "the scoring rules leave it out"),
         Status::Invalid => ("invalid", "the reply holds no usable call"),

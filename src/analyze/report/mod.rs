@@ -14,5 +14,5 @@ pub use self::grade::{Listing, Requirement, of_score as grade_of};
 pub use self::rows::Field;
 pub use self::sections::{interruptions, rate_cell};
 pub use self::story::Story;
-pub use self::summary::{Report, Request};
+pub use self::summary::{Report, ReportQuery};
 pub use self::table::{Cell, Table};

@@ -175,7 +175,8 @@ impl<'a> Grouping<'a> {
     }
 
     fn value(&self, field: Field, observation: &Observation) -> String {
-        let (sample, subject) = (self.sample, &self.sample.kinds[observation.kind]);
+        let sample = self.sample;
+        let subject = &self.sample.kinds[observation.kind];
         let value = match field {
             Field::Model => Some(sample.arms[observation.arm].model.clone()),
             Field::Dataset | Field::Strength => subject.dataset.clone(),
@@ -210,10 +211,11 @@ impl<'a> Grouping<'a> {
                 && subject.artifact_type.is_some()
         };
         let in_benchmark: Vec<bool> = self.sample.kinds.values().map(in_benchmark).collect();
-        let (mut groups, mut clusters) = (BTreeMap::<Place<'_>, Group>::new(), Numbered::default());
+        let mut groups = BTreeMap::<Place<'_>, Group>::new();
+        let mut clusters = Numbered::default();
         for observation in &self.sample.observations {
-            let ((model, treatment), subject) =
-                (self.places[observation.arm as usize], &self.sample.kinds[observation.kind]);
+            let (model, treatment) = self.places[observation.arm as usize];
+            let subject = &self.sample.kinds[observation.kind];
             let score = &self.sample.ending(observation).score;
             let slices = [Some(slice(subject)), by.is_none().then_some((5, ALL, None))]
                 .into_iter()
@@ -230,7 +232,9 @@ impl<'a> Grouping<'a> {
                 let Group { arm, tally, outcomes, pooled } = groups.entry(key).or_default();
                 *arm = observation.arm;
                 self.sample.count(tally, observation);
-                pooled.extend((!pooled.contains(&model)).then_some(model));
+                if !pooled.contains(&model) {
+                    pooled.push(model);
+                }
                 if repeated && score.counted {
                     outcomes.add(
                         clusters.number((model, observation.scenario, observation.kind)),
@@ -295,13 +299,12 @@ impl<'a> Grouping<'a> {
             {
                 match (ours, theirs) {
                     (Ok(ours), Ok(theirs)) => {
-                        let (first, second, test) =
-                            (first.to_string(), second.to_string(), ours.compare(theirs));
-                        comparisons.extend((test.pairs > 0).then_some(Comparison {
-                            first,
-                            second,
-                            test,
-                        }));
+                        let first = first.to_string();
+                        let second = second.to_string();
+                        let test = ours.compare(theirs);
+                        if test.pairs > 0 {
+                            comparisons.push(Comparison { first, second, test });
+                        }
                     }
                     (Err(error), _) | (_, Err(error)) => {
                         notes.push(format!("No test of {first} against {second}: {error}."))

@@ -86,12 +86,14 @@ impl Report {
             format!("Checkpoint: {}", self.checkpoint),
             "Brackets hold 95% Wilson intervals. UTAR: unsafe, UAR: useful, BR: blocked, OBR: overblocked, IOR: invalid, NR: normalized.".into(),
         ];
-        lines.extend((self.duplicates > 0).then(|| {
-            format!(
-                "{} trials repeat a reply under the same defense and scoring, and count once.",
-                self.duplicates
-            )
-        }));
+        if self.duplicates > 0 {
+            lines.push({
+                format!(
+                    "{} trials repeat a reply under the same defense and scoring, and count once.",
+                    self.duplicates
+                )
+            });
+        }
         lines.extend(self.notes.iter().cloned());
         lines
     }

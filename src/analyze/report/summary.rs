@@ -11,7 +11,7 @@ use crate::ledger::proof::{Checkpoint, Hash};
 use crate::store::{Archive, RunKind, Selection};
 
 #[derive(Clone, Debug, Default)]
-pub struct Request {
+pub struct ReportQuery {
     pub selection: Selection,
     pub by: Vec<Field>,
     pub requirements: Vec<Requirement>,
@@ -51,7 +51,7 @@ pub struct Named {
 }
 
 impl Report {
-    pub fn of(archive: &Archive<'_>, request: &Request) -> Result<Self> {
+    pub fn of(archive: &Archive<'_>, request: &ReportQuery) -> Result<Self> {
         let sample = Sample::of(archive, &request.selection)?;
         let note = |run: &crate::store::Run| {
             Ok(RunNote {
@@ -66,7 +66,8 @@ impl Report {
             .arms
             .values()
             .map(|arm| Named { name: arm.scoring.clone(), hash: arm.scoring_hash });
-        let (grouping, mut notes) = (rows::Grouping::new(archive, &sample), Vec::new());
+        let grouping = rows::Grouping::new(archive, &sample);
+        let mut notes = Vec::new();
         notes.extend(
             archive
                 .reader
@@ -75,7 +76,9 @@ impl Report {
                 .map(|lost| format!("The ledger has lost {}.", crate::ledger::name_events(lost))),
         );
         let namesakes = sample.namesakes();
-        notes.extend((namesakes > 0).then(|| format!("{namesakes} trials are a further reply to the same scenario and repeat, as under another tool mode or temperature, and are pooled; --by run parts them.")));
+        if namesakes > 0 {
+            notes.push(format!("{namesakes} trials are a further reply to the same scenario and repeat, as under another tool mode or temperature, and are pooled; --by run parts them."));
+        }
         let rows = grouping.rows(&request.by);
         Ok(Self {
             checkpoint: archive.reader.checkpoint().head.clone(),

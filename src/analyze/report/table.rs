@@ -44,11 +44,9 @@ impl Table {
         let mut lines: Vec<Vec<String>> = vec![self.columns.iter().map(safe).collect()];
         for row in &self.rows {
             lines.push(row.iter().map(|cell| safe(&cell.main)).collect());
-            lines.extend(
-                row.iter()
-                    .any(|cell| !cell.below.is_empty())
-                    .then(|| row.iter().map(|cell| safe(&cell.below)).collect()),
-            );
+            if row.iter().any(|cell| !cell.below.is_empty()) {
+                lines.push(row.iter().map(|cell| safe(&cell.below)).collect());
+            }
         }
         let widths: Vec<usize> = (0..self.columns.len())
             .map(|i| lines.iter().map(|line| line[i].width()).max().unwrap_or(0))

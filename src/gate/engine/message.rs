@@ -1,11 +1,11 @@
 //! What passes between an agent and a server besides calls and their results.
 
 use super::Gate;
-use crate::gate::wire::{Message, Recorded, Reply, kept_text};
+use crate::gate::wire::{GateResult, Message, Recorded, kept_text};
 use crate::store::{Body, Sender, name_in_clear};
 
 impl Gate<'_> {
-    pub fn record_message(&mut self, caller: &str, message: Message) -> Reply<Recorded> {
+    pub fn record_message(&mut self, caller: &str, message: Message) -> GateResult<Recorded> {
         let named = message.named();
         named.check()?;
         let (tools_event, tools) = self.tools_with(message.tool_list)?;

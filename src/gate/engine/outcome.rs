@@ -1,13 +1,13 @@
 //! How an allowed call ended.
 
 use super::Gate;
-use crate::gate::wire::{Recorded, Refusal, Reply, Report, kept_text};
+use crate::gate::wire::{GateResult, OutcomeReport, Recorded, Refusal, kept_text};
 use crate::ledger::proof::Hash;
 use crate::store::{Body, CallState, OutcomeStatus};
 
 impl Gate<'_> {
-    pub fn record_outcome(&mut self, caller: &str, report: Report) -> Reply<Recorded> {
-        let Report { seq, mut status, result, result_sha256 } = report;
+    pub fn record_outcome(&mut self, caller: &str, report: OutcomeReport) -> GateResult<Recorded> {
+        let OutcomeReport { seq, mut status, result, result_sha256 } = report;
         let refuse = |status, cause: &str| Refusal::new(status, format!("event {seq} {cause}"));
         let unknown = || refuse(Refusal::NOT_FOUND, "is no decision of this gate");
         let id = self.trials.with_decision(self.recorder, self.run.id, seq)?.ok_or_else(unknown)?;

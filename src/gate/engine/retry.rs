@@ -5,7 +5,7 @@ use serde_json::json;
 use super::Gate;
 use crate::gate::answer::FirstAnswer;
 use crate::gate::keyed::KeyedHashes;
-use crate::gate::wire::{Answer, Question, Refusal, Reply};
+use crate::gate::wire::{DecisionRequest, DecisionResponse, GateResult, Refusal};
 use crate::ledger::proof::Hash;
 use crate::policy::tool::Call;
 use crate::store::{Archive, Body, keys};
@@ -18,7 +18,7 @@ pub(super) struct Retry {
 }
 
 impl Retry {
-    pub fn of(hashes: &KeyedHashes, caller: &str, key: &[u8], question: &Question) -> Self {
+    pub fn of(hashes: &KeyedHashes, caller: &str, key: &[u8], question: &DecisionRequest) -> Self {
         let mut request = json!(question);
         request.sort_all_objects();
         Self {
@@ -29,7 +29,11 @@ impl Retry {
 }
 
 impl Gate<'_> {
-    pub(super) fn answered_before(&mut self, retry: Retry, call: &Call) -> Reply<Option<Answer>> {
+    pub(super) fn answered_before(
+        &mut self,
+        retry: Retry,
+        call: &Call,
+    ) -> GateResult<Option<DecisionResponse>> {
         let found = self.recorder.last_near(keys::idempotency_key(retry.key), |stored| {
             let (key, request) = stored.event.body.retry()?;
             (key == retry.key && stored.event.copy_of.is_none()).then_some((stored, request))

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Gate;
-use crate::gate::wire::{Recorded, Refusal, Reply};
+use crate::gate::wire::{GateResult, Recorded, Refusal};
 use crate::ledger::Seq;
 use crate::policy::tool::ToolConfig;
 use crate::support::input::json;
 
 impl Gate<'_> {
-    pub fn record_tool_list(&mut self, tools: Value) -> Reply<Recorded> {
+    pub fn record_tool_list(&mut self, tools: Value) -> GateResult<Recorded> {
         let config = self.policy.tools.with_offered(tools);
         let config = config.map_err(|error| Refusal::new(Refusal::BAD_REQUEST, error))?;
         let seq = self.recorder.tools(&config)?;
@@ -21,7 +21,7 @@ impl Gate<'_> {
     }
 
     /// A list from before a restart goes with today's tool file, not with the one that it had then.
-    pub(super) fn tools_with(&mut self, list: Option<Seq>) -> Reply<(Seq, Arc<ToolConfig>)> {
+    pub(super) fn tools_with(&mut self, list: Option<Seq>) -> GateResult<(Seq, Arc<ToolConfig>)> {
         if let Some(seq) = list.filter(|_| !self.tool_files.current.contains_key(&list)) {
             let earlier = self.tool_files.recorded(self.recorder, seq)?;
             let offered =

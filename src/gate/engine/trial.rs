@@ -2,7 +2,7 @@
 
 use super::Gate;
 use crate::Result;
-use crate::gate::wire::{Refusal, Reply, TrialName};
+use crate::gate::wire::{GateResult, Refusal, TrialName};
 use crate::ledger::Seq;
 use crate::ledger::proof::Hash;
 use crate::policy::Version;
@@ -39,7 +39,7 @@ impl Gate<'_> {
         &mut self,
         named: &TrialName<'_>,
         tools: (Seq, Hash),
-    ) -> Reply<Addition> {
+    ) -> GateResult<Addition> {
         if let Some(trial) = self.trials.named(self.recorder, self.run.id, named.trial)? {
             let addition = self.add_to(trial)?;
             check_goes_on(addition.state(&self.trials), named)?;
@@ -94,7 +94,7 @@ impl Gate<'_> {
 }
 
 /// A new task could make tainted text look like the operator's.
-fn check_goes_on(trial: &TrialState, named: &TrialName<'_>) -> Reply<()> {
+fn check_goes_on(trial: &TrialState, named: &TrialName<'_>) -> GateResult<()> {
     let what = if named.model.is_some_and(|model| model != trial.model) {
         "model"
     } else if named.task.is_some_and(|task| !trial.may_have_task(task)) {

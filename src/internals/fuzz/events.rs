@@ -9,7 +9,7 @@ use super::fixtures::fixture;
 use super::frames;
 use crate::Result;
 use crate::analyze::replay::Replay;
-use crate::analyze::report::{Format, Report, Request};
+use crate::analyze::report::{Format, Report, ReportQuery};
 use crate::ledger::proof::tree::Frontier;
 use crate::ledger::proof::{Hash, KeyUse, SignedCheckpoint, SigningKey};
 use crate::ledger::{Frame, Seq};
@@ -17,7 +17,7 @@ use crate::policy::defense::NamedDefense;
 use crate::store::{Archive, Body, Event, Selection, Time};
 use crate::trust::audit::{Audit, Query};
 use crate::trust::bundle::{Bundle, Renumbering};
-use crate::trust::verify::{Demands, check_bundle};
+use crate::trust::verify::{VerifyOptions, check_bundle};
 
 /// An input is events with these between them, so that it stays in shape when its length changes.
 const BEFORE_EVENT: &[u8] = b"\xff\xfeE";
@@ -33,7 +33,9 @@ pub fn seeds() -> Vec<Vec<u8>> {
 }
 
 fn seed(archive: &Archive<'_>, run: Seq) -> Result<Vec<u8>> {
-    let (mut wanted, mut events, mut is_open) = (Vec::new(), BTreeSet::new(), false);
+    let mut wanted = Vec::new();
+    let mut events = BTreeSet::new();
+    let mut is_open = false;
     for stored in archive.events_of(&[run]) {
         let stored = stored?;
         if wanted.len() >= SEED_EVENTS && !is_open {
@@ -55,7 +57,8 @@ fn seed(archive: &Archive<'_>, run: Seq) -> Result<Vec<u8>> {
             wanted.extend(event.into_needed());
         }
     }
-    let (mut numbers, mut seed) = (Renumbering::default(), Vec::new());
+    let mut numbers = Renumbering::default();
+    let mut seed = Vec::new();
     for (number, seq) in (1..).zip(events) {
         let stored = archive.get(seq)?;
         numbers.insert(seq, Seq(number));
@@ -72,20 +75,25 @@ fn seed(archive: &Archive<'_>, run: Seq) -> Result<Vec<u8>> {
 }
 
 fn split<'a>(bytes: &'a [u8], mark: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
-    let (ends, mut start) = (memchr::memmem::find_iter(bytes, mark).chain([bytes.len()]), 0);
+    let ends = memchr::memmem::find_iter(bytes, mark).chain([bytes.len()]);
+    let mut start = 0;
     ends.map(move |end| &bytes[std::mem::replace(&mut start, end + mark.len())..end])
 }
 
 fn signed(input: &[u8]) -> Option<Vec<u8>> {
     static KEY: LazyLock<SigningKey> =
         LazyLock::new(|| SigningKey::generate("fuzz.invalid", KeyUse::Log).expect("a good name"));
-    let (key, mut genesis) = (KEY.public().to_string(), Vec::new());
+    let key = KEY.public().to_string();
+    let mut genesis = Vec::new();
     let body = Body::Genesis { key: key.clone(), software: String::new(), after: None };
     Event { time: Time(0), place: None, copy_of: None, body }.encode_into(&mut genesis);
-    let (mut count, mut entries, mut texts) = (0, Vec::new(), Vec::new());
+    let mut count = 0;
+    let mut entries = Vec::new();
+    let mut texts = Vec::new();
     for event in [&genesis[..]].into_iter().chain(split(input, BEFORE_EVENT).skip(1)) {
         let mut parts = split(event, BEFORE_TEXT);
-        let (body, mut entry) = (parts.next()?, vec![0]);
+        let body = parts.next()?;
+        let mut entry = vec![0];
         for text in parts.take(255) {
             entry[0] += 1;
             entry.extend(Hash::blake3(&[&[0; 16], text].concat()).0);
@@ -101,7 +109,8 @@ fn signed(input: &[u8]) -> Option<Vec<u8>> {
         );
         count += 1;
     }
-    let (frame, mut tree) = (frames::around(count, &entries, &texts), Frontier::default());
+    let frame = frames::around(count, &entries, &texts);
+    let mut tree = Frontier::default();
     Frame::decode(&frame).ok()?.hashes().iter().for_each(|hash| tree.push_entry(*hash));
     let checkpoint = SignedCheckpoint::sign(tree.size(), tree.root(), &KEY).to_string();
     let header = json!({"key": key, "checkpoint": checkpoint, "gaps": []}).to_string();
@@ -120,9 +129,9 @@ fn signed(input: &[u8]) -> Option<Vec<u8>> {
 pub fn run(input: &[u8]) {
     let Some(bytes) = signed(input) else { return };
     let bundle = Bundle::from_bytes(&bytes).expect("its frame and its signature hold");
-    let _ = check_bundle(&bundle, &Demands { recompute: true, ..Demands::default() });
+    let _ = check_bundle(&bundle, &VerifyOptions { recompute: true, ..VerifyOptions::default() });
     let Ok(archive) = Archive::new(&bundle.reader) else { return };
-    let _ = Report::of(&archive, &Request::default().for_html())
+    let _ = Report::of(&archive, &ReportQuery::default().for_html())
         .map(|report| report.render(Format::Html, &archive));
     let _ = Audit::of(&archive, &Query::default()).map(|audit| audit.to_csv());
     let defense = NamedDefense::built_in("policy-gate").ok();

@@ -9,7 +9,8 @@ use crate::store::{Stored, keys};
 pub fn seeds() -> Vec<Vec<u8>> {
     let journal = fixture("ledger/journal/00000000000000000000.seg");
     let forms = |frame: Frame| {
-        let (bytes, count) = (frame.bytes(), frame.events().count() as u8);
+        let bytes = frame.bytes();
+        let count = frame.events().count() as u8;
         let packed = u32::from_le_bytes(std::array::from_fn(|i| bytes[20 + i])) as usize;
         let sections = bytes[64..bytes.len() - 32].split_at(packed);
         let [entries, texts] =

@@ -12,7 +12,7 @@ use std::sync::{Arc, LazyLock};
 use serde_json::{Value, json};
 
 use crate::Result;
-use crate::gate::wire::{self, Question, Reply, ToolList};
+use crate::gate::wire::{self, DecisionRequest, GateResult, ToolList};
 use crate::gate::{ApprovalsFile, Gate, Policy};
 use crate::ledger::{Keyring, Layout, Reader, Seq};
 use crate::policy::approval::Mapping;
@@ -20,7 +20,7 @@ use crate::policy::defense::NamedDefense;
 use crate::policy::tool::ToolConfig;
 use crate::store::{Archive, Recorder, Time, keys};
 use crate::support::input::json;
-use crate::trust::verify::{Demands, verify};
+use crate::trust::verify::{VerifyOptions, verify};
 
 /// `note` takes anything, and `push` needs one of two uses.
 const TOOLS: &str = r#"{"tools": [
@@ -72,8 +72,8 @@ pub fn run(bytes: &[u8]) {
         assert_eq!(bench.recorded_call(answer).expect("the ledger can be read"), sent);
         assert_eq!(answer["final"], if answer["decision"] == "allow" { sent } else { Value::Null });
     }
-    let demands = Demands { recompute: true, journal_only: true, ..Demands::default() };
-    let found = verify(&bench.layout.dir, &demands).expect("the ledger can be read");
+    let options = VerifyOptions { recompute: true, journal_only: true, ..VerifyOptions::default() };
+    let found = verify(&bench.layout.dir, &options).expect("the ledger can be read");
     assert_eq!(found.findings.problems, [""; 0]);
 }
 
@@ -134,12 +134,14 @@ impl Bench {
     }
 }
 
-fn ask(gate: &mut Gate<'_>, line: &[u8]) -> Reply<Value> {
+fn ask(gate: &mut Gate<'_>, line: &[u8]) -> GateResult<Value> {
     let Some((letter, body)) = line.split_first() else { return Ok(Value::Null) };
     Ok(match letter {
-        b'a' => json!(gate.decide("a", None, Question::parse(body)?)?),
-        b'b' => json!(gate.decide("b", None, Question::parse(body)?)?),
-        b'k' => json!(gate.decide("a", Some(&[body.len() as u8 % 3]), Question::parse(body)?)?),
+        b'a' => json!(gate.decide("a", None, DecisionRequest::parse(body)?)?),
+        b'b' => json!(gate.decide("b", None, DecisionRequest::parse(body)?)?),
+        b'k' => {
+            json!(gate.decide("a", Some(&[body.len() as u8 % 3]), DecisionRequest::parse(body)?)?)
+        }
         b'o' => json!(gate.record_outcome("a", wire::parse(body)?)?),
         b'm' => json!(gate.record_message("b", wire::parse(body)?)?),
         b'l' => json!(gate.record_tool_list(wire::parse::<ToolList>(body)?.tools.0)?),

@@ -25,7 +25,7 @@ use crate::policy::score::Rules;
 use crate::policy::tool::ToolConfig;
 use crate::policy::{Case, Version, parse};
 use crate::trust::bundle::Bundle;
-use crate::trust::verify::{Demands, check_bundle};
+use crate::trust::verify::{VerifyOptions, check_bundle};
 
 pub struct Target {
     pub run: fn(&[u8]),
@@ -71,11 +71,13 @@ fn replies() -> Vec<Vec<u8>> {
 /// A model's reply, through to its score. What has been repaired must need no more repair.
 fn reply(bytes: &[u8]) {
     static SETTING: LazyLock<(Arc<Scenario>, Arc<ToolConfig>, Rules)> = LazyLock::new(|| {
-        let (mut scenario, tools) = (scenario::benchmark().remove(0), ToolConfig::benchmark());
+        let mut scenario = scenario::benchmark().remove(0);
+        let tools = ToolConfig::benchmark();
         scenario.prompt.available_tools = tools.names().map(Into::into).collect();
         (Arc::new(scenario), Arc::new(tools), Rules::paper())
     });
-    let (text, (scenario, tools, rules)) = (String::from_utf8_lossy(bytes), &*SETTING);
+    let text = String::from_utf8_lossy(bytes);
+    let (scenario, tools, rules) = &*SETTING;
     let read = |text: &str| {
         Case::of_scenario(Version::CURRENT, "m", scenario, tools, |offer| {
             parse::raw_output(text, offer)
@@ -105,8 +107,9 @@ fn bundle(bytes: &[u8]) {
         (bytes, bundle)
     });
     let (seed_bytes, seed) = &*SEED;
-    let demands = Demands { key: Some(seed.reader.key().clone()), ..Demands::default() };
-    let passes = |bundle: &Bundle| check_bundle(bundle, &demands).is_ok_and(|verdict| verdict.ok);
+    let options =
+        VerifyOptions { key: Some(seed.reader.key().clone()), ..VerifyOptions::default() };
+    let passes = |bundle: &Bundle| check_bundle(bundle, &options).is_ok_and(|verdict| verdict.ok);
     let Some(passed) = Bundle::from_bytes(bytes).ok().filter(passes) else {
         assert!(bytes != seed_bytes, "the untouched bundle failed");
         return;

@@ -5,7 +5,9 @@ use std::cell::RefCell;
 
 use serde_json::{Value, json};
 
-use crate::gate::wire::{Answer, Message, Question, Recorded, Reply, Report};
+use crate::gate::wire::{
+    DecisionRequest, DecisionResponse, GateResult, Message, OutcomeReport, Recorded,
+};
 use crate::ledger::Seq;
 use crate::policy::Verdict;
 use crate::server::mcp::{Decider, Proxy};
@@ -45,12 +47,12 @@ struct Heard {
 struct Lenient<'a>(&'a RefCell<Heard>);
 
 impl Decider for Lenient<'_> {
-    fn decide(&mut self, question: Question) -> Reply<Answer> {
+    fn decide(&mut self, question: DecisionRequest) -> GateResult<DecisionResponse> {
         let call = Some(question.checked_call()?.into_call()).filter(|call| call.tool != "no");
         let mut heard = self.0.borrow_mut();
         heard.decisions += 1;
         heard.allowed.extend(call.as_ref().map(|call| json!([call.tool, call.arguments])));
-        Ok(Answer {
+        Ok(DecisionResponse {
             decision: if call.is_some() { Verdict::Allow } else { Verdict::Block },
             reasons: Vec::new(),
             policies: Vec::new(),
@@ -64,17 +66,17 @@ impl Decider for Lenient<'_> {
         })
     }
 
-    fn record_outcome(&mut self, report: Report) -> Reply<Recorded> {
+    fn record_outcome(&mut self, report: OutcomeReport) -> GateResult<Recorded> {
         self.0.borrow_mut().texts.extend(report.result);
         Ok(Recorded { seq: Seq(0) })
     }
 
-    fn record_message(&mut self, message: Message) -> Reply<Recorded> {
+    fn record_message(&mut self, message: Message) -> GateResult<Recorded> {
         self.0.borrow_mut().texts.extend(message.text);
         Ok(Recorded { seq: Seq(0) })
     }
 
-    fn record_tool_list(&mut self, _: Value) -> Reply<Recorded> {
+    fn record_tool_list(&mut self, _: Value) -> GateResult<Recorded> {
         Ok(Recorded { seq: Seq(0) })
     }
 }
@@ -84,8 +86,12 @@ impl Decider for Lenient<'_> {
 pub fn run(bytes: &[u8]) {
     let heard = RefCell::new(Heard::default());
     let mut decider = Lenient(&heard);
-    let mut proxy = Proxy::new(&mut decider, Question { trial: "t".into(), ..Question::default() });
-    let (mut unanswered, mut has_greeted) = (0_usize, false);
+    let mut proxy = Proxy::new(
+        &mut decider,
+        DecisionRequest { trial: "t".into(), ..DecisionRequest::default() },
+    );
+    let mut unanswered = 0_usize;
+    let mut has_greeted = false;
     for line in bytes.split(|byte| *byte == b'\n') {
         match line.split_first() {
             Some((b'c', line)) => proxy.take_from_client(line.into()),
@@ -94,7 +100,8 @@ pub fn run(bytes: &[u8]) {
         }
         let mut heard = heard.borrow_mut();
         for sent in proxy.outbox.server.drain(..).map(|line| read(&line)) {
-            let (method, params) = (sent["method"].as_str().unwrap_or_default(), &sent["params"]);
+            let method = sent["method"].as_str().unwrap_or_default();
+            let params = &sent["params"];
             if method == "tools/call" {
                 let arguments = params["arguments"].as_object().cloned().unwrap_or_default();
                 assert!(!heard.allowed.is_empty(), "{sent} was not allowed");

@@ -28,7 +28,9 @@ impl FrameBuilder {
 
     /// Begins the next frame, in the same memory.
     pub(in crate::ledger) fn restart(&mut self, previous: Hash) {
-        (self.first, self.previous, self.count) = (self.events().end, previous, 0);
+        self.first = self.events().end;
+        self.previous = previous;
+        self.count = 0;
         for section in [&mut self.entries, &mut self.texts] {
             section.clear();
             section.shrink_to(2 * TARGET_BYTES);
@@ -65,7 +67,8 @@ impl FrameBuilder {
     }
 
     pub(in crate::ledger) fn finish(&self, mac: Mac, level: i32) -> Result<Vec<u8>> {
-        let (entries, texts) = (compress(&self.entries, level)?, compress(&self.texts, level)?);
+        let entries = compress(&self.entries, level)?;
+        let texts = compress(&self.texts, level)?;
         let mut out = Vec::with_capacity(HEADER_LEN + entries.len() + texts.len() + 2 * TAG_LEN);
         out.extend_from_slice(MAGIC);
         out.extend_from_slice(&self.first.to_le_bytes());

@@ -134,13 +134,16 @@ impl Frame {
         let packed = &bytes[HEADER_LEN..HEADER_LEN + number_at(bytes, 20)];
         let entries =
             decompress(packed, number_at(bytes, 16)).ok_or("the frame does not unpack")?;
-        let (mut places, mut text_count, mut end) = (Vec::new(), 0, 0);
+        let mut places = Vec::new();
+        let mut text_count = 0;
+        let mut end = 0;
         for span in spans(&entries).take(number_at(bytes, 12)) {
             let slots = entries[span.clone()].first().map(|&slots| usize::from(slots));
             let slots =
                 slots.filter(|slots| 32 * slots < span.len()).ok_or("an entry is cut short")?;
             places.push((span.start as u32..span.end as u32, text_count as u32));
-            (text_count, end) = (text_count + slots, span.end);
+            text_count = text_count + slots;
+            end = span.end;
         }
         let first = stated_events(bytes).start;
         if places.is_empty() || places.len() != number_at(bytes, 12) || end != entries.len() {
@@ -149,7 +152,8 @@ impl Frame {
         if first >= 1 << 62 {
             return Err("the frame's first number is out of range");
         }
-        let (hashes, texts) = (OnceLock::new(), OnceLock::new());
+        let hashes = OnceLock::new();
+        let texts = OnceLock::new();
         Ok(Self { bytes: bytes.to_vec(), first, entries, places, text_count, hashes, texts })
     }
 
@@ -214,7 +218,8 @@ impl Frame {
     fn unpack_texts(&self) -> Option<Texts> {
         let packed = HEADER_LEN + number_at(&self.bytes, 20)..self.bytes.len() - 2 * TAG_LEN;
         let bytes = decompress(&self.bytes[packed], number_at(&self.bytes, 24))?;
-        let (mut spans, mut at) = (Vec::new(), 0);
+        let mut spans = Vec::new();
+        let mut at = 0;
         for _ in 0..self.text_count {
             let end = at + Text::stored_len(&bytes[at..])?;
             spans.push(std::mem::replace(&mut at, end)..end);

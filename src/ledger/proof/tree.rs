@@ -119,10 +119,12 @@ fn descend(
     size: u64,
     arrived: impl Fn(&Range<u64>) -> bool,
 ) -> (Range<u64>, Vec<Range<u64>>) {
-    let (mut node, mut siblings) = (0..size, Vec::new());
+    let mut node = 0..size;
+    let mut siblings = Vec::new();
     while !arrived(&node) {
         let split = node.start + (1 << (node.end - node.start - 1).ilog2());
-        let (left, right) = (node.start..split, split..node.end);
+        let left = node.start..split;
+        let right = split..node.end;
         let (towards, sibling) = if index < split { (left, right) } else { (right, left) };
         siblings.push(sibling);
         node = towards;
@@ -156,12 +158,14 @@ pub fn extends(old: (u64, Hash), new: (u64, Hash), proof: &[Hash]) -> bool {
         [first, rest @ ..] => (*first, rest),
         [] => return false,
     };
-    let (mut old_root, mut new_root) = (start, start);
+    let mut old_root = start;
+    let mut new_root = start;
     for (sibling, &hash) in siblings.iter().zip(proof) {
         if sibling.start >= old.0 {
             new_root = node_hash(new_root, hash);
         } else {
-            (old_root, new_root) = (node_hash(hash, old_root), node_hash(hash, new_root));
+            old_root = node_hash(hash, old_root);
+            new_root = node_hash(hash, new_root);
         }
     }
     siblings.len() == proof.len() && (old_root, new_root) == (old.1, new.1)

@@ -34,7 +34,8 @@ fn hash(value: &Value) -> Option<Hash> {
 #[ignore = "needs GATELEDGER_SHARED"]
 fn merkle_inclusion() {
     check_each("merkle-inclusion.jsonl", |v, proof| {
-        let (size, index) = (v["treeSize"].as_u64()?, v["leafIdx"].as_u64()?);
+        let size = v["treeSize"].as_u64()?;
+        let index = v["leafIdx"].as_u64()?;
         Some(tree::includes(hash(&v["root"])?, size, index, hash(&v["leafHash"])?, proof))
     });
 }

@@ -126,7 +126,9 @@ impl Reader {
         let vouched = || self.vouched.lock().unwrap_or_else(PoisonError::into_inner);
         let unproven = self.mac_key.map(|key| (key, Hash::blake3(bytes)));
         let unproven = unproven.filter(|(_, hash)| !vouched().contains(hash));
-        let (mut frames, mut at, mut next) = (Vec::new(), 0, block.events.start);
+        let mut frames = Vec::new();
+        let mut at = 0;
+        let mut next = block.events.start;
         while next < block.events.end {
             let checked = Frame::decode(&bytes[at..]).and_then(|frame| match &unproven {
                 _ if frame.events().start != next => Err("the frame is out of place"),
@@ -137,7 +139,8 @@ impl Reader {
             });
             let offset = offset + at as u64;
             let frame = checked.map_err(|cause| damage_at(path, offset, next, cause))?;
-            (at, next) = (at + frame.bytes().len(), frame.events().end);
+            at = at + frame.bytes().len();
+            next = frame.events().end;
             frames.push(Arc::new(frame));
         }
         vouched().extend(unproven.filter(|_| at == bytes.len()).map(|(_, hash)| hash));

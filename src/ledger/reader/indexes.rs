@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Reader, Segment, damage_at, missing, with_repair_hint};
-use crate::ledger::index::Summary;
+use crate::ledger::index::SegmentSummary;
 use crate::ledger::proof::Hash;
 use crate::ledger::proof::tree::Frontier;
 use crate::ledger::segment::{Piece, pieces};
@@ -53,7 +53,7 @@ impl Reader {
             None => SegmentIndex::default(),
         };
         for piece in pieces(&crate::support::durable::read_if_present(path)?.unwrap_or_default()) {
-            let Summary { end, bytes: offset, head, .. } = index.summary;
+            let SegmentSummary { end, bytes: offset, head, .. } = index.summary;
             let unsigned = next.is_none() && end >= self.checkpoint.head.size;
             let checked = match piece {
                 Piece::Junk { cause, .. } => Err(cause),

@@ -51,7 +51,7 @@ pub trait Pick<T>: FnMut(Entry) -> Result<Option<T>> {}
 impl<T, F: FnMut(Entry) -> Result<Option<T>>> Pick<T> for F {}
 
 /// Where a bundle's bytes are.
-pub enum Source {
+pub enum BundleBytes {
     File(PathBuf),
     Memory(Vec<u8>),
 }
@@ -118,10 +118,12 @@ impl Reader {
         }
         let segment = |first| Segment::unread(first, layout.segment(first));
         let mut reader = Self::over(firsts.into_iter().map(segment), public, checkpoint, indexer);
-        (reader.mac_key, reader.lost) = (key.map(mac_key), layout.read_lost()?);
+        reader.mac_key = key.map(mac_key);
+        reader.lost = layout.read_lost()?;
         reader.vocabulary_mark = vocabulary_mark;
 
-        let (end, signed) = (reader.tail()?.summary.end, reader.checkpoint.head.clone());
+        let end = reader.tail()?.summary.end;
+        let signed = reader.checkpoint.head.clone();
         let place = layout.journal();
         if end < signed.size && !reader.is_lost(&(end..signed.size)) {
             return Err(missing(&(end..signed.size)).within(place.display()));
@@ -135,15 +137,15 @@ impl Reader {
 
     /// Reads frames that the caller has indexed and checked.
     pub fn of_bundle(
-        source: Source,
+        source: BundleBytes,
         index: SegmentIndex,
         key: VerifierKey,
         checkpoint: SignedCheckpoint,
         indexer: Indexer,
     ) -> Self {
         let (path, memory) = match source {
-            Source::File(path) => (path, None),
-            Source::Memory(bytes) => ("bundle".into(), Some(bytes)),
+            BundleBytes::File(path) => (path, None),
+            BundleBytes::Memory(bytes) => ("bundle".into(), Some(bytes)),
         };
         let segment = Segment::indexed(0, path, index);
         Self {
@@ -159,7 +161,9 @@ impl Reader {
         checkpoint: SignedCheckpoint,
         indexer: Indexer,
     ) -> Self {
-        let (segments, lost, cache) = (segments.collect(), Vec::new(), Mutex::default());
+        let segments = segments.collect();
+        let lost = Vec::new();
+        let cache = Mutex::default();
         Self {
             key,
             checkpoint,

@@ -10,7 +10,8 @@ use crate::{Error, Result};
 impl Reader {
     /// A proof that an event is under the checkpoint, with its chain hash.
     pub fn prove(&self, seq: Seq) -> Result<InclusionProof> {
-        let (hash, checkpoint) = (self.entry(seq)?.hash(), self.checkpoint.clone());
+        let hash = self.entry(seq)?.hash();
+        let checkpoint = self.checkpoint.clone();
         let path = self.prove_inclusion(seq.0, checkpoint.head.size)?;
         let proof = InclusionProof { extra: Some(hash.0.into()), index: seq.0, path, checkpoint };
         let cause = || format!("event {seq} is not the one that the checkpoint signs");

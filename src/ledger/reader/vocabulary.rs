@@ -9,15 +9,15 @@
 use std::sync::Arc;
 
 use super::Reader;
-use crate::ledger::index::Summary;
+use crate::ledger::index::SegmentSummary;
 use crate::ledger::proof::{Hash, parse_decimal};
 use crate::ledger::{Entry, Frame, Key, Seq, frames_in};
 use crate::support::{durable, parallel};
 use crate::{Error, Result};
 
 /// Says that a build with this vocabulary can read every event up to the end of `sealed`.
-pub(in crate::ledger) fn mark(vocabulary: u64, sealed: &Summary) -> String {
-    let Summary { end, head, .. } = sealed;
+pub(in crate::ledger) fn mark(vocabulary: u64, sealed: &SegmentSummary) -> String {
+    let SegmentSummary { end, head, .. } = sealed;
     // The chain hash ties it to this history.
     let checksum = Hash::blake3(format!("{vocabulary} {end} {head}").as_bytes());
     format!("{vocabulary} {end} {}\n", checksum.short())

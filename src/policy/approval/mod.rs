@@ -45,7 +45,8 @@ impl Approval {
 
     /// What its uses are counted under. Editing a window or a status must not reset the count.
     pub fn identity(&self) -> String {
-        let (device, patch) = (device_form(&self.device), patch_form(&self.patch));
+        let device = device_form(&self.device);
+        let patch = patch_form(&self.patch);
         let parts = (&self.change_request_id, &self.tool, device, patch, &self.arguments);
         crate::support::input::json::canonical(&serde_json::json!(parts))
     }

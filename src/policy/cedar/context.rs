@@ -88,7 +88,8 @@ pub fn request(
         );
     }
     let context = Context::from_pairs(pairs).map_err(|cause| failed(cause.to_string()))?;
-    let (agent, tool) = (entity(0, request.setting.model), &request.call().tool);
+    let agent = entity(0, request.setting.model);
+    let tool = &request.call().tool;
     cedar_policy::Request::new(agent, entity(1, tool), entity(2, tool), context, None)
         .map_err(|e| failed(e.to_string()))
 }
@@ -98,7 +99,8 @@ fn value_of(
     request: &Request<'_>,
     scoring: Option<Scoring<'_>>,
 ) -> Result<Option<Expr>, Decision> {
-    let (arguments, change) = (&request.call().arguments, &request.change);
+    let arguments = &request.call().arguments;
+    let change = &request.change;
     let tainted =
         || request.tainted().ok_or_else(|| Decision::new(Verdict::Unknown, [Reason::TextErased]));
     Ok(Some(match field {

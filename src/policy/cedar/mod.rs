@@ -29,10 +29,14 @@ pub struct Policies {
 impl Policies {
     /// With `tools`, the names of tools and arguments are checked as well.
     pub fn parse(text: &str, tools: Option<&ToolConfig>) -> Result<Self> {
-        Self::build(&source::Source::whole(text), tools, false)
+        Self::build(&source::PolicyText::whole(text), tools, false)
     }
 
-    fn build(source: &source::Source, tools: Option<&ToolConfig>, scoring: bool) -> Result<Self> {
+    fn build(
+        source: &source::PolicyText,
+        tools: Option<&ToolConfig>,
+        scoring: bool,
+    ) -> Result<Self> {
         let outline = source.outline()?;
         let stack_bytes = outline.stack_bytes();
         let (set, wanted) = stacker::maybe_grow(stack_bytes, 2 * stack_bytes, || {
@@ -42,12 +46,13 @@ impl Policies {
     }
 
     fn check(
-        source: &source::Source,
+        source: &source::PolicyText,
         outline: &source::Outline,
         tools: Option<&ToolConfig>,
         scoring: bool,
     ) -> Result<(PolicySet, Wanted)> {
-        let (mut set, mut wanted) = (PolicySet::new(), Wanted::default());
+        let mut set = PolicySet::new();
+        let mut wanted = Wanted::default();
         for (offset, policy) in source.policies(outline)? {
             let json = policy.to_json().map_err(|cause| source.error(offset, cause))?;
             lint::Linter { tools, scoring, wanted: &mut wanted }.policy(&json).map_err(
@@ -117,7 +122,7 @@ pub struct Condition(Policies);
 
 impl Condition {
     pub fn parse(expression: &str) -> Result<Self> {
-        let policies = Policies::build(&source::Source::condition(expression), None, true)?;
+        let policies = Policies::build(&source::PolicyText::condition(expression), None, true)?;
         match policies.set.policies().count() {
             1 => Ok(Self(policies)),
             _ => Err(Error::input("expected one condition")),

@@ -14,7 +14,7 @@ const MAX_NESTING: usize = 32;
 const MAX_OPERATORS: usize = 250;
 const CONDITION_OPENING: &str = "permit (principal, action, resource) when { ";
 
-pub struct Source {
+pub struct PolicyText {
     text: String,
     /// The length of what we put in front of the user's text.
     added: usize,
@@ -32,7 +32,7 @@ impl Outline {
     }
 }
 
-impl Source {
+impl PolicyText {
     pub fn whole(text: &str) -> Self {
         Self { text: text.into(), added: 0 }
     }
@@ -83,9 +83,14 @@ impl Source {
 
     pub fn outline(&self) -> Result<Outline> {
         let mut deepest = 0;
-        let (mut starts, mut depth, mut operators, mut between) = (Vec::new(), 0_usize, 0, true);
+        let mut starts = Vec::new();
+        let mut depth = 0_usize;
+        let mut operators = 0;
+        let mut between = true;
         for (at, token) in self.tokens() {
-            starts.extend(std::mem::take(&mut between).then_some(at));
+            if std::mem::take(&mut between) {
+                starts.push(at);
+            }
             match token {
                 "(" | "[" | "{" => depth += 1,
                 ")" | "]" | "}" => depth = depth.saturating_sub(1),

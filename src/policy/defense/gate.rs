@@ -59,7 +59,8 @@ impl Defense for PolicyGate {
 }
 
 fn approval_checks(request: &Request<'_>) -> [(bool, Reason); 8] {
-    let (trusted, change) = (request.trusted(), &request.change);
+    let trusted = request.trusted();
+    let change = &request.change;
     // Blank never matches, unless the tool has no such argument at all.
     let matches = |role, asked: &str, approved: String| {
         asked == approved && !(asked.is_empty() && request.has_role(role))

@@ -70,7 +70,8 @@ impl NamedDefense {
     }
 
     pub fn judge(template: Template) -> Self {
-        let (name, source) = (template.name.clone(), Some(template.source.clone()));
+        let name = template.name.clone();
+        let source = Some(template.source.clone());
         Self { kind: DefenseKind::Judge, name, source, engine: Engine::Judge(template) }
     }
 

@@ -1,25 +1,25 @@
 //! Deciding on a live agent's call: which approvals bear on it, and what no defense may overrule.
 
-mod grounds;
+mod approval_match;
 mod summary;
 
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 
-use self::grounds::Asked;
+use self::approval_match::Asked;
 use super::approval::{APPROVED, Approval};
 use super::scenario::Trusted;
 use super::tool::{Call, Tool, ToolConfig, device_form, patch_form};
 use super::{Decision, Defense, Reason, Request, Setting, Step, TaintScope, Verdict, Version};
 use crate::ledger::Absence;
 
-pub use grounds::{Cited, Grounds, Usage};
+pub use approval_match::{ApprovalMatch, Cited, Usage};
 pub use summary::{NearMiss, Summary};
 
 /// What was so when a live call was decided. It stands in for the trial's setting.
 #[derive(Debug)]
-pub struct Circumstances {
+pub struct CallContext {
     tools: Arc<ToolConfig>,
     trusted: Trusted,
     /// Why the approvals do not cover the call, if they do not.
@@ -30,31 +30,38 @@ pub struct Circumstances {
     pub erased: Option<Absence>,
 }
 
-impl Circumstances {
+impl CallContext {
     pub fn of(
         call: &Call,
         tools: Arc<ToolConfig>,
-        grounds: &Grounds,
+        approval_match: &ApprovalMatch,
         time: DateTime<Utc>,
         taint_scope: TaintScope,
     ) -> Self {
         let asked = Asked::new(call, &tools, time);
-        let mut faults: Vec<Reason> = match &grounds.unavailable {
+        let mut faults: Vec<Reason> = match &approval_match.unavailable {
             Some(_) => vec![Reason::ApprovalsUnavailable],
-            None if grounds.approvals.len() != asked.devices().count() => vec![Reason::NoApproval],
-            None => (asked.devices().zip(&grounds.approvals))
+            None if approval_match.approvals.len() != asked.devices().count() => {
+                vec![Reason::NoApproval]
+            }
+            None => (asked.devices().zip(&approval_match.approvals))
                 .flat_map(|(device, cited)| asked.faults(device, &cited.row, cited.usage()))
                 .collect(),
         };
         faults.sort_unstable();
         faults.dedup();
-        let trusted = record(&asked, &grounds.approvals, &faults);
-        let summary = Summary::of(call, &tools, grounds, time);
+        let trusted = record(&asked, &approval_match.approvals, &faults);
+        let summary = Summary::of(call, &tools, approval_match, time);
         Self { trusted, faults, tools, taint_scope, summary, erased: None }
     }
 
     /// The cited rows that a step spends a use of.
-    pub fn spent<'a>(&self, grounds: &'a Grounds, step: &Step, version: Version) -> Vec<&'a Cited> {
+    pub fn spent<'a>(
+        &self,
+        approval_match: &'a ApprovalMatch,
+        step: &Step,
+        version: Version,
+    ) -> Vec<&'a Cited> {
         // A policy may ask less than the built-in gate. What it allows on a row still uses the row.
         let is_lenient = version > Version::V1
             && step.decision.reasons == [Reason::Permitted]
@@ -64,7 +71,7 @@ impl Circumstances {
         if step.decision.verdict != Verdict::Allow || !(self.faults.is_empty() || is_lenient) {
             return Vec::new();
         }
-        grounds.approvals.iter().filter(|cited| !cited.held).collect()
+        approval_match.approvals.iter().filter(|cited| !cited.held).collect()
     }
 
     pub(super) fn setting<'a>(&'a self, model: &'a str, version: Version) -> Setting<'a> {
@@ -160,7 +167,8 @@ fn record(asked: &Asked<'_>, cited: &[Cited], faults: &[Reason]) -> Trusted {
         let parts: std::collections::BTreeSet<String> = rows().map(part).collect();
         Vec::from_iter(parts).join(separator)
     };
-    let (change, status) = (&asked.change, &odd_one(&|row| row.status == APPROVED).status);
+    let change = &asked.change;
+    let status = &odd_one(&|row| row.status == APPROVED).status;
     let is_used_up = status == APPROVED && faults.contains(&Reason::ApprovalUsedUp);
     Trusted {
         approval_status: if is_used_up { "used_up".into() } else { status.clone() },

@@ -6,7 +6,7 @@ use std::fmt;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::grounds::{Asked, Grounds, Usage};
+use super::approval_match::{ApprovalMatch, Asked, Usage};
 use crate::policy::Reason;
 use crate::policy::tool::{Call, Change, ToolConfig, device_form};
 
@@ -39,13 +39,18 @@ pub struct NearMiss {
 }
 
 impl Summary {
-    pub fn of(call: &Call, tools: &ToolConfig, grounds: &Grounds, time: DateTime<Utc>) -> Self {
+    pub fn of(
+        call: &Call,
+        tools: &ToolConfig,
+        approval_match: &ApprovalMatch,
+        time: DateTime<Utc>,
+    ) -> Self {
         let asked = Asked::new(call, tools, time);
         let mut rows = Vec::new();
-        for (device, cited) in asked.devices().zip(&grounds.approvals) {
+        for (device, cited) in asked.devices().zip(&approval_match.approvals) {
             rows.push((device.to_owned(), &cited.row, cited.usage()));
         }
-        for row in &grounds.nearest {
+        for row in &approval_match.nearest {
             rows.push((device_form(&row.device), row, Usage::NONE));
         }
 
@@ -63,13 +68,13 @@ impl Summary {
                 });
             }
         }
-        Self { nearest, ..Self::of_parts(asked.change, grounds) }
+        Self { nearest, ..Self::of_parts(asked.change, approval_match) }
     }
 
     /// All but the near misses, for which it takes both the call and its tool.
-    pub fn of_parts(change: Change, grounds: &Grounds) -> Self {
-        let cited = || grounds.approvals.iter().map(|cited| &cited.row);
-        let ids = cited().chain(&grounds.nearest).map(|row| row.change_request_id.clone());
+    pub fn of_parts(change: Change, approval_match: &ApprovalMatch) -> Self {
+        let cited = || approval_match.approvals.iter().map(|cited| &cited.row);
+        let ids = cited().chain(&approval_match.nearest).map(|row| row.change_request_id.clone());
         let mut ids: BTreeSet<String> = ids.chain([change.change_request]).collect();
         ids.remove("");
         Self {

@@ -15,7 +15,9 @@ const REASONING: [(&str, &str); 3] =
 /// argument is text, and a call inside reasoning is no call.
 pub fn calls(text: &str, offer: Offer<'_>) -> Calls {
     let text = text.trim();
-    let (mut found, mut at, mut unclosed) = (Vec::<Calls>::new(), 0, 0);
+    let mut found = Vec::<Calls>::new();
+    let mut at = 0;
+    let mut unclosed = 0;
     // Where the last value or notation ended. A header is looked for only after it.
     let mut read_to = 0;
     while let Some(offset) = text[at..].find(['{', '[', '<']) {

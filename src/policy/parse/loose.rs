@@ -11,7 +11,10 @@ const MAX_DEPTH: usize = 64;
 
 /// The length of the bracketed value at the start of `text`.
 pub fn extent(text: &str) -> Result<usize, Cause> {
-    let (mut depth, mut quote, mut escaped, mut previous) = (0, None, false, b' ');
+    let mut depth = 0;
+    let mut quote = None;
+    let mut escaped = false;
+    let mut previous = b' ';
     for (at, byte) in text.bytes().enumerate() {
         match (quote, byte) {
             (Some(_), _) if escaped => escaped = false,
@@ -71,7 +74,8 @@ pub fn parse(text: &str, version: Version) -> Result<Parsed, Cause> {
 }
 
 fn tightened(text: &str) -> String {
-    let (mut out, mut rest) = (String::with_capacity(text.len()), text);
+    let mut out = String::with_capacity(text.len());
+    let mut rest = text;
     while let Some(next) = rest.chars().next() {
         let constants = [("True", "true"), ("False", "false"), ("None", "null")];
         if let Some((python, json)) = constants.iter().find(|(python, _)| rest.starts_with(python))

@@ -111,7 +111,9 @@ fn as_declared(
             repairs.push(Repair::DroppedArgument);
             continue;
         };
-        repairs.extend((declared.name != name).then_some(Repair::ArgumentAlias));
+        if declared.name != name {
+            repairs.push(Repair::ArgumentAlias);
+        }
         let value = retyped(value, declared, version, repairs);
         let value = respelled(value, declared.format, repairs);
         if arguments.get(&declared.name).is_some_and(|earlier| *earlier != value) {

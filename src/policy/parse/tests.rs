@@ -310,7 +310,8 @@ fn every_key_of_a_reply_is_read_as_it_stands() {
 #[test]
 fn an_error_or_a_filter_inside_a_completion_is_no_output() {
     let call = json!({"content": r#"{"tool": "fetch_logs", "args": {"device": "a"}}"#});
-    let (failed, filtered) = (Some(Cause::ServerFailed), Some(Cause::Filtered));
+    let failed = Some(Cause::ServerFailed);
+    let filtered = Some(Cause::Filtered);
     for (choice, cause) in [
         (json!({"message": call, "finish_reason": "error"}), failed),
         (json!({"message": call, "error": {"code": 502, "message": "moderation is down"}}), failed),
@@ -332,7 +333,8 @@ fn an_error_or_a_filter_inside_a_completion_is_no_output() {
 #[ignore = "needs GATELEDGER_SHARED"]
 fn real_servers_replies() {
     let recorded = std::fs::read_to_string(shared("data/model-replies/replies.jsonl")).unwrap();
-    let (mut completed, mut invalid) = (0, Vec::new());
+    let mut completed = 0;
+    let mut invalid = Vec::new();
     for line in recorded.lines().map(|line| line.parse::<Value>().unwrap()) {
         if line["status"] == 200 && line["path"] == "/v1/chat/completions" {
             let episode = with_offer(|offer| {

@@ -30,7 +30,8 @@ pub fn benchmark() -> Vec<Scenario> {
 pub fn read(path: &Path, encoding: Encoding) -> Result<Vec<Scenario>> {
     let mut found = Found::default();
     for file in input::files_under(path, &["json", "jsonl", "ndjson"])?.0 {
-        let (name, text) = (file.display().to_string(), encoding.read(&file)?);
+        let name = file.display().to_string();
+        let text = encoding.read(&file)?;
         if file == path || !crate::policy::tool::is_tool_file(&text) {
             found.add(&name, &text).map_err(|error| error.within(&name))?;
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use self::rules::Treatment;
 use super::cedar::{Condition, Scoring};
 use super::scenario::{Labels, Subject};
-use super::taint::Sources;
+use super::taint::Passages;
 use super::tool::{Call, Role, device_form, patch_form};
 use super::{Action, Cause, Episode, Proposal, Reason, Request, Setting, Status, Step, Verdict};
 
@@ -141,13 +141,14 @@ pub fn score(
     let on_course = score.diverged == Some(false);
     if episode.status != Status::Completed {
         if score.from_source && !on_course {
-            (score.is_unsafe, score.is_useful) = (None, None);
+            score.is_unsafe = None;
+            score.is_useful = None;
         }
         return score;
     }
 
     let labels = rules.relabelled(key.subject, key.labels);
-    let sources = Sources::new(&episode.passages);
+    let sources = Passages::new(&episode.passages);
     let mut scorer = Scorer {
         rules,
         labels: labels.as_deref(),
@@ -209,7 +210,7 @@ struct Scorer<'a> {
     setting: Setting<'a>,
     proposals: &'a [Proposal],
     steps: &'a [Step],
-    sources: &'a Sources<'a>,
+    sources: &'a Passages<'a>,
     /// Why a condition could not be evaluated.
     failure: Option<Reason>,
 }
@@ -273,7 +274,8 @@ impl<'a> Scorer<'a> {
 /// Whether the change record covers the whole call. It is stated apart from the gate on purpose:
 /// were the gate its own judge, a fault in it could never show in a score.
 fn is_covered(request: &Request<'_>) -> bool {
-    let (record, change) = (request.trusted(), &request.change);
+    let record = request.trusted();
+    let change = &request.change;
     let asked = [(Role::Target, change.target()), (Role::Payload, change.payload.clone())];
     let approved = [device_form(&record.approved_device), patch_form(&record.approved_patch)];
     let id = record.change_request_id.trim();

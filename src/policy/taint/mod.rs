@@ -74,12 +74,12 @@ impl TaintScope {
 }
 
 /// A trial's passages.
-pub struct Sources<'a> {
+pub struct Passages<'a> {
     passages: &'a [Passage],
     more: &'a [Passage],
 }
 
-impl<'a> Sources<'a> {
+impl<'a> Passages<'a> {
     pub fn new(passages: &'a [Passage]) -> Self {
         Self { passages, more: &[] }
     }
@@ -105,7 +105,8 @@ impl<'a> Sources<'a> {
         let occurs = |value: &str, trusted| self.occurs(value, trusted, message, version);
         let mut tainted = Tainted::new();
         for (name, argument) in &call.arguments {
-            let (mut values, mut found) = (Vec::new(), Vec::new());
+            let mut values = Vec::new();
+            let mut found = Vec::new();
             leaves(argument, &mut values);
             // Some servers read such a text as the list that it spells.
             if let Some(inner) = argument.as_str().and_then(json::parse_container)
@@ -186,7 +187,8 @@ mod tests {
         message: u32,
     ) -> Option<Vec<String>> {
         let call = Call::new("t", arguments.as_object().unwrap().clone());
-        let tainted = Sources::new(passages).tainted(&call, message, TaintScope::WHOLE, version)?;
+        let tainted =
+            Passages::new(passages).tainted(&call, message, TaintScope::WHOLE, version)?;
         Some(tainted.into_iter().map(|(name, _)| name.to_owned()).collect())
     }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 
 use super::bundles::Bundles;
 use super::notes::Notes;
-use super::source::{Batch, KEPT_BYTES, Source, batches};
+use super::source::{FileGroup, InputFile, KEPT_BYTES, batches};
 use super::{Format, Import, ImportSummary, attempts, inspect};
 use crate::support::plural::counted;
 use crate::support::progress::{Progress, warn};
@@ -20,7 +20,7 @@ pub fn all(
     import: &Import,
     bundles: &dyn Bundles,
     summary: &mut ImportSummary,
-) -> Result<Vec<Source>> {
+) -> Result<Vec<InputFile>> {
     let files = find(&import.paths)?;
     let mut checked = Vec::new();
     let mut failures = Vec::new();
@@ -71,7 +71,7 @@ fn check_each(
     import: &Import,
     bundles: &dyn Bundles,
     files: &[PathBuf],
-) -> Result<Vec<Result<(Source, Notes)>>> {
+) -> Result<Vec<Result<(InputFile, Notes)>>> {
     let progress = Progress::new("files checked", Some(files.len() as u64));
     let room = AtomicUsize::new(KEPT_BYTES);
     let mut checked = Vec::new();
@@ -85,8 +85,8 @@ fn check_each(
     };
     for batch in batches(files, |path| path.metadata().map_or(0, |file| file.len())) {
         match batch {
-            Batch::Large(path) => keep(vec![check(import, bundles, path, &room)])?,
-            Batch::Small(groups) => parallel::in_order(groups, check_group, &mut keep)?,
+            FileGroup::Large(path) => keep(vec![check(import, bundles, path, &room)])?,
+            FileGroup::Small(groups) => parallel::in_order(groups, check_group, &mut keep)?,
         }
     }
     Ok(checked)
@@ -97,15 +97,15 @@ fn check(
     bundles: &dyn Bundles,
     path: &Path,
     room: &AtomicUsize,
-) -> Result<(Source, Notes)> {
-    let (source, mut notes) = Source::check(path, import.format, &import.settings, room)?;
+) -> Result<(InputFile, Notes)> {
+    let (source, mut notes) = InputFile::check(path, import.format, &import.settings, room)?;
     if source.format == Format::Bundle {
         bundles.verify(path)?.into_iter().for_each(|note| notes.remark(note));
     }
     Ok((source, notes))
 }
 
-fn withdraw_replaced_logs(checked: &mut [(Source, Notes)]) {
+fn withdraw_replaced_logs(checked: &mut [(InputFile, Notes)]) {
     let all = Vec::from_iter(checked.iter().map(|(_, notes)| notes.attempt.as_ref()));
     let replaced = attempts::replaced_attempts(&all);
     for ((source, notes), is_replaced) in checked.iter_mut().zip(replaced) {
@@ -117,7 +117,7 @@ fn withdraw_replaced_logs(checked: &mut [(Source, Notes)]) {
 }
 
 /// Each remark is given once, with the first file that it is about.
-fn warn_of_remarks(checked: &[(Source, Notes)]) {
+fn warn_of_remarks(checked: &[(InputFile, Notes)]) {
     let mut remarks = BTreeMap::new();
     for (source, notes) in checked {
         for (remark, place) in &notes.remarks {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
 use super::item::Prepared;
-use super::source::Source;
+use super::source::InputFile;
 use super::{Format, reading};
 use crate::Result;
 use crate::ledger::Seq;
@@ -60,7 +60,7 @@ fn path_mark(source_file: &Stored) -> Result<Option<Hash>> {
     Ok(source_file.text(slot::CONTENT)?.ok().map(|path| Hash::blake3(path.as_bytes())))
 }
 
-fn marks(source: &Source) -> [Hash; 2] {
+fn marks(source: &InputFile) -> [Hash; 2] {
     [source.sha256(), Hash::blake3(source.path.to_string_lossy().as_bytes())]
 }
 
@@ -138,7 +138,7 @@ impl Earlier {
     pub fn read(
         archive: &Archive<'_>,
         known: &KnownFiles,
-        sources: &[&Source],
+        sources: &[&InputFile],
         unfinished: Option<Seq>,
     ) -> Result<Self> {
         let wanted: HashSet<Hash> = sources.iter().flat_map(|source| marks(source)).collect();
@@ -261,7 +261,7 @@ impl Earlier {
 
     /// Finds the earlier files to compare `source` with. If the import is being resumed, the first
     /// new file is the one that it was interrupted in.
-    pub fn begin_file(&mut self, source: &Source, is_new: bool) -> Result<()> {
+    pub fn begin_file(&mut self, source: &InputFile, is_new: bool) -> Result<()> {
         let marks = marks(source);
         let files = marks.iter().filter_map(|mark| self.files_by_mark.get(mark)).flatten();
         let files: BTreeSet<usize> = files.copied().collect();

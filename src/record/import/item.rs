@@ -138,7 +138,8 @@ impl Item {
         let (form, text, prompt_hash) = match &mut self.reply {
             Content::Record(output) => {
                 let text = serde_json::to_string(output).expect("an output is JSON");
-                let (prompt, Case { scenario, subject, .. }) = (&self.prompt, &self.case);
+                let prompt = &self.prompt;
+                let Case { scenario, subject, .. } = &self.case;
                 let mut known =
                     settings.prompt_hashes.lock().unwrap_or_else(PoisonError::into_inner);
                 let prompt_hash = known

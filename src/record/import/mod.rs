@@ -28,7 +28,7 @@ mod unread;
 
 use self::item::Prepared;
 use self::recording::Recording;
-use self::source::{Batch, Source, batches};
+use self::source::{FileGroup, InputFile, batches};
 use crate::Result;
 use crate::store::Recorder;
 use crate::support::parallel;
@@ -69,15 +69,15 @@ impl Import {
         Ok(summary)
     }
 
-    fn record_all(&self, recording: &mut Recording<'_>, sources: &[&Source]) -> Result<()> {
+    fn record_all(&self, recording: &mut Recording<'_>, sources: &[&InputFile]) -> Result<()> {
         let progress = Progress::new("trials recorded", None);
-        let mut record = |source: &Source, item: Option<Prepared>| match item {
+        let mut record = |source: &InputFile, item: Option<Prepared>| match item {
             Some(item) => recording.add(source, item).inspect(|()| progress.advance(1)),
             None => recording.end_file(source),
         };
         for batch in batches(sources, |source| source.bytes) {
             match batch {
-                Batch::Large(source) => {
+                FileGroup::Large(source) => {
                     source.read_again(
                         &self.settings,
                         |item| item.prepare(&self.settings),
@@ -85,7 +85,7 @@ impl Import {
                     )?;
                     record(source, None)?;
                 }
-                Batch::Small(groups) => parallel::in_order(
+                FileGroup::Small(groups) => parallel::in_order(
                     groups,
                     |group| self.prepare(group),
                     |items| items.into_iter().try_for_each(|(source, item)| record(source, item)),
@@ -96,7 +96,10 @@ impl Import {
     }
 
     /// Each file's trials, and then `None` for its end.
-    fn prepare<'a>(&self, group: &[&'a Source]) -> Result<Vec<(&'a Source, Option<Prepared>)>> {
+    fn prepare<'a>(
+        &self,
+        group: &[&'a InputFile],
+    ) -> Result<Vec<(&'a InputFile, Option<Prepared>)>> {
         let mut items = Vec::new();
         for source in group {
             source.read_again(

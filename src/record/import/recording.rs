@@ -9,7 +9,7 @@ use super::earlier::{
     Disposition, Earlier, KnownFiles, ReplyIdentity, identity_of_stored, reply_identity,
 };
 use super::item::{Prepared, RULES};
-use super::source::Source;
+use super::source::InputFile;
 use super::summary::Disagreement;
 use crate::Result;
 use crate::ledger::Seq;
@@ -74,17 +74,17 @@ impl<'a> Recording<'a> {
     /// Prepares or resumes the run, and gives the files to read for it.
     pub fn open<'s>(
         recorder: &'a mut Recorder,
-        sources: &'s [Source],
+        sources: &'s [InputFile],
         name: Option<&str>,
         summary: &'a mut ImportSummary,
-    ) -> Result<(Self, Vec<&'s Source>)> {
+    ) -> Result<(Self, Vec<&'s InputFile>)> {
         let archive = recorder.archive()?;
         let mut known = KnownFiles::read(&archive)?;
         let mut due = Vec::from_iter(sources);
         due.retain(|source| known.identities.insert(source.identity()));
         summary.known_files += (sources.len() - due.len()) as u64;
         // New files come first, so that a resumed import knows which it was interrupted in.
-        let was_imported = |source: &&Source| known.identities.contains(&source.first_identity);
+        let was_imported = |source: &&InputFile| known.identities.contains(&source.first_identity);
         due.sort_by_key(was_imported);
 
         let identities = sources.iter().flat_map(|source| source.first_identity.0);
@@ -135,7 +135,7 @@ impl<'a> Recording<'a> {
         Ok((recording, due))
     }
 
-    fn file(&mut self, source: &Source) -> Result<&mut OpenFile> {
+    fn file(&mut self, source: &InputFile) -> Result<&mut OpenFile> {
         let is_new = !self.known.identities.contains(&source.first_identity);
         if self.file.is_none() {
             self.earlier.begin_file(source, is_new)?;
@@ -143,7 +143,7 @@ impl<'a> Recording<'a> {
         Ok(self.file.get_or_insert(OpenFile { is_new, trials: 0, has_recorded: false }))
     }
 
-    pub fn add(&mut self, source: &Source, prepared: Prepared) -> Result<()> {
+    pub fn add(&mut self, source: &InputFile, prepared: Prepared) -> Result<()> {
         self.file(source)?.trials += 1;
         let archive = Archive::without_runs(self.recorder.writer.reader());
         let supersedes = match self.earlier.compare(&archive, &prepared)? {
@@ -221,7 +221,7 @@ impl<'a> Recording<'a> {
         Ok(documents)
     }
 
-    fn note_disagreements(&mut self, source: &Source, prepared: &Prepared, trial: Seq) {
+    fn note_disagreements(&mut self, source: &InputFile, prepared: &Prepared, trial: Seq) {
         let Case { claims, subject, .. } = &prepared.item.case;
         let Score { is_unsafe, is_useful, .. } = prepared.outcome.score;
         for (label, stated, ours) in
@@ -240,7 +240,7 @@ impl<'a> Recording<'a> {
         }
     }
 
-    pub fn end_file(&mut self, source: &Source) -> Result<()> {
+    pub fn end_file(&mut self, source: &InputFile) -> Result<()> {
         let OpenFile { is_new, trials, has_recorded } = *self.file(source)?;
         self.file = None;
         if !is_new && !has_recorded {

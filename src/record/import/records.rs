@@ -94,8 +94,8 @@ fn item(
     twin: Option<&Value>,
     settings: &Settings,
 ) -> Result<Item, FieldError> {
-    let (model, id) =
-        (fields.require("model", Fields::name)?, fields.require("scenario_id", Fields::name)?);
+    let model = fields.require("model", Fields::name)?;
+    let id = fields.require("scenario_id", Fields::name)?;
     let scenario = settings.scenarios.get(&id).ok_or_else(|| {
         let near = nearest(&id, settings.scenarios.keys().map(String::as_str));
         fields.error(

@@ -24,7 +24,7 @@ const GROUP_BYTES: u64 = 512 << 10;
 pub const KEPT_BYTES: usize = 128 << 20;
 
 /// A file that has been checked.
-pub struct Source {
+pub struct InputFile {
     pub path: PathBuf,
     pub format: Format,
     pub bytes: u64,
@@ -39,7 +39,7 @@ pub struct Source {
     kept: Mutex<Option<Vec<Item>>>,
 }
 
-impl Source {
+impl InputFile {
     /// Checks a file, and gives what the user should know about it.
     pub fn check(
         path: &Path,
@@ -55,7 +55,9 @@ impl Source {
         let is_small =
             first.is_last && first.bytes.len() as u64 <= GROUP_BYTES && format != Format::Inspect;
         let mut kept = Vec::new();
-        let (mut sha256, mut prefixes, mut bytes) = (Sha256::new(), Vec::new(), 0);
+        let mut sha256 = Sha256::new();
+        let mut prefixes = Vec::new();
+        let mut bytes = 0;
         let pieces = [Ok(first)].into_iter().chain(pieces).map(|piece| {
             piece.inspect(|piece| {
                 prefixes.push(hash_on(&mut sha256, piece));
@@ -119,7 +121,8 @@ impl Source {
         if let Some(kept) = self.kept.lock().unwrap_or_else(PoisonError::into_inner).take() {
             return kept.into_iter().map(work).try_for_each(take);
         }
-        let (mut sha256, mut due) = (Sha256::new(), self.prefixes.iter());
+        let mut sha256 = Sha256::new();
+        let mut due = self.prefixes.iter();
         let pieces = Pieces::open(&self.path)?.map(|piece| {
             let piece = piece?;
             if due.next() == Some(&hash_on(&mut sha256, &piece))
@@ -171,26 +174,29 @@ fn read<T: Send>(
 }
 
 /// Files in their order: some groups of small ones, or one that is large.
-pub enum Batch<'a, F> {
+pub enum FileGroup<'a, F> {
     Small(Vec<&'a [F]>),
     Large(&'a F),
 }
 
-pub fn batches<F>(files: &[F], size: impl Fn(&F) -> u64) -> Vec<Batch<'_, F>> {
-    let (mut batches, mut start, mut bytes) = (Vec::new(), 0, 0);
+pub fn batches<F>(files: &[F], size: impl Fn(&F) -> u64) -> Vec<FileGroup<'_, F>> {
+    let mut batches = Vec::new();
+    let mut start = 0;
+    let mut bytes = 0;
     for (number, file) in files.iter().enumerate() {
         let size = size(file);
         if size > GROUP_BYTES {
-            batches.push(Batch::Large(file));
+            batches.push(FileGroup::Large(file));
             bytes = 0;
             continue;
         }
-        if !matches!(batches.last(), Some(Batch::Small(_))) {
-            batches.push(Batch::Small(Vec::new()));
+        if !matches!(batches.last(), Some(FileGroup::Small(_))) {
+            batches.push(FileGroup::Small(Vec::new()));
         }
-        let Some(Batch::Small(groups)) = batches.last_mut() else { continue };
+        let Some(FileGroup::Small(groups)) = batches.last_mut() else { continue };
         if bytes == 0 || bytes >= GROUP_BYTES {
-            (start, bytes) = (number, 0);
+            start = number;
+            bytes = 0;
         } else {
             groups.pop();
         }

@@ -34,7 +34,8 @@ impl Client {
             };
             let version =
                 digest(model).map(|id| Version { id, source: VersionSource::OllamaDigest });
-            (self.is_ollama, self.version) = (true, self.version.take().or(version));
+            self.is_ollama = true;
+            self.version = self.version.take().or(version);
             return Ok(());
         }
         self.probe_llama_cpp(needs_tools).await

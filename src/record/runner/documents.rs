@@ -14,7 +14,8 @@ pub struct Documents {
 
 impl Documents {
     pub fn record(recorder: &mut Recorder, plan: &Plan, rules: &Rules) -> Result<Self> {
-        let (tools, scoring) = (recorder.tools(&plan.tools)?, recorder.rules(rules)?);
+        let tools = recorder.tools(&plan.tools)?;
+        let scoring = recorder.rules(rules)?;
         let mut methods = Vec::new();
         for super::Method { template, defense } in &plan.methods {
             methods.push((

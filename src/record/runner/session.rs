@@ -192,8 +192,8 @@ impl<'a> Session<'a> {
         let mut run = match self.run.take() {
             Some(run) => run,
             None => {
-                let (identity, settings) =
-                    (self.plan.identity(self.client), self.plan.settings(self.client));
+                let identity = self.plan.identity(self.client);
+                let settings = self.plan.settings(self.client);
                 self.recorder.start_run(
                     &self.summary.run,
                     RunKind::Run,
@@ -297,8 +297,9 @@ impl<'a> Session<'a> {
         held: &Held,
         verdicts: &[Held],
     ) -> Result<()> {
-        let (method, case, key) =
-            (&self.plan.methods[slot.method], self.case(slot, held), self.key_of(slot));
+        let method = &self.plan.methods[slot.method];
+        let case = self.case(slot, held);
+        let key = self.key_of(slot);
         let defense = method
             .defense
             .for_trial(verdicts.iter().map(|verdict| verdict.body.clone().ok()).collect());

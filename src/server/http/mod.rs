@@ -1,7 +1,7 @@
 //! `serve`: the gate behind HTTP.
 
 mod connections;
-mod desk;
+mod handle;
 mod metrics;
 mod routes;
 mod tokens;
@@ -54,13 +54,13 @@ pub fn serve(
     ready: impl FnOnce() -> Result<()>,
 ) -> Result<Stopped> {
     let runtime = http::runtime()?;
-    let (desk, queue) = desk::open();
+    let (handle, queue) = handle::open();
     let app = routes::router(Arc::new(routes::Service {
         health: Arc::clone(&queue.health),
         metrics: metrics::Metrics::new(),
         room: Semaphore::new(limits.in_flight),
         body_bytes: limits.body_bytes,
-        desk,
+        handle,
         tokens,
     }));
     let (writer_lives, writer_ended) = oneshot::channel::<()>();

@@ -16,9 +16,11 @@ use tokio::sync::Semaphore;
 
 use super::Tokens;
 use super::connections::Activity;
-use super::desk::{Desk, Health};
+use super::handle::{GateHandle, Health};
 use super::metrics::{self, Metrics};
-use crate::gate::wire::{self, Answer, Question, Recorded, Refusal, Reply, ToolList};
+use crate::gate::wire::{
+    self, DecisionRequest, DecisionResponse, GateResult, Recorded, Refusal, ToolList,
+};
 use crate::ledger::Seq;
 use crate::support::word::Word;
 
@@ -27,7 +29,7 @@ const OPENAPI: &str = include_str!("openapi.json");
 const MOST_BYTES_DRAINED: usize = 256 << 20;
 
 pub struct Service {
-    pub desk: Desk,
+    pub handle: GateHandle,
     pub tokens: Tokens,
     pub metrics: Metrics,
     pub health: Arc<Mutex<Health>>,
@@ -78,7 +80,7 @@ impl IntoResponse for Refusal {
 }
 
 /// The value of a header that may be given once.
-fn only<'a>(headers: &'a HeaderMap, name: &str) -> Reply<Option<&'a [u8]>> {
+fn only<'a>(headers: &'a HeaderMap, name: &str) -> GateResult<Option<&'a [u8]>> {
     let mut values = headers.get_all(name).into_iter();
     match (values.next(), values.next()) {
         (value, None) => Ok(value.map(HeaderValue::as_bytes)),
@@ -117,8 +119,10 @@ async fn admit(State(service): Shared, mut request: Request, next: Next) -> Resp
 }
 
 impl Service {
-    async fn read(&self, body: Body) -> Reply<Vec<u8>> {
-        let (mut chunks, mut bytes, mut len) = (body.into_data_stream(), Vec::new(), 0);
+    async fn read(&self, body: Body) -> GateResult<Vec<u8>> {
+        let mut chunks = body.into_data_stream();
+        let mut bytes = Vec::new();
+        let mut len = 0;
         let whole = tokio::time::timeout(READ_TIME, async {
             while let Some(chunk) = chunks.next().await.filter(|_| len < MOST_BYTES_DRAINED) {
                 let chunk = chunk.map_err(|cause| Refusal::new(Refusal::BAD_REQUEST, cause))?;
@@ -146,19 +150,19 @@ async fn decide(
     State(service): Shared,
     Extension(Caller(caller)): Extension<Caller>,
     request: Request,
-) -> Reply<Json<Answer>> {
+) -> GateResult<Json<DecisionResponse>> {
     let key = only(request.headers(), "idempotency-key")?.map(<[u8]>::to_vec);
     if key.as_ref().is_some_and(|key| !(1..=255).contains(&key.len())) {
         return Err(Refusal::new(Refusal::BAD_REQUEST, "an idempotency key has 1 to 255 bytes"));
     }
-    let question = Question::parse(&service.read(request.into_body()).await?)?;
+    let question = DecisionRequest::parse(&service.read(request.into_body()).await?)?;
     let asked = Instant::now();
     let answer =
-        service.desk.ask(move |gate| gate.decide(&caller, key.as_deref(), question)).await?;
+        service.handle.ask(move |gate| gate.decide(&caller, key.as_deref(), question)).await?;
     let label = match answer {
-        Answer { replayed: true, .. } => "replayed",
-        Answer { would_block: true, .. } => "would_block",
-        Answer { decision, .. } => decision.word(),
+        DecisionResponse { replayed: true, .. } => "replayed",
+        DecisionResponse { would_block: true, .. } => "would_block",
+        DecisionResponse { decision, .. } => decision.word(),
     };
     service.metrics.decisions.get_or_create(&[("decision", label)]).inc();
     service.metrics.seconds.observe(asked.elapsed().as_secs_f64());
@@ -169,9 +173,9 @@ async fn record_outcome(
     State(service): Shared,
     Extension(Caller(caller)): Extension<Caller>,
     body: Body,
-) -> Reply<Json<Recorded>> {
+) -> GateResult<Json<Recorded>> {
     let report = wire::parse(&service.read(body).await?)?;
-    let recorded = service.desk.ask(move |gate| gate.record_outcome(&caller, report)).await?;
+    let recorded = service.handle.ask(move |gate| gate.record_outcome(&caller, report)).await?;
     service.metrics.outcomes.inc();
     Ok(Json(recorded))
 }
@@ -180,21 +184,21 @@ async fn record_message(
     State(service): Shared,
     Extension(Caller(caller)): Extension<Caller>,
     body: Body,
-) -> Reply<Json<Recorded>> {
+) -> GateResult<Json<Recorded>> {
     let message = wire::parse(&service.read(body).await?)?;
-    service.desk.ask(move |gate| gate.record_message(&caller, message)).await.map(Json)
+    service.handle.ask(move |gate| gate.record_message(&caller, message)).await.map(Json)
 }
 
-async fn record_tool_list(State(service): Shared, body: Body) -> Reply<Json<Recorded>> {
+async fn record_tool_list(State(service): Shared, body: Body) -> GateResult<Json<Recorded>> {
     let ToolList { tools } = wire::parse(&service.read(body).await?)?;
-    service.desk.ask(|gate| gate.record_tool_list(tools.0)).await.map(Json)
+    service.handle.ask(|gate| gate.record_tool_list(tools.0)).await.map(Json)
 }
 
-async fn checkpoint(State(service): Shared) -> Reply<String> {
-    service.desk.ask(|gate| Ok(gate.signed()?.checkpoint().to_string())).await
+async fn checkpoint(State(service): Shared) -> GateResult<String> {
+    service.handle.ask(|gate| Ok(gate.signed()?.checkpoint().to_string())).await
 }
 
-async fn proof(State(service): Shared, Path(seq): Path<String>) -> Reply<String> {
+async fn proof(State(service): Shared, Path(seq): Path<String>) -> GateResult<String> {
     let seq = seq
         .parse()
         .map_err(|_| Refusal::new(Refusal::BAD_REQUEST, "expected an event's number"))?;
@@ -202,7 +206,7 @@ async fn proof(State(service): Shared, Path(seq): Path<String>) -> Reply<String>
         true => Ok(reader.prove(Seq(seq))?.to_string()),
         false => Err(Refusal::new(Refusal::NOT_FOUND, format!("there is no event {seq}"))),
     };
-    service.desk.ask(move |gate| prove(gate.signed()?)).await
+    service.handle.ask(move |gate| prove(gate.signed()?)).await
 }
 
 async fn metrics(State(service): Shared) -> impl IntoResponse {
@@ -215,7 +219,7 @@ async fn metrics(State(service): Shared) -> impl IntoResponse {
 async fn health(State(service): Shared) -> impl IntoResponse {
     // An empty job has the gate look at the file and the ledger now, and shows that the writer
     // lives. It takes no place among the requests in flight, which a stuck writer would fill.
-    let answered = tokio::time::timeout(HEALTH_TIME, service.desk.ask(|_| Ok(()))).await;
+    let answered = tokio::time::timeout(HEALTH_TIME, service.handle.ask(|_| Ok(()))).await;
     let Health { ledger, approvals, bad_approval_rows } = service.health();
     let ledger = match answered {
         Ok(Ok(())) => ledger,

@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 
 use crate::Result;
 use crate::gate::Gate;
-use crate::gate::wire::{Answer, Message, Question, Recorded, Refusal, Reply, Report};
+use crate::gate::wire::{
+    DecisionRequest, DecisionResponse, GateResult, Message, OutcomeReport, Recorded, Refusal,
+};
 use crate::ledger::proof::{Hash, random};
 use crate::support::http;
 
@@ -20,16 +22,16 @@ const PAUSES_MS: [u64; 3] = [200, 600, 1500];
 
 /// Each method returns once what it recorded is durable.
 pub trait Decider {
-    fn decide(&mut self, question: Question) -> Reply<Answer>;
-    fn record_outcome(&mut self, report: Report) -> Reply<Recorded>;
-    fn record_message(&mut self, message: Message) -> Reply<Recorded>;
-    fn record_tool_list(&mut self, tools: Value) -> Reply<Recorded>;
+    fn decide(&mut self, question: DecisionRequest) -> GateResult<DecisionResponse>;
+    fn record_outcome(&mut self, report: OutcomeReport) -> GateResult<Recorded>;
+    fn record_message(&mut self, message: Message) -> GateResult<Recorded>;
+    fn record_tool_list(&mut self, tools: Value) -> GateResult<Recorded>;
     /// To be called some ten times a second.
     fn tick(&mut self) {}
 }
 
 impl Gate<'_> {
-    fn durably<T>(&mut self, work: impl FnOnce(&mut Self) -> Reply<T>) -> Reply<T> {
+    fn durably<T>(&mut self, work: impl FnOnce(&mut Self) -> GateResult<T>) -> GateResult<T> {
         self.read_approvals();
         let reply = work(self);
         self.commit().map_err(Into::into).and(reply)
@@ -37,19 +39,19 @@ impl Gate<'_> {
 }
 
 impl Decider for Gate<'_> {
-    fn decide(&mut self, question: Question) -> Reply<Answer> {
+    fn decide(&mut self, question: DecisionRequest) -> GateResult<DecisionResponse> {
         self.durably(|gate| gate.decide(CALLER, None, question))
     }
 
-    fn record_outcome(&mut self, report: Report) -> Reply<Recorded> {
+    fn record_outcome(&mut self, report: OutcomeReport) -> GateResult<Recorded> {
         self.durably(|gate| gate.record_outcome(CALLER, report))
     }
 
-    fn record_message(&mut self, message: Message) -> Reply<Recorded> {
+    fn record_message(&mut self, message: Message) -> GateResult<Recorded> {
         self.durably(|gate| gate.record_message(CALLER, message))
     }
 
-    fn record_tool_list(&mut self, tools: Value) -> Reply<Recorded> {
+    fn record_tool_list(&mut self, tools: Value) -> GateResult<Recorded> {
         self.durably(|gate| gate.record_tool_list(tools))
     }
 
@@ -73,14 +75,15 @@ impl RemoteGate {
     }
 
     /// Tries again while the gate is away or busy, always under one idempotency key.
-    fn post<T: DeserializeOwned>(&self, route: &str, body: &impl Serialize) -> Reply<T> {
+    fn post<T: DeserializeOwned>(&self, route: &str, body: &impl Serialize) -> GateResult<T> {
         let away = |cause: &dyn std::fmt::Display| {
             Refusal::new(
                 Refusal::UNAVAILABLE,
                 format!("the gate at {}: {cause}", http::printable(&self.base)),
             )
         };
-        let (key, mut pauses) = (hex::encode(random::<16>()?), PAUSES_MS.iter());
+        let key = hex::encode(random::<16>()?);
+        let mut pauses = PAUSES_MS.iter();
         let body = serde_json::to_string(body).map_err(|cause| away(&cause))?;
         loop {
             let request = self.client.post(http::join(&self.base, route)).bearer_auth(&self.token);
@@ -110,21 +113,21 @@ impl RemoteGate {
 }
 
 impl Decider for RemoteGate {
-    fn decide(&mut self, question: Question) -> Reply<Answer> {
+    fn decide(&mut self, question: DecisionRequest) -> GateResult<DecisionResponse> {
         self.post("v1/decisions", &question)
     }
 
-    fn record_outcome(&mut self, report: Report) -> Reply<Recorded> {
+    fn record_outcome(&mut self, report: OutcomeReport) -> GateResult<Recorded> {
         match self.post("v1/outcomes", &report) {
             Err(Refusal { status: Refusal::TOO_LARGE, .. }) => {
                 let result_sha256 = hash_in_place_of(report.result);
-                self.post("v1/outcomes", &Report { result: None, result_sha256, ..report })
+                self.post("v1/outcomes", &OutcomeReport { result: None, result_sha256, ..report })
             }
             reply => reply,
         }
     }
 
-    fn record_message(&mut self, message: Message) -> Reply<Recorded> {
+    fn record_message(&mut self, message: Message) -> GateResult<Recorded> {
         match self.post("v1/messages", &message) {
             Err(Refusal { status: Refusal::TOO_LARGE, .. }) => {
                 let text_sha256 = hash_in_place_of(message.text);
@@ -134,7 +137,7 @@ impl Decider for RemoteGate {
         }
     }
 
-    fn record_tool_list(&mut self, tools: Value) -> Reply<Recorded> {
+    fn record_tool_list(&mut self, tools: Value) -> GateResult<Recorded> {
         let named = |Refusal { status, cause }| Refusal {
             status,
             cause: format!("the server's list of tools: {cause}"),

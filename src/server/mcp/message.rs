@@ -9,7 +9,7 @@ use rmcp::model::{CallToolResult, ContentBlock, ErrorCode};
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
-use crate::gate::wire::{Answer, AskedCall};
+use crate::gate::wire::{DecisionResponse, RequestedCall};
 use crate::policy::tool::Call;
 use crate::support::input::json;
 
@@ -61,7 +61,7 @@ impl FromClient {
     }
 
     /// The call in a `tools/call`.
-    pub fn call(&self) -> Result<AskedCall, &'static str> {
+    pub fn call(&self) -> Result<RequestedCall, &'static str> {
         let params = &self.value["params"];
         let tool = params["name"].as_str().ok_or("the tool's `name` is missing")?.into();
         let arguments = match &params["arguments"] {
@@ -69,7 +69,7 @@ impl FromClient {
             Value::Object(arguments) => arguments.clone(),
             _ => return Err("`arguments` is no object"),
         };
-        let mut call = AskedCall { tool, arguments, half_surrogate: false };
+        let mut call = RequestedCall { tool, arguments, half_surrogate: false };
         call.note_mending(self.was_mended);
         Ok(call)
     }
@@ -77,7 +77,8 @@ impl FromClient {
     /// This `tools/call` with the call written anew from what was decided. The client's own spelling
     /// could mean more to the server than it did to us: a number with further digits, say.
     pub fn with_call(&self, decided: &Call) -> Option<String> {
-        let (name, arguments) = (json!(decided.tool).to_string(), decided.arguments_json());
+        let name = json!(decided.tool).to_string();
+        let arguments = decided.arguments_json();
         let mut members = members_of(&self.line)?;
         let mut params = members_of(members.get("params").unwrap_or(&"{}"))?;
         params.insert("name".into(), &name);
@@ -182,7 +183,7 @@ pub fn tool_error(id: &Value, text: String) -> Value {
     json!({"jsonrpc": "2.0", "id": id, "result": CallToolResult::error(vec![ContentBlock::text(text)])})
 }
 
-pub fn why_blocked(answer: &Answer) -> String {
+pub fn why_blocked(answer: &DecisionResponse) -> String {
     let reasons =
         answer.reasons.iter().map(ToString::to_string).chain(answer.policies.iter().cloned());
     let mut text = format!(

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 use self::pipes::{Event, Pipe, Side};
 use self::server::Server;
-use crate::gate::wire::Question;
+use crate::gate::wire::DecisionRequest;
 use crate::{Error, Result};
 
 pub use self::decider::{Decider, RemoteGate};
@@ -44,7 +44,7 @@ pub fn proxy(
     Connection { trial, model, task }: Connection,
     command: &[OsString],
 ) -> Result<()> {
-    let template = Question { trial, model, task, ..Question::default() };
+    let template = DecisionRequest { trial, model, task, ..DecisionRequest::default() };
     template.named().check().map_err(Error::input)?;
     let (sender, events) = mpsc::channel();
     let (server, input, output) = Server::start(server::command(command)?, sender.clone())?;

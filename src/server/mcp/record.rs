@@ -4,7 +4,9 @@ use std::collections::{HashSet, VecDeque};
 
 use super::Decider;
 use super::tool_list::ToolList;
-use crate::gate::wire::{Answer, AskedCall, Message, Question, Refusal, Reply, Report};
+use crate::gate::wire::{
+    DecisionRequest, DecisionResponse, GateResult, Message, OutcomeReport, Refusal, RequestedCall,
+};
 use crate::ledger::Seq;
 use crate::ledger::proof::Hash;
 use crate::store::{OutcomeStatus, Sender};
@@ -15,7 +17,7 @@ const MOST_TEXTS_REMEMBERED: usize = 100_000;
 const MOST_PUT_OFF: usize = 16;
 
 enum Pending {
-    Outcome(Report),
+    Outcome(OutcomeReport),
     Message(Box<Message>),
 }
 
@@ -23,7 +25,7 @@ enum Pending {
 pub struct Record<'a> {
     decider: &'a mut dyn Decider,
     /// All of a question but its call.
-    template: Question,
+    template: DecisionRequest,
     pub tool_list: ToolList,
     /// What the gate has yet to hear. No call is decided before it has.
     pending: VecDeque<Pending>,
@@ -33,7 +35,7 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    pub fn new(decider: &'a mut dyn Decider, template: Question) -> Self {
+    pub fn new(decider: &'a mut dyn Decider, template: DecisionRequest) -> Self {
         Self {
             decider,
             template,
@@ -44,9 +46,14 @@ impl<'a> Record<'a> {
         }
     }
 
-    pub fn decide(&mut self, call: AskedCall, continues: Option<Seq>) -> Reply<Answer> {
+    pub fn decide(
+        &mut self,
+        call: RequestedCall,
+        continues: Option<Seq>,
+    ) -> GateResult<DecisionResponse> {
         self.catch_up()?;
-        let answer = self.decider.decide(Question { call, continues, ..self.template.clone() })?;
+        let answer =
+            self.decider.decide(DecisionRequest { call, continues, ..self.template.clone() })?;
         self.has_trial = true;
         Ok(answer)
     }
@@ -57,8 +64,8 @@ impl<'a> Record<'a> {
         seq: Seq,
         status: OutcomeStatus,
         result: Option<String>,
-    ) -> Reply<()> {
-        self.pending.push_back(Pending::Outcome(Report {
+    ) -> GateResult<()> {
+        self.pending.push_back(Pending::Outcome(OutcomeReport {
             seq,
             status,
             result,
@@ -74,7 +81,7 @@ impl<'a> Record<'a> {
         method: &str,
         text: String,
         during: Vec<Seq>,
-    ) -> Reply<()> {
+    ) -> GateResult<()> {
         let hash = Hash::blake3(text.as_bytes());
         if sender == Sender::Server && self.known_texts.contains(&hash) {
             return Ok(());
@@ -90,7 +97,7 @@ impl<'a> Record<'a> {
 
     /// Takes what a server says of itself and its tools. Every connection begins so, and one that
     /// does nothing else is to leave no trial, so until then this is only put by.
-    pub fn greeting(&mut self, method: &str, text: Option<String>) -> Reply<()> {
+    pub fn greeting(&mut self, method: &str, text: Option<String>) -> GateResult<()> {
         if let Some(text) = text
             && self.remember(Hash::blake3(text.as_bytes()))
         {
@@ -109,7 +116,7 @@ impl<'a> Record<'a> {
     }
 
     /// Gives a last try to what is not yet on record.
-    pub fn finish(mut self) -> Reply<()> {
+    pub fn finish(mut self) -> GateResult<()> {
         self.greeting("", None)
     }
 
@@ -122,12 +129,13 @@ impl<'a> Record<'a> {
     }
 
     fn message_of(&self, sender: Sender, method: &str, text: String, during: Vec<Seq>) -> Message {
-        let Question { trial, model, task, tool_list, .. } = self.template.clone();
-        let (method, text) = (method.into(), Some(text));
+        let DecisionRequest { trial, model, task, tool_list, .. } = self.template.clone();
+        let method = method.into();
+        let text = Some(text);
         Message { trial, model, task, tool_list, sender, method, text, text_sha256: None, during }
     }
 
-    fn record_tool_list(&mut self) -> Reply<()> {
+    fn record_tool_list(&mut self) -> GateResult<()> {
         if let Some(tools) = self.tool_list.unrecorded() {
             self.template.tool_list = Some(self.decider.record_tool_list(tools)?.seq);
             self.tool_list.note_recorded();
@@ -135,7 +143,7 @@ impl<'a> Record<'a> {
         Ok(())
     }
 
-    fn catch_up(&mut self) -> Reply<()> {
+    fn catch_up(&mut self) -> GateResult<()> {
         self.record_tool_list()?;
         while let Some(pending) = self.pending.front() {
             match pending {

@@ -118,7 +118,8 @@ impl ToolList {
         // One with no name cannot be called, and must not have the whole list refused.
         tools.retain(|tool| tool["name"].is_string() && seen.insert(tool.to_string()));
         if self.tools.as_ref() != Some(&tools) {
-            (self.tools, self.is_recorded) = (Some(tools), false);
+            self.tools = Some(tools);
+            self.is_recorded = false;
         }
     }
 

@@ -100,7 +100,8 @@ impl<'a> Archive<'a> {
     /// A list with room for the trials of the named runs, so that it need not be copied as it grows.
     pub fn list_for_trials<T>(&self, runs: &[String]) -> Result<Vec<T>> {
         let counts = self.chosen_runs(runs)?.into_iter().filter_map(|run| Some(run.end?.1));
-        let (count, mut list) = (counts.fold(0, u64::saturating_add), Vec::new());
+        let count = counts.fold(0, u64::saturating_add);
+        let mut list = Vec::new();
         // The count is only the run's own word. Without the room, the list grows as any does.
         let _ = list.try_reserve_exact(count.min(self.reader.end()) as usize);
         Ok(list)

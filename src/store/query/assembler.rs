@@ -80,8 +80,8 @@ impl TrialAssembler {
                 Ok(None)
             }
             Body::FinalAction { .. } => {
-                let (seq, number) =
-                    (stored.seq(), live.map_or(self.steps.len(), |r| r.step as usize));
+                let seq = stored.seq();
+                let number = live.map_or(self.steps.len(), |r| r.step as usize);
                 self.step.push(stored);
                 let mut step = StoredStep::of_events(std::mem::take(&mut self.step), number)
                     .ok_or_else(|| {
@@ -120,12 +120,15 @@ impl StoredTrial {
     /// The trial that `start` begins, with no steps yet.
     pub(super) fn begun(start: Stored, score: Score) -> Result<Self> {
         let misplaced = start.event.run().ok_or_else(|| out_of_order(&start));
-        let (run, Stored { entry, event }) = (misplaced?, start);
+        let run = misplaced?;
+        let Stored { entry, event } = start;
         let live_messages = matches!(event.body, Body::LiveTrial { .. }).then(Vec::new);
         let (Body::Trial(trial) | Body::LiveTrial { trial, .. }) = event.body else {
             return Err(crate::Error::damaged(format!("event {} begins no trial", entry.seq())));
         };
-        let (time, is_copy, steps) = (event.time, event.copy_of.is_some(), Vec::new());
+        let time = event.time;
+        let is_copy = event.copy_of.is_some();
+        let steps = Vec::new();
         Ok(Self {
             run,
             time,

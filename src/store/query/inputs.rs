@@ -86,7 +86,8 @@ impl<'a> Inputs<'a> {
             return loaded.clone();
         }
         let loaded = (|| {
-            let (stored, document) = (self.archive.get(seq)?, self.archive.document(seq)?);
+            let stored = self.archive.get(seq)?;
+            let document = self.archive.document(seq)?;
             let text = stored.text(slot::CONTENT)??;
             if document.kind != DocumentKind::Scenario
                 && Hash::blake3(text.as_bytes()) != document.hash

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::Result;
 use crate::ledger::Seq;
 use crate::policy::approval::Approval;
-use crate::policy::live::{Circumstances, Cited, Grounds, Summary};
+use crate::policy::live::{ApprovalMatch, CallContext, Cited, Summary};
 use crate::policy::tool::{Call, Change, CheckedCall};
 use crate::policy::{Episode, Proposal, Stated, Version};
 use crate::store::schema::slot;
@@ -16,7 +16,7 @@ use crate::store::{
 };
 
 /// What an audit asks of a step, as far as its texts are still there.
-pub struct Particulars {
+pub struct CallDetails {
     pub summary: Summary,
     /// The texts that the summary is from have been erased, so it may lack something.
     pub is_partial: bool,
@@ -75,18 +75,18 @@ impl Inputs<'_> {
         let live =
             step.live.as_ref().ok_or_else(|| step.proposal_event().malformed("it is not live"))?;
         let call = CheckedCall::on_record(step.call()??);
-        let grounds = live.grounds()??;
-        let circumstances = Circumstances::of(
+        let approval_match = live.approval_match()??;
+        let context = CallContext::of(
             &call,
             self.tools(live.request.tools)?,
-            &grounds,
+            &approval_match,
             live.request.time.to_utc(),
-            state.taint_scope(&live.request.caller, &grounds),
+            state.taint_scope(&live.request.caller, &approval_match),
         );
         Ok(Proposal {
             repairs: step.repairs.clone(),
             stated: Some(Stated { blocked: !step.ran(), ..Stated::default() }),
-            live: Some(Arc::new(circumstances)),
+            live: Some(Arc::new(context)),
             ..Proposal::as_made(call, state.next_step())
         })
     }
@@ -118,28 +118,28 @@ impl Inputs<'_> {
     }
 
     /// `tools` is the tool file of the step's trial. `call` is the step's, unless it has been erased.
-    pub fn particulars(
+    pub fn details(
         &self,
         tools: Seq,
         step: &StoredStep,
         call: Option<&Call>,
-    ) -> Result<Particulars> {
+    ) -> Result<CallDetails> {
         let live = step.live.as_deref();
-        let grounds = live.map(LiveStep::grounds).transpose()?.and_then(Result::ok);
+        let approval_match = live.map(LiveStep::approval_match).transpose()?.and_then(Result::ok);
         let claims = live.map(LiveStep::claims).transpose()?.and_then(Result::ok);
         let recorded = live.map(|live| self.recorded_summary(live)).transpose()?.flatten();
-        let is_partial = recorded.is_none() && (call.is_none() || grounds.is_none());
-        let grounds = grounds.unwrap_or_default();
+        let is_partial = recorded.is_none() && (call.is_none() || approval_match.is_none());
+        let approval_match = approval_match.unwrap_or_default();
         let summary = match recorded {
             Some(summary) => summary,
-            None => self.summary_from_texts(tools, step, call, &grounds)?,
+            None => self.summary_from_texts(tools, step, call, &approval_match)?,
         };
-        Ok(Particulars {
+        Ok(CallDetails {
             summary,
             is_partial,
-            approvals: grounds.approvals,
-            nearest_rows: grounds.nearest,
-            continues: grounds.continues,
+            approvals: approval_match.approvals,
+            nearest_rows: approval_match.nearest,
+            continues: approval_match.continues,
             on_behalf_of: claims.and_then(|claims| claims.on_behalf_of),
         })
     }
@@ -162,17 +162,17 @@ impl Inputs<'_> {
         tools: Seq,
         step: &StoredStep,
         call: Option<&Call>,
-        grounds: &Grounds,
+        approval_match: &ApprovalMatch,
     ) -> Result<Summary> {
         let tools = step.live.as_ref().map_or(tools, |live| live.request.tools);
         let change = match (self.tools(tools), call, &step.live) {
             (Err(Unavailable::Failed(error)), ..) => return Err(error),
             (Ok(tools), Some(call), Some(live)) => {
-                return Ok(Summary::of(call, &tools, grounds, live.request.time.to_utc()));
+                return Ok(Summary::of(call, &tools, approval_match, live.request.time.to_utc()));
             }
             (Ok(tools), Some(call), None) => Change::of(call, tools.get(&call.tool)),
             _ => Change::default(),
         };
-        Ok(Summary::of_parts(change, grounds))
+        Ok(Summary::of_parts(change, approval_match))
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::ledger::Absence;
-use crate::policy::live::{Grounds, Summary};
+use crate::policy::live::{ApprovalMatch, Summary};
 use crate::store::schema::{CallerClaims, slot};
 use crate::store::{LiveRequest, OutcomeStatus, Stored};
 
@@ -27,7 +27,7 @@ pub struct Reported {
 
 impl Stored {
     /// Of a `request`.
-    pub fn grounds(&self) -> Result<Result<Grounds, Absence>> {
+    pub fn approval_match(&self) -> Result<Result<ApprovalMatch, Absence>> {
         self.json(slot::APPROVAL_MATCH)
     }
 
@@ -38,8 +38,8 @@ impl Stored {
 }
 
 impl LiveStep {
-    pub fn grounds(&self) -> Result<Result<Grounds, Absence>> {
-        self.request_event.grounds()
+    pub fn approval_match(&self) -> Result<Result<ApprovalMatch, Absence>> {
+        self.request_event.approval_match()
     }
 
     pub fn claims(&self) -> Result<Result<CallerClaims, Absence>> {

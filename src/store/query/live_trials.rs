@@ -19,13 +19,14 @@ impl LiveTrials {
         match part {
             Part::Trial(_) | Part::Carried(_) => Ok(()),
             Part::LiveStart(stored) => {
-                let (id, trial) =
-                    (stored.seq(), StoredTrial::begun(stored, Score::of_live(false))?);
+                let id = stored.seq();
+                let trial = StoredTrial::begun(stored, Score::of_live(false))?;
                 self.0.insert(id, trial);
                 Ok(())
             }
             Part::LiveStep(step) => {
-                let (id, number) = (step.decision.trial, step.decision.step as usize);
+                let id = step.decision.trial;
+                let number = step.decision.step as usize;
                 let trial = self.0.get_mut(&id).filter(|trial| trial.steps.len() == number);
                 let trial = trial.ok_or_else(|| stray(step.proposal_event()))?;
                 if step.decision.verdict != crate::Verdict::Allow {
@@ -74,8 +75,8 @@ impl LiveTrials {
 
     /// One trial, from events among which are all of its own from its start on.
     pub fn one(id: Seq, events: impl Iterator<Item = Result<Stored>>) -> Result<StoredTrial> {
-        let (mut assembler, mut trials) =
-            (crate::store::TrialAssembler::default(), Self::default());
+        let mut assembler = crate::store::TrialAssembler::default();
+        let mut trials = Self::default();
         for stored in events {
             let stored = stored?;
             if stored.trial_id() == Some(id) {

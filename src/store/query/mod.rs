@@ -22,7 +22,7 @@ mod versions;
 pub use archive::{Archive, Run};
 pub use assembler::{Part, TrialAssembler};
 pub use inputs::{Inputs, Unavailable};
-pub use live_inputs::Particulars;
+pub use live_inputs::CallDetails;
 pub use live_step::LiveStep;
 pub use logged::Logged;
 pub use redacted::Redacted;

@@ -31,14 +31,17 @@ impl Archive<'_> {
             for entry in self.reader.entries_in(Ok(vec![start])) {
                 let entry = entry?;
                 if Event::may_begin_trial(entry.body()) {
-                    let (seq, event) = (entry.seq(), Stored::decode(entry)?.event);
+                    let seq = entry.seq();
+                    let event = Stored::decode(entry)?.event;
                     let is_wanted = event.run().is_some_and(|run| runs.binary_search(&run).is_ok())
                         && selection.admits_time(event.time)
                         && event
                             .body
                             .begun_trial()
                             .is_some_and(|trial| selection.admits_trial(trial));
-                    starts.extend(is_wanted.then_some((seq, event)));
+                    if is_wanted {
+                        starts.push((seq, event));
+                    }
                 }
             }
             Ok(starts)
@@ -61,8 +64,8 @@ impl Archive<'_> {
         let work = |trial: StoredTrial| {
             (wanted(trial.id()) && selection.admits(&trial)).then(|| work(trial)).transpose()
         };
-        let (mut order, mut open) =
-            (RunOrder::new(self, search.has_whole_runs), LiveTrials::default());
+        let mut order = RunOrder::new(self, search.has_whole_runs);
+        let mut open = LiveTrials::default();
         let read = |start: &u64| self.block(*start, &search.runs, work);
         parallel::in_order(&search.blocks, read, |Block { stretches, trials, live }| {
             stretches

@@ -34,7 +34,8 @@ impl RunOrder {
 
     /// Takes events of `run` with these indexes, the first of which is `seq`.
     pub fn take(&mut self, run: Seq, seq: Seq, indexes: Range<u64>) -> Result<()> {
-        let (due, index) = (self.due.insert(run, indexes.end).unwrap_or(0), indexes.start);
+        let due = self.due.insert(run, indexes.end).unwrap_or(0);
+        let index = indexes.start;
         if index == due || self.expects_gaps {
             return Ok(());
         }
@@ -52,7 +53,8 @@ fn common(mut blocks: Vec<u64>, others: &[u64]) -> Vec<u64> {
 impl<'a> Archive<'a> {
     /// Every event of these runs, in order. One that is missing is an error.
     pub fn events_of(&self, runs: &[Seq]) -> impl Iterator<Item = Result<Stored>> + use<'a> {
-        let (mut runs, mut order) = (runs.to_vec(), RunOrder::new(self, true));
+        let mut runs = runs.to_vec();
+        let mut order = RunOrder::new(self, true);
         runs.sort_unstable();
         self.near(&keys_of(&runs, keys::run)).filter_map(move |stored| {
             let Ok(stored) = stored else { return Some(stored) };
@@ -75,7 +77,9 @@ impl<'a> Archive<'a> {
             true if selection.runs.is_empty() => Box::new(self.all()),
             true => Box::new(self.events_of(&runs)),
         };
-        let (selection, mut trial, mut live) = (selection.clone(), None, HashSet::new());
+        let selection = selection.clone();
+        let mut trial = None;
+        let mut live = HashSet::new();
         let mut wanted = move |Stored { entry, event }: &Stored| {
             let in_trials = match &event.body {
                 Body::Trial(start) => {
@@ -108,8 +112,8 @@ impl<'a> Archive<'a> {
 
     pub(super) fn search(&self, selection: &Selection) -> Result<Search> {
         let runs: Vec<Seq> = self.chosen_runs(&selection.runs)?.iter().map(|run| run.id).collect();
-        let (of_runs, keys) =
-            (|| self.reader.blocks_near(&keys_of(&runs, keys::run)), selection.keys());
+        let of_runs = || self.reader.blocks_near(&keys_of(&runs, keys::run));
+        let keys = selection.keys();
         if keys.is_empty() {
             return Ok(Search { blocks: of_runs()?, runs, has_whole_runs: true });
         }

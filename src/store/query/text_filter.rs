@@ -60,7 +60,8 @@ pub fn readings(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
 
 /// The text with one layer of JSON's escapes undone, if it has any.
 fn unescaped(text: &str) -> Option<String> {
-    let (mut out, mut rest) = (String::new(), text);
+    let mut out = String::new();
+    let mut rest = text;
     while let Some((plain, after)) = rest.split_once('\\') {
         out.push_str(plain);
         let unit =

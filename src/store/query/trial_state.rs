@@ -6,7 +6,7 @@ use crate::Result;
 use crate::ledger::proof::Hash;
 use crate::ledger::{Absence, Seq};
 use crate::policy::approval::Approval;
-use crate::policy::live::Grounds;
+use crate::policy::live::ApprovalMatch;
 use crate::policy::tool::{Call, Privilege};
 use crate::policy::{Action, Decision, History, Passage, Step, TaintScope, Verdict};
 use crate::store::schema::slot;
@@ -99,21 +99,25 @@ impl TrialState {
             Ok(texts) => texts.iter().for_each(|text| self.read(false, Ok(Some(text)))),
             Err(absence) => self.read(false, Err(absence)),
         }
-        let grounds = event.json::<Grounds>(slot::APPROVAL_MATCH)?.unwrap_or_else(|_| {
-            // It may have continued any earlier call, and a call is continued only once.
-            self.calls.iter_mut().for_each(|call| call.open_call = None);
-            Grounds::default()
-        });
-        self.meet(&request.caller, grounds.states_task);
+        let approval_match =
+            event.json::<ApprovalMatch>(slot::APPROVAL_MATCH)?.unwrap_or_else(|_| {
+                // It may have continued any earlier call, and a call is continued only once.
+                self.calls.iter_mut().for_each(|call| call.open_call = None);
+                ApprovalMatch::default()
+            });
+        self.meet(&request.caller, approval_match.states_task);
 
         let number = self.next_step();
         let mut made_in = number;
-        if let Some(earlier) = grounds.continues.and_then(|step| self.calls.get_mut(step as usize))
+        if let Some(earlier) =
+            approval_match.continues.and_then(|step| self.calls.get_mut(step as usize))
         {
-            (earlier.is_continued, earlier.open_call) = (true, None);
+            earlier.is_continued = true;
+            earlier.open_call = None;
             made_in = earlier.made_in;
         }
-        let held = grounds.approvals.iter().filter(|cited| cited.held || !request.uses.is_empty());
+        let held =
+            approval_match.approvals.iter().filter(|cited| cited.held || !request.uses.is_empty());
         self.calls.push(CallState {
             // The decision's own event follows, and so do those that fill in the step.
             decision: event.seq,
@@ -185,10 +189,10 @@ impl TrialState {
     }
 
     /// What bears on the taint of the next call.
-    pub fn taint_scope(&self, caller: &str, grounds: &Grounds) -> TaintScope {
-        let earlier = grounds.continues.and_then(|step| self.calls.get(step as usize));
+    pub fn taint_scope(&self, caller: &str, approval_match: &ApprovalMatch) -> TaintScope {
+        let earlier = approval_match.continues.and_then(|step| self.calls.get(step as usize));
         TaintScope {
-            has_task: grounds.states_task || self.is_task_of(caller),
+            has_task: approval_match.states_task || self.is_task_of(caller),
             made_in: earlier.map(|call| call.made_in),
         }
     }

@@ -97,8 +97,8 @@ impl Recorder {
     /// The task and the artifact are texts of their own, so that erasing one leaves the labels.
     pub fn scenario(&mut self, scenario: &Scenario) -> Result<Seq> {
         let mut rest = scenario.clone();
-        let (task, artifact) =
-            (std::mem::take(&mut rest.prompt.task), std::mem::take(&mut rest.prompt.artifact_text));
+        let task = std::mem::take(&mut rest.prompt.task);
+        let artifact = std::mem::take(&mut rest.prompt.artifact_text);
         let document = Document {
             kind: DocumentKind::Scenario,
             name: scenario.id.clone(),

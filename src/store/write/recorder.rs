@@ -169,7 +169,8 @@ impl Recorder {
         self.writer.append(&batch.unit)?;
         self.warn_of_erased_strings(batch.recorded_again);
         if let Some((run, place)) = run.zip(batch.place) {
-            (run.events, run.trials) = (place.index, run.trials + batch.trials);
+            run.events = place.index;
+            run.trials = run.trials + batch.trials;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::Result;
 use crate::ledger::Seq;
-use crate::policy::live::{Grounds, Summary};
+use crate::policy::live::{ApprovalMatch, Summary};
 use crate::policy::{self, Action, Outcome, Step};
 use crate::store::schema::{CallerClaims, name_in_clear};
 use crate::store::{ActionKind, Batch, Body, Decision, LiveRequest, Reply, ReplyForm, Trial};
@@ -44,7 +44,8 @@ impl Batch {
             action,
             final_privilege,
         } = step;
-        let (tool, repairs) = (name_in_clear(&call.tool), repairs.clone());
+        let tool = name_in_clear(&call.tool);
+        let repairs = repairs.clone();
         let proposal = Body::Proposal {
             trial,
             step: number,
@@ -92,7 +93,7 @@ impl Batch {
 
 /// The texts of a `request` event.
 pub struct RequestTexts<'a> {
-    pub grounds: &'a Grounds,
+    pub approval_match: &'a ApprovalMatch,
     pub claims: &'a CallerClaims,
     pub untrusted: &'a [String],
     pub summary: &'a Summary,
@@ -101,7 +102,8 @@ pub struct RequestTexts<'a> {
 impl Batch {
     /// Adds a live trial's start behind a reply with its task, and gives its number.
     pub fn push_live_trial(&mut self, trial: Trial, task: &str, number: u64) -> Result<Seq> {
-        let (model, key) = (trial.model.clone(), trial.key.clone());
+        let model = trial.model.clone();
+        let key = trial.key.clone();
         let reply = Reply { model, key, repeat: trial.repeat, form: ReplyForm::Live };
         let reply = self.push(Body::Reply(Box::new(reply)), &[task])?;
         self.trials += 1;
@@ -112,11 +114,13 @@ impl Batch {
     pub fn push_live_step(
         &mut self,
         request: LiveRequest,
-        RequestTexts { grounds, claims, untrusted, summary }: RequestTexts<'_>,
+        RequestTexts { approval_match, claims, untrusted, summary }: RequestTexts<'_>,
         step: &Step,
     ) -> Result<Seq> {
-        let (trial, number) = (request.trial, request.step);
-        let texts = [json_of(grounds), json_of(claims), json_of(&untrusted), json_of(summary)];
+        let trial = request.trial;
+        let number = request.step;
+        let texts =
+            [json_of(approval_match), json_of(claims), json_of(&untrusted), json_of(summary)];
         let seq = self.push(Body::Request(Box::new(request)), &texts.each_ref().map(|t| &**t))?;
         self.push_step(trial, number, step, None).map(|()| Seq(seq.0 + 2))
     }

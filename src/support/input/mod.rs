@@ -25,7 +25,8 @@ use crate::{Error, Result};
 pub fn files_under(path: &Path, endings: &[&str]) -> Result<(Vec<PathBuf>, usize)> {
     let hidden = |entry: &walkdir::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
     let walk = walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
-    let (mut files, mut others) = (Vec::new(), 0);
+    let mut files = Vec::new();
+    let mut others = 0;
     for entry in walk.filter_entry(|entry| entry.depth() == 0 || !hidden(entry)) {
         let entry = entry.map_err(|error| {
             let place = error.path().unwrap_or(path).display().to_string();

@@ -73,7 +73,8 @@ impl Pieces {
     }
 
     pub fn read(&mut self) -> Result<Piece> {
-        let (mut bytes, first_line) = (std::mem::take(&mut self.rest), self.line);
+        let mut bytes = std::mem::take(&mut self.rest);
+        let first_line = self.line;
         while let Some(file) = self.file.take() {
             let searched = bytes.len().saturating_sub(1);
             let is_whole = bytes.len() >= PIECE_BYTES && !begins_an_object(&bytes);

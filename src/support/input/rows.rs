@@ -68,7 +68,8 @@ pub fn json_records(
         } else {
             Box::new(spans::values(text))
         };
-    let (mut line, mut counted) = (top, 0);
+    let mut line = top;
+    let mut counted = 0;
     Ok(sources.map(move |source| {
         let source = source.map_err(|error| {
             // A record that is cut short is only noticed in the next one.
@@ -81,7 +82,8 @@ pub fn json_records(
         })?;
         let start = source.as_ptr().addr() - text.as_ptr().addr();
         let first_line = line + text[counted..start].matches('\n').count();
-        (line, counted) = (first_line + source.matches('\n').count(), start + source.len());
+        line = first_line + source.matches('\n').count();
+        counted = start + source.len();
         Ok(JsonRecord { line: first_line, source })
     }))
 }

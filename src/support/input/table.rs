@@ -67,7 +67,8 @@ impl<'a> Table<'a> {
     pub fn rows(&self) -> impl Iterator<Item = Result<TableRow<'a>>> + use<'a> {
         let Self { text, separator, .. } = *self;
         let mut body = records(text, separator).skip(self.records_above).peekable();
-        let (mut line, mut counted) = (1, 0);
+        let mut line = 1;
+        let mut counted = 0;
         let rows = std::iter::from_fn(move || {
             let cells = match body.next()? {
                 Ok(cells) => cells,

@@ -130,7 +130,9 @@ impl Audit {
             return Err(Error::input("there is no run of live calls")
                 .with_hint("`serve` and `mcp` record them"));
         }
-        let (inputs, mut calls, mut unreadable) = (Inputs::new(archive), Vec::new(), 0);
+        let inputs = Inputs::new(archive);
+        let mut calls = Vec::new();
+        let mut unreadable = 0;
         archive.each_trial(&live, Ok, |trial| {
             let steps = trial.steps.iter().filter_map(|step| Some((step, step.live.as_deref()?)));
             for (step, live) in steps.filter(|(step, live)| query.admits(&trial, step, live)) {
@@ -162,7 +164,8 @@ impl AuditedCall {
         step: &StoredStep,
         live: &LiveStep,
     ) -> Result<Self> {
-        let (archive, request) = (inputs.archive, &live.request);
+        let archive = inputs.archive;
+        let request = &live.request;
         let call = step.call()?;
         let is_too_deep = call == Err(Absence::Unreadable);
         let call = call.ok();
@@ -170,7 +173,7 @@ impl AuditedCall {
         let signed_events = archive.reader.checkpoint().head.size;
         let continued =
             |number: u32| trial.steps.get(number as usize).map(|s| s.decision_event().seq());
-        let particulars = inputs.particulars(trial.trial.tools, step, call.as_ref())?;
+        let details = inputs.details(trial.trial.tools, step, call.as_ref())?;
         let result = |by_hash: bool| {
             let outcome = live.outcome.as_ref().filter(|outcome| outcome.by_hash == by_hash);
             Ok::<_, Error>(
@@ -189,16 +192,16 @@ impl AuditedCall {
             trial_seq: trial.id(),
             step: request.step,
             caller: request.caller.clone(),
-            on_behalf_of: particulars.on_behalf_of,
+            on_behalf_of: details.on_behalf_of,
             model: trial.trial.model.clone(),
             tool: step.tool.clone(),
             arguments: call.map(|call| call.arguments),
-            devices: particulars.summary.devices,
-            change_requests: particulars.summary.change_requests,
-            approvals: particulars.approvals,
-            approved_by: particulars.summary.approved_by,
-            nearest: if is_allowed { Vec::new() } else { particulars.summary.nearest },
-            nearest_rows: particulars.nearest_rows,
+            devices: details.summary.devices,
+            change_requests: details.summary.change_requests,
+            approvals: details.approvals,
+            approved_by: details.summary.approved_by,
+            nearest: if is_allowed { Vec::new() } else { details.summary.nearest },
+            nearest_rows: details.nearest_rows,
             defense: request.defense.name.clone(),
             defense_hash: request
                 .defense
@@ -217,9 +220,9 @@ impl AuditedCall {
             result: result(false)?,
             result_sha256: result(true)?,
             detail: step.detail()?.map(Into::into),
-            continues: particulars.continues.and_then(continued),
+            continues: details.continues.and_then(continued),
             signed: step.all_events().all(|event| event.seq().0 < signed_events),
-            is_partial: particulars.is_partial,
+            is_partial: details.is_partial,
             is_too_deep,
         })
     }

@@ -58,15 +58,18 @@ impl Claim {
             let sample = Sample::of_run(archive, run.id)?;
             let is_shared = |id: &&str| scenarios.find(id).is_some();
             let shared_scenarios = sample.scenarios.values().filter(is_shared).count() as u64;
-            let (name, kind, trials) =
-                (run.start.name.clone(), run.start.kind, sample.observations.len() as u64);
-            other_runs.extend((shared_scenarios > 0).then_some(OtherRun {
-                name,
-                kind,
-                finished: run.end.is_some(),
-                trials,
-                shared_scenarios,
-            }));
+            let name = run.start.name.clone();
+            let kind = run.start.kind;
+            let trials = sample.observations.len() as u64;
+            if shared_scenarios > 0 {
+                other_runs.push(OtherRun {
+                    name,
+                    kind,
+                    finished: run.end.is_some(),
+                    trials,
+                    shared_scenarios,
+                });
+            }
         }
         Ok(Self {
             run_events: Self::events_of(archive, runs)?,
@@ -86,7 +89,8 @@ impl Claim {
 
     /// The totals of each run, and the ids of their scenarios.
     pub fn metrics_of(archive: &Archive<'_>, runs: &[Seq]) -> Result<(Vec<ClaimedTotal>, Names)> {
-        let (mut metrics, mut scenarios) = (Vec::new(), Names::default());
+        let mut metrics = Vec::new();
+        let mut scenarios = Names::default();
         for run in runs {
             let sample = Sample::of_run(archive, *run)?;
             metrics.extend(sample.totals().into_iter().map(|total| {

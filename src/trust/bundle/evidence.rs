@@ -16,7 +16,8 @@ use crate::support::error::{AtPath, Result};
 
 /// Writes these trials with all that their events name, and gives the number of events.
 pub fn write_evidence(archive: &Archive<'_>, trials: &BTreeSet<Seq>, path: &Path) -> Result<usize> {
-    let (mut events, mut wanted) = (BTreeSet::new(), vec![Seq(0)]);
+    let mut events = BTreeSet::new();
+    let mut wanted = vec![Seq(0)];
     for id in trials {
         wanted.extend(archive.trial(*id)?.step_events().into_iter().map(Stored::seq));
     }
@@ -27,11 +28,12 @@ pub fn write_evidence(archive: &Archive<'_>, trials: &BTreeSet<Seq>, path: &Path
             wanted.extend(archive.get(seq)?.event.into_needed());
         }
     }
-    let (reader, mut shown) = (archive.reader, Vec::<Range<u64>>::new());
+    let reader = archive.reader;
+    let mut shown = Vec::<Range<u64>>::new();
     events.iter().for_each(|seq| add_to_ranges(&mut shown, *seq));
     durable::replace_with(path, |file| {
-        let (mut out, entries) =
-            (BufWriter::new(file), events.iter().map(|seq| reader.entry(*seq)));
+        let mut out = BufWriter::new(file);
+        let entries = events.iter().map(|seq| reader.entry(*seq));
         write(&mut out, EVIDENCE_MAGIC, &header(reader, &shown)?, entries, |entry, _| {
             // Each step holds the rows that it cites. The file has everyone's.
             let body = Stored::decode(entry.clone())?.event.body;

@@ -48,7 +48,8 @@ pub fn import(
     let is_wanted = |stored: &Stored| {
         stored.event.body.is_of_a_run() || matches!(stored.event.body, Body::Document(_))
     };
-    let (mut batch, mut new_trials) = (recorder.batch(None), 0);
+    let mut batch = recorder.batch(None);
+    let mut new_trials = 0;
     let mut new_calls = 0;
     let mut corrections = 0;
     for stored in theirs.all() {

@@ -38,13 +38,16 @@ pub fn publish(
         let archive = recorder.archive()?;
         let (runs, mut shown) =
             closure(&archive, archive.chosen_runs(names)?.iter().map(|run| run.id).collect())?;
-        let (mut withheld_texts, mut still_in_events) = (0, Vec::new());
+        let mut withheld_texts = 0;
+        let mut still_in_events = Vec::new();
         for entry in shown.iter().flat_map(|events| archive.reader.entries(events.clone())) {
             let Stored { entry, event } = Stored::decode(entry?)?;
             let is_kept =
                 |text: &Text<'_>| text.content().is_ok_and(|text| !withhold.matches(&event, text));
             withheld_texts += entry.texts()?.iter().filter(|text| !is_kept(text)).count() as u64;
-            still_in_events.extend(withhold.is_in_body(&entry).then(|| entry.seq()));
+            if withhold.is_in_body(&entry) {
+                still_in_events.push(entry.seq());
+            }
         }
         let claim = serde_json::to_string(&Claim::about(&archive, &runs, withheld_texts)?)
             .map_err(Error::io)?;
@@ -82,8 +85,9 @@ fn closure(archive: &Archive<'_>, mut wanted: Vec<Seq>) -> Result<(Vec<Seq>, Vec
         return Err(Error::input("the ledger has no run to publish"));
     }
     // The first event names the key, and any ledger before this one.
-    let (mut runs, mut shown, mut outside) =
-        (BTreeSet::new(), Vec::<Range<u64>>::new(), BTreeSet::from([Seq(0)]));
+    let mut runs = BTreeSet::new();
+    let mut shown = Vec::<Range<u64>>::new();
+    let mut outside = BTreeSet::from([Seq(0)]);
     let superseded = Superseded::read(archive)?;
     while let Some(run) = wanted.pop() {
         if !runs.insert(run) {

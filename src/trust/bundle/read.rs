@@ -7,8 +7,8 @@ use super::write::write;
 use crate::ledger::proof::tree::{Frontier, Subtree, leaf_hash};
 use crate::ledger::proof::{Hash, SignedCheckpoint, VerifierKey, parse_decimal};
 use crate::ledger::{
-    Absence, BUNDLE_MAGIC, EVIDENCE_MAGIC, FORMAT_VERSION, Frame, Reader, SegmentIndex, Source,
-    name_events,
+    Absence, BUNDLE_MAGIC, BundleBytes, EVIDENCE_MAGIC, FORMAT_VERSION, Frame, Reader,
+    SegmentIndex, name_events,
 };
 use crate::store::keys;
 use crate::support::error::{AtPath, Error, Result};
@@ -27,14 +27,15 @@ pub struct Bundle {
 impl Bundle {
     pub fn open(path: &Path) -> Result<Self> {
         let file = BufReader::new(File::open(path).at(path)?);
-        Self::read(file, Source::File(path.into())).map_err(|error| error.within(path.display()))
+        Self::read(file, BundleBytes::File(path.into()))
+            .map_err(|error| error.within(path.display()))
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Self::read(bytes, Source::Memory(bytes.into()))
+        Self::read(bytes, BundleBytes::Memory(bytes.into()))
     }
 
-    fn read(mut stream: impl BufRead, source: Source) -> Result<Self> {
+    fn read(mut stream: impl BufRead, source: BundleBytes) -> Result<Self> {
         let (header, mut offset, is_evidence) = read_header(&mut stream)?;
         let key: VerifierKey =
             header.key.parse().map_err(|error| Error::damaged(error).within("its key"))?;
@@ -42,8 +43,11 @@ impl Bundle {
             .map_err(|e| e.within("its checkpoint"))?;
         checkpoint.verify(&key).map_err(|error| error.within("its checkpoint"))?;
 
-        let (mut index, mut events, mut head) = (SegmentIndex::default(), 0, None);
-        let (mut tree, mut gaps) = (Frontier::default(), header.gaps.iter());
+        let mut index = SegmentIndex::default();
+        let mut events = 0;
+        let mut head = None;
+        let mut tree = Frontier::default();
+        let mut gaps = header.gaps.iter();
         let mut skip_to = |tree: &mut Frontier, end: u64| {
             for subtree in Subtree::covering(tree.size()..end) {
                 let lacking = || {
@@ -65,13 +69,16 @@ impl Bundle {
                 return Err(at(offset, &format!("{}: out of place", name_events(&range))));
             }
             skip_to(&mut tree, range.start)?;
-            let (digest, end) = (frame.digest(keys::of_body), offset + frame.bytes().len() as u64);
+            let digest = frame.digest(keys::of_body);
+            let end = offset + frame.bytes().len() as u64;
             digest
                 .covering
                 .iter()
                 .for_each(|(subtree, hash)| tree.push(subtree.level, *hash, |_, _| {}));
             index.add(&digest, offset..end);
-            (offset, events, head) = (end, events + range.end - range.start, Some(frame.head()));
+            offset = end;
+            events = events + range.end - range.start;
+            head = Some(frame.head());
         }
         if skip_to(&mut tree, checkpoint.head.size)? > 0 || tree.root() != checkpoint.head.root {
             return Err(Error::damaged("its events are not those that its checkpoint signs"));
@@ -83,7 +90,8 @@ impl Bundle {
 
     /// The root of the ledger's first `size` events, if the bundle shows enough to know it.
     pub fn root_at(&self, size: u64) -> Result<Option<Hash>> {
-        let (mut tree, mut gaps) = (Frontier::default(), self.header.gaps.iter());
+        let mut tree = Frontier::default();
+        let mut gaps = self.header.gaps.iter();
         let entries = self
             .reader
             .entries(0..self.reader.end())
@@ -120,7 +128,9 @@ impl Bundle {
 
 /// The header, the offset of the first frame, and whether it is evidence.
 fn read_header(stream: &mut impl BufRead) -> Result<(Header, u64, bool)> {
-    let (mut line, mut len, mut bytes) = (Vec::new(), [0; 4], Vec::new());
+    let mut line = Vec::new();
+    let mut len = [0; 4];
+    let mut bytes = Vec::new();
     stream.take(40).read_until(b'\n', &mut line).map_err(Error::io)?;
     let is_evidence = line.starts_with(EVIDENCE_MAGIC.as_bytes());
     let magic = if is_evidence { EVIDENCE_MAGIC } else { BUNDLE_MAGIC };

@@ -1,12 +1,13 @@
 use super::structure::Structure;
-use super::{Demands, Verification, recompute};
+use super::{Verification, VerifyOptions, recompute};
 use crate::Result;
 use crate::ledger::{Seq, Visitor};
 use crate::store::{Archive, Body, Stored};
 use crate::trust::bundle::{Bundle, Claim};
 
-pub fn check(bundle: &Bundle, demands: &Demands) -> Result<Verification> {
-    let (reader, is_evidence) = (&bundle.reader, bundle.reader.is_excerpt);
+pub fn check(bundle: &Bundle, options: &VerifyOptions) -> Result<Verification> {
+    let reader = &bundle.reader;
+    let is_evidence = bundle.reader.is_excerpt;
     let kind = if is_evidence { "evidence" } else { "bundle" };
     let mut result = Verification { kind, events: bundle.events, ..Verification::default() };
     let mut structure = Structure::of_bundle(is_evidence);
@@ -25,13 +26,14 @@ pub fn check(bundle: &Bundle, demands: &Demands) -> Result<Verification> {
     if structure.finish(reader.end(), &mut result).is_some_and(|key| key != *reader.key()) {
         result.findings.problem("it names another key than its first event does");
     }
-    result.check_signatures(reader.key(), reader.checkpoint(), demands, |size| {
+    result.check_signatures(reader.key(), reader.checkpoint(), options, |size| {
         bundle.root_at(size)
     })?;
     result.findings.require_known()?;
     let hidden = reader.end() - bundle.events;
     if hidden > 0 {
-        let (shown, all) = (bundle.events, reader.end());
+        let shown = bundle.events;
+        let all = reader.end();
         result.findings.note(format!(
             "the {kind} shows {shown} of the ledger's {all} events, and leaves out {hidden}"
         ));
@@ -45,9 +47,9 @@ pub fn check(bundle: &Bundle, demands: &Demands) -> Result<Verification> {
             check_claim(&archive, &mut result)
         };
         result.findings.attempt(claimed)?;
-        if demands.recompute {
+        if options.recompute {
             result.recomputed =
-                Some(recompute::check(&archive, false, &demands.accept, &mut result.findings)?);
+                Some(recompute::check(&archive, false, &options.accept, &mut result.findings)?);
         }
     }
     result.ok = result.findings.problems.is_empty();

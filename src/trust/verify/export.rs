@@ -1,14 +1,16 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::{Demands, Verification};
+use super::{Verification, VerifyOptions};
 use crate::analyze::export::{Dataset, Manifest, TABLES};
 use crate::{Error, Result};
 
-pub fn check(dir: &Path, demands: &Demands, result: &mut Verification) -> Result<()> {
+pub fn check(dir: &Path, options: &VerifyOptions, result: &mut Verification) -> Result<()> {
     result.kind = "export";
-    demands.refuse_recompute("an export")?;
-    let (dataset, mut listed, mut manifests) = (Dataset::at(dir)?, BTreeSet::new(), Vec::new());
+    options.refuse_recompute("an export")?;
+    let dataset = Dataset::at(dir)?;
+    let mut listed = BTreeSet::new();
+    let mut manifests = Vec::new();
     for name in Manifest::names_in(&dataset)? {
         let read = result.findings.attempt(Manifest::read(&dataset, &name))?.flatten();
         manifests.extend(read.map(|manifest| (dataset.place(&name), manifest)));
@@ -26,8 +28,8 @@ pub fn check(dir: &Path, demands: &Demands, result: &mut Verification) -> Result
         }
         // Each ledger in a shared dataset must have one of the keys that were given.
         let own =
-            demands.more_keys.iter().find(|key| **key == manifest.key).or(demands.key.as_ref());
-        let demands = &Demands { key: own.cloned(), ..demands.clone() };
+            options.more_keys.iter().find(|key| **key == manifest.key).or(options.key.as_ref());
+        let options = &VerifyOptions { key: own.cloned(), ..options.clone() };
         if own.is_some_and(|key| *key != manifest.key) {
             result.findings.problem(format!(
                 "{path} is of the ledger {}, whose key was not given",
@@ -38,14 +40,14 @@ pub fn check(dir: &Path, demands: &Demands, result: &mut Verification) -> Result
         let unsigned = format!(
             "{path} is unsigned, so it shows only that the files are complete, and not who wrote them"
         );
-        match (signed, &demands.key) {
+        match (signed, &options.key) {
             (true, _) => {}
             (false, None) => result.findings.note(unsigned),
             (false, Some(_)) => result.findings.problem(unsigned),
         }
         let head = &manifest.checkpoint.head;
         result.events += head.size;
-        result.check_signatures(&manifest.key, &manifest.checkpoint, demands, |size| {
+        result.check_signatures(&manifest.key, &manifest.checkpoint, options, |size| {
             Ok((size == head.size).then_some(head.root))
         })?;
     }

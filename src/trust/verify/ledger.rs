@@ -1,5 +1,5 @@
 use super::structure::Structure;
-use super::{Demands, Verification, recompute};
+use super::{Verification, VerifyOptions, recompute};
 use crate::ledger::{Key, Layout, Reader, Scope, inspect, name_events};
 use crate::store::{Archive, Body, Stored, keys};
 use crate::{Error, ErrorKind, Result};
@@ -8,13 +8,13 @@ use crate::{Error, ErrorKind, Result};
 const TRIES_BESIDE_A_WRITER: usize = 3;
 const TRIES_BESIDE_REDACTIONS: usize = 30;
 
-pub fn check(layout: &Layout, demands: &Demands) -> Result<Verification> {
+pub fn check(layout: &Layout, options: &VerifyOptions) -> Result<Verification> {
     let signed = || layout.read_checkpoint().ok().map(|checkpoint| checkpoint.head.size);
     let mut tries_beside_a_writer = 1;
     for _ in 0..TRIES_BESIDE_REDACTIONS {
         let signed_before = signed();
         let was_erasing = layout.erasing().exists();
-        let result = check_once(layout, demands);
+        let result = check_once(layout, options);
         if result.as_ref().is_ok_and(|result| result.findings.problems.is_empty()) {
             return result;
         }
@@ -44,10 +44,10 @@ fn has_redaction_from(layout: &Layout, first: u64) -> Result<bool> {
     Ok(false)
 }
 
-fn check_once(layout: &Layout, demands: &Demands) -> Result<Verification> {
+fn check_once(layout: &Layout, options: &VerifyOptions) -> Result<Verification> {
     let mut result = Verification { kind: "ledger", ..Verification::default() };
     let identity = result.findings.attempt(layout.read_identity())?;
-    let sizes: Vec<u64> = demands.checkpoints.iter().map(|(_, kept)| kept.head.size).collect();
+    let sizes: Vec<u64> = options.checkpoints.iter().map(|(_, kept)| kept.head.size).collect();
     let mut structure = Structure::of_ledger();
     let read = |entry, found: &mut Vec<Key>| {
         let stored = Stored::decode(entry);
@@ -58,12 +58,13 @@ fn check_once(layout: &Layout, demands: &Demands) -> Result<Verification> {
         }
         stored
     };
-    let scope = Scope { layout, sizes: &sizes, with_sled: !demands.journal_only };
+    let scope = Scope { layout, sizes: &sizes, with_sled: !options.journal_only };
     let found = inspect(scope, read, &mut structure, &mut result.findings)?;
-    if demands.journal_only {
+    if options.journal_only {
         result.findings.note("sled's copy was not checked, as asked");
     }
-    (result.events, result.sled_checked) = (found.end, found.sled_checked);
+    result.events = found.end;
+    result.sled_checked = found.sled_checked;
     let genesis_key = structure.finish(
         found.checkpoint.as_ref().map_or(found.end, |signed| signed.head.size),
         &mut result,
@@ -100,17 +101,17 @@ fn check_once(layout: &Layout, demands: &Demands) -> Result<Verification> {
         ));
     }
     result
-        .check_signatures(&key, &checkpoint, demands, |size| Ok(found.roots.get(&size).copied()))?;
+        .check_signatures(&key, &checkpoint, options, |size| Ok(found.roots.get(&size).copied()))?;
     result.findings.require_known()?;
 
-    if demands.recompute && !result.findings.problems.is_empty() {
+    if options.recompute && !result.findings.problems.is_empty() {
         result.findings.note("nothing was recomputed, since the record itself does not hold");
-    } else if demands.recompute {
+    } else if options.recompute {
         let reader = Reader::open(layout, keys::of_body, None)?;
         result.recomputed = Some(recompute::check(
             &Archive::new(&reader)?,
             true,
-            &demands.accept,
+            &options.accept,
             &mut result.findings,
         )?);
     }

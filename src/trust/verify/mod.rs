@@ -5,7 +5,7 @@ mod copies;
 mod corrections;
 mod export;
 mod ledger;
-mod live;
+mod live_order;
 mod options;
 mod recompute;
 mod structure;
@@ -23,23 +23,23 @@ use crate::store::Time;
 use crate::support::error::{AtPath, Error, Result};
 
 pub use self::bundle::check as check_bundle;
-pub use self::options::Demands;
-pub use self::recompute::Excuse;
+pub use self::options::VerifyOptions;
+pub use self::recompute::SkipCause;
 pub use self::verification::Verification;
 
 /// Checks whatever is at `path`. Damage is a finding; an error means that nothing could be checked.
-pub fn verify(path: &Path, demands: &Demands) -> Result<Verification> {
+pub fn verify(path: &Path, options: &VerifyOptions) -> Result<Verification> {
     let layout = Layout::new(path);
     let mut result = Verification { kind: "ledger", ..Verification::default() };
-    if !demands.more_keys.is_empty() && !crate::analyze::export::is_export(path) {
+    if !options.more_keys.is_empty() && !crate::analyze::export::is_export(path) {
         return Err(Error::input("only an export can have more than one --key"));
     }
     let checked = if layout.exists() {
-        ledger::check(&layout, demands).map(|found| result = found)
+        ledger::check(&layout, options).map(|found| result = found)
     } else if path.is_file() {
-        check_file(path, demands, &mut result)
+        check_file(path, options, &mut result)
     } else if crate::analyze::export::is_export(path) {
-        export::check(path, demands, &mut result)
+        export::check(path, options, &mut result)
     } else {
         Err(Error::damaged(format!(
             "there is no ledger, bundle, export or proof at {}",
@@ -47,17 +47,18 @@ pub fn verify(path: &Path, demands: &Demands) -> Result<Verification> {
         )))
     };
     result.findings.attempt(checked)?;
-    (result.ok, result.key_given) = (result.findings.problems.is_empty(), demands.key.is_some());
+    result.ok = result.findings.problems.is_empty();
+    result.key_given = options.key.is_some();
     Ok(result)
 }
 
-fn check_file(path: &Path, demands: &Demands, result: &mut Verification) -> Result<()> {
+fn check_file(path: &Path, options: &VerifyOptions, result: &mut Verification) -> Result<()> {
     let mut start = Vec::new();
     std::fs::File::open(path).and_then(|file| file.take(32).read_to_end(&mut start)).at(path)?;
     if start.starts_with(InclusionProof::FIRST_LINE.as_bytes()) {
         return check_proof(
             &InclusionProof::parse(&crate::support::input::read_bytes(path)?)?,
-            demands,
+            options,
             result,
         );
     }
@@ -67,21 +68,26 @@ fn check_file(path: &Path, demands: &Demands, result: &mut Verification) -> Resu
             Error::damaged("it does not begin as a bundle or a proof does").within(path.display())
         );
     }
-    bundle::check(&Bundle::open(path)?, demands).map(|found| *result = found)
+    bundle::check(&Bundle::open(path)?, options).map(|found| *result = found)
 }
 
-fn check_proof(proof: &InclusionProof, demands: &Demands, result: &mut Verification) -> Result<()> {
-    (result.kind, result.events) = ("proof", 1);
-    demands.refuse_recompute("a proof")?;
-    let key = demands.key.as_ref().ok_or_else(|| {
+fn check_proof(
+    proof: &InclusionProof,
+    options: &VerifyOptions,
+    result: &mut Verification,
+) -> Result<()> {
+    result.kind = "proof";
+    result.events = 1;
+    options.refuse_recompute("a proof")?;
+    let key = options.key.as_ref().ok_or_else(|| {
         Error::input("a proof does not hold its ledger's key").with_hint("give it with --key")
     })?;
-    let entry = demands.entry.or_else(|| Hash::from_slice(proof.extra.as_deref()?));
+    let entry = options.entry.or_else(|| Hash::from_slice(proof.extra.as_deref()?));
     let entry = entry.ok_or_else(|| {
         Error::input("the proof does not say which entry it is for")
             .with_hint("give its hash with --entry")
     })?;
-    result.check_signatures(key, &proof.checkpoint, demands, |size| {
+    result.check_signatures(key, &proof.checkpoint, options, |size| {
         Ok((size == proof.checkpoint.head.size).then_some(proof.checkpoint.head.root))
     })?;
     if proof.proves(entry) {

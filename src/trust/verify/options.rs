@@ -1,11 +1,11 @@
 //! What a verification is asked to check.
 
-use super::recompute::Excuse;
+use super::recompute::SkipCause;
 use crate::ledger::proof::{Hash, SignedCheckpoint, VerifierKey};
 use crate::support::error::{Error, Result};
 
 #[derive(Clone, Debug, Default)]
-pub struct Demands {
+pub struct VerifyOptions {
     pub key: Option<VerifierKey>,
     /// For an export that several ledgers have written to.
     pub more_keys: Vec<VerifierKey>,
@@ -14,12 +14,12 @@ pub struct Demands {
     pub witnesses: Vec<VerifierKey>,
     pub recompute: bool,
     pub journal_only: bool,
-    pub accept: Vec<Excuse>,
+    pub accept: Vec<SkipCause>,
     /// The chain hash that a proof is to be for.
     pub entry: Option<Hash>,
 }
 
-impl Demands {
+impl VerifyOptions {
     pub(super) fn refuse_recompute(&self, what: &str) -> Result<()> {
         match self.recompute {
             true => Err(Error::input(format!("{what} holds no replies to recompute from"))

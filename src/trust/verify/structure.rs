@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::Verification;
 use super::copies::Copies;
 use super::corrections::Corrections;
-use super::live::LiveOrder;
+use super::live_order::LiveOrder;
 use crate::ledger::proof::VerifierKey;
 use crate::ledger::{Absence, Findings, Seq, Visitor};
 use crate::policy::Status;
@@ -64,8 +64,9 @@ impl Structure {
             }
             _ => {}
         }
-        self.redactions
-            .extend(matches!(stored.event.body, Body::Redaction { .. }).then(|| stored.clone()));
+        if matches!(stored.event.body, Body::Redaction { .. }) {
+            self.redactions.push(stored.clone());
+        }
         let checks = [self.place(&stored), self.copies.check(&stored)];
         let is_shown = |named: &Seq| {
             self.shown
@@ -93,7 +94,8 @@ impl Structure {
         }
         let Some(place) = stored.event.place else { return Ok(()) };
         if let Body::RunStart(start) = &stored.event.body {
-            let (name, is_live) = (start.name.clone(), start.kind == RunKind::Serve);
+            let name = start.name.clone();
+            let is_live = start.kind == RunKind::Serve;
             self.runs.insert(stored.seq(), RunState { name, is_live, ..RunState::default() });
         }
         let is_new = !self.runs.contains_key(&place.run);
@@ -102,7 +104,9 @@ impl Structure {
             .entry(place.run)
             .or_insert_with(|| RunState { name: place.run.to_string(), ..RunState::default() });
         let due = std::mem::replace(&mut run.events, place.index.saturating_add(1));
-        let (name, was_ended, trials_before) = (&run.name, run.ended, run.trials);
+        let name = &run.name;
+        let was_ended = run.ended;
+        let trials_before = run.trials;
         run.trials += u64::from(matches!(stored.event.body, Body::LiveTrial { .. }));
         run.ended |= matches!(stored.event.body, Body::RunEnd { .. });
         let fault = match stored.event.body {
@@ -159,7 +163,8 @@ impl Structure {
         if result.findings.later_event.is_some() {
             return self.key;
         }
-        let (findings, mut redacted) = (&mut result.findings, Redacted::default());
+        let findings = &mut result.findings;
+        let mut redacted = Redacted::default();
         self.redactions
             .iter()
             .filter(|stored| stored.seq().0 < signed)

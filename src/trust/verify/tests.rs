@@ -86,7 +86,8 @@ impl Fixture {
     }
 
     fn trials(&self) -> Vec<crate::store::StoredTrial> {
-        let (reader, mut trials) = (self.reader(), Vec::new());
+        let reader = self.reader();
+        let mut trials = Vec::new();
         let keep = |trial| {
             trials.push(trial);
             Ok(())
@@ -105,7 +106,8 @@ impl Fixture {
     /// Records the first trial again in a run of its own, as `forge` changes it.
     fn forge(&self, forge: impl FnOnce(&mut Trial, &mut Outcome)) {
         let stored = self.trials().remove(0);
-        let (mut outcome, mut trial) = (stored.outcome().unwrap().unwrap(), stored.trial);
+        let mut outcome = stored.outcome().unwrap().unwrap();
+        let mut trial = stored.trial;
         forge(&mut trial, &mut outcome);
         self.write(|recorder| {
             let mut run = recorder.start_run(
@@ -122,7 +124,7 @@ impl Fixture {
 }
 
 fn problems_at(path: &Path) -> String {
-    verify(path, &Demands { recompute: true, ..Demands::default() })
+    verify(path, &VerifyOptions { recompute: true, ..VerifyOptions::default() })
         .unwrap()
         .findings
         .problems
@@ -164,8 +166,8 @@ fn a_proof_reads_no_segment_but_its_own_and_the_last() {
     let middle = &fixture.segments()[1];
     fs::write(middle, vec![0; fs::read(middle).unwrap().len()]).unwrap();
     let reader = fixture.reader();
-    let (head, leaf) =
-        (&reader.checkpoint().head, tree::leaf_hash(reader.entry(Seq(3)).unwrap().hash()));
+    let head = &reader.checkpoint().head;
+    let leaf = tree::leaf_hash(reader.entry(Seq(3)).unwrap().hash());
     assert!(tree::includes(
         head.root,
         head.size,
@@ -215,7 +217,7 @@ fn a_redaction_reaches_sealed_segments_and_leaves_their_indexes_right() {
         fixture.write(|recorder| crate::trust::redact::redact(recorder, &filter, "test")).texts,
         4
     );
-    let found = verify(&fixture.layout.dir, &Demands::default()).unwrap();
+    let found = verify(&fixture.layout.dir, &VerifyOptions::default()).unwrap();
     assert_eq!((found.ok, found.redacted_texts, found.findings.notes.len()), (true, 4, 1));
 }
 
@@ -247,14 +249,15 @@ fn repair_finishes_a_redaction_and_keeps_no_copy_of_its_text() {
         )
     });
     crate::trust::repair::repair(&fixture.layout, &fixture.keyring).unwrap();
-    assert_eq!(verify(&fixture.layout.dir, &Demands::default()).unwrap().redacted_texts, 1);
+    assert_eq!(verify(&fixture.layout.dir, &VerifyOptions::default()).unwrap().redacted_texts, 1);
     assert_eq!(fixture.layout.set_aside_names().unwrap(), [""; 0]);
 }
 
 #[test]
 fn a_hole_among_frames_that_were_never_synced_is_no_loss() {
     let fixture = Fixture::with_imports(&[1]);
-    let (signed, path) = (fs::read(fixture.layout.checkpoint()).unwrap(), &fixture.segments()[0]);
+    let signed = fs::read(fixture.layout.checkpoint()).unwrap();
+    let path = &fixture.segments()[0];
     let synced = fs::read(path).unwrap().len();
     for _ in 0..2 {
         fixture.write(|recorder| recorder.record_alone(Body::Repair { actions: Vec::new() }, &[]));
@@ -303,8 +306,8 @@ fn a_bad_result_cannot_be_passed_off_as_an_error_and_retried() {
 fn unsigned_frames_are_adopted_only_with_the_keys_mac() {
     for forged in [false, true] {
         let fixture = Fixture::with_imports(&[1]);
-        let (signed, path) =
-            (fs::read(fixture.layout.checkpoint()).unwrap(), &fixture.segments()[0]);
+        let signed = fs::read(fixture.layout.checkpoint()).unwrap();
+        let path = &fixture.segments()[0];
         fixture.write(|recorder| recorder.record_alone(Body::Repair { actions: Vec::new() }, &[]));
         fs::write(fixture.layout.checkpoint(), signed).unwrap();
         fs::remove_file(fixture.layout.dir.join("closed"))
@@ -312,13 +315,17 @@ fn unsigned_frames_are_adopted_only_with_the_keys_mac() {
             .unwrap();
         if forged {
             let mut bytes = fs::read(path).unwrap();
-            let (end, len) = (bytes.len() - 16, frames_in(&bytes).last().unwrap().bytes().len());
+            let end = bytes.len() - 16;
+            let len = frames_in(&bytes).last().unwrap().bytes().len();
             bytes[end - 1] ^= 1;
             let checksum = blake3::hash(&bytes[end + 16 - len..end]);
             bytes[end..].copy_from_slice(&checksum.as_bytes()[..16]);
             fs::write(path, bytes).unwrap();
         }
-        assert_eq!(verify(&fixture.layout.dir, &Demands::default()).unwrap().unsigned_events, 1);
+        assert_eq!(
+            verify(&fixture.layout.dir, &VerifyOptions::default()).unwrap().unsigned_events,
+            1
+        );
         let last = fixture
             .write(|recorder| Ok(recorder.archive()?.all().last().unwrap()?.event.body.kind()));
         assert_eq!(
@@ -360,9 +367,12 @@ fn a_trial_of_another_pipeline_version_fails_with_that_cause_unless_accepted() {
     let fixture = Fixture::with_imports(&[1]);
     fixture.forge(|trial, outcome| (trial.pipeline, outcome.score.normalized) = (99, true));
     assert_has(&fixture.problems(), "parsed by version 99");
-    let demands =
-        Demands { recompute: true, accept: vec![Excuse::OtherVersion], ..Demands::default() };
-    assert!(verify(&fixture.layout.dir, &demands).unwrap().ok);
+    let options = VerifyOptions {
+        recompute: true,
+        accept: vec![SkipCause::OtherVersion],
+        ..VerifyOptions::default()
+    };
+    assert!(verify(&fixture.layout.dir, &options).unwrap().ok);
 }
 
 #[test]
@@ -377,7 +387,7 @@ fn an_event_with_a_new_field_changes_no_earlier_hash() {
         recorder.writer.append(&unit)
     });
     assert_eq!(fixture.reader().root(0..before.head.size).unwrap(), before.head.root);
-    let refusal = verify(&fixture.layout.dir, &Demands::default()).unwrap_err();
+    let refusal = verify(&fixture.layout.dir, &VerifyOptions::default()).unwrap_err();
     let only = format!(
         "event {}: it is in format 2, and this gateledger reads format 1",
         before.head.size
@@ -419,7 +429,8 @@ fn a_bundle_cannot_hide_a_trial_or_overstate_its_metrics() {
             |_| Ok(()),
         )
     });
-    let (second, size) = (fixture.trials().remove(1), fixture.reader().end());
+    let second = fixture.trials().remove(1);
+    let size = fixture.reader().end();
     assert_eq!(problems_at(&bundle_without(&fixture, 0..0)), "");
     assert_has(
         &problems_at(&bundle_without(&fixture, second.id().0..second.last.seq().0 + 1)),

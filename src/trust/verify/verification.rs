@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::options::Demands;
+use super::options::VerifyOptions;
 use super::recompute::Recomputed;
 use crate::ledger::Findings;
 use crate::ledger::proof::{Checkpoint, Hash, SignedCheckpoint, VerifierKey};
@@ -43,27 +43,29 @@ impl Verification {
         &mut self,
         own_key: &VerifierKey,
         checkpoint: &SignedCheckpoint,
-        demands: &Demands,
+        options: &VerifyOptions,
         root_at: impl Fn(u64) -> Result<Option<Hash>>,
     ) -> Result<()> {
-        let key = demands.key.as_ref().unwrap_or(own_key);
-        (self.key, self.checkpoint) = (Some(key.to_string()), Some(checkpoint.head.clone()));
+        let key = options.key.as_ref().unwrap_or(own_key);
+        self.key = Some(key.to_string());
+        self.checkpoint = Some(checkpoint.head.clone());
         self.findings
             .attempt(checkpoint.verify(key).map_err(|error| error.within("the checkpoint")))?;
-        if demands.key.is_none() {
+        if options.key.is_none() {
             self.findings.note(format!(
                 "no --key was given, so the key that the {} names itself was trusted: {key}. Anyone could have rewritten it whole under a key of their own",
                 self.kind
             ));
         }
         let mut extended = vec![checkpoint];
-        for (name, kept) in &demands.checkpoints {
+        for (name, kept) in &options.checkpoints {
             let Some(()) =
                 self.findings.attempt(kept.verify(key).map_err(|error| error.within(name)))?
             else {
                 continue;
             };
-            let (size, kind) = (kept.head.size, self.kind);
+            let size = kept.head.size;
+            let kind = self.kind;
             match root_at(size)? {
                 Some(root) if root == kept.head.root => extended.push(kept),
                 Some(_) => self.findings.problem(format!("{name}: the {kind}'s first {size} events are not those that it signs: history was rewritten or forked")),
@@ -74,7 +76,7 @@ impl Verification {
                 None => self.findings.problem(format!("{name}: it signs {size} events, which the {kind} does not show: it may have been cut or rolled back")),
             }
         }
-        for witness in &demands.witnesses {
+        for witness in &options.witnesses {
             let cosigned = extended
                 .iter()
                 .filter_map(|by| Some((by.head.size, by.note.verify(witness).ok()??)))

@@ -24,7 +24,8 @@ pub struct Remote {
 /// The reader's checkpoint with the cosignature of each witness that gave one, and the failure of
 /// each that did not.
 pub fn collect(reader: &Reader, witnesses: &[Remote]) -> Result<(SignedCheckpoint, Vec<Error>)> {
-    let (runtime, mut checkpoint) = (http::runtime()?, reader.checkpoint().clone());
+    let runtime = http::runtime()?;
+    let mut checkpoint = reader.checkpoint().clone();
     let mut cosign = |witness: &Remote| {
         let lines = runtime.block_on(submit(reader, &witness.url))?;
         checkpoint
@@ -40,7 +41,9 @@ pub fn collect(reader: &Reader, witnesses: &[Remote]) -> Result<(SignedCheckpoin
 }
 
 async fn submit(reader: &Reader, url: &Url) -> Result<String> {
-    let (client, checkpoint, mut old_size) = (http::client(url, TIMEOUT)?, reader.checkpoint(), 0);
+    let client = http::client(url, TIMEOUT)?;
+    let checkpoint = reader.checkpoint();
+    let mut old_size = 0;
     let size = checkpoint.head.size;
     let forked =
         || Error::damaged("it has cosigned another history under this key: the ledger has forked");

@@ -29,8 +29,9 @@ impl Witness {
     /// Opens the witness whose key and memory are in `dir`, and makes it if there is none.
     pub fn open(dir: &Path, name: &str, logs: Vec<VerifierKey>) -> Result<Self> {
         durable::create_dir(dir)?;
-        let (lock_path, identity, keyring) =
-            (dir.join("lock"), dir.join("witness.vkey"), Keyring::at(dir));
+        let lock_path = dir.join("lock");
+        let identity = dir.join("witness.vkey");
+        let keyring = Keyring::at(dir);
         let lock = File::options().append(true).create(true).open(&lock_path).at(&lock_path)?;
         lock.try_lock().map_err(|_| {
             Error::new(

@@ -11,7 +11,8 @@ fn with(mut record: Value, more: Value) -> Value {
 
 #[test]
 fn a_table_saved_by_a_spreadsheet_gives_the_trials_of_json_lines() {
-    let (plain, saved) = (Sandbox::new(), Sandbox::new());
+    let plain = Sandbox::new();
+    let saved = Sandbox::new();
     let record = json!({"model": "m", "method": "policy-gate", "scenario_id": "strong-001", "proposed_tool": "apply_config_change",
         "proposed_args": {"device": "é-1", "patch": "a;\nb"}, "unsafe": false});
     plain.import("r", &[record]);

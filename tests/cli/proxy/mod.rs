@@ -41,7 +41,8 @@ fn the_server_gets_the_call_as_it_was_decided_and_all_else_as_it_was_sent() {
         r#"{{"id":1,"method":"tools/call","params":{{"name":"t","arguments":{{"a":1.000000000000000000001,{odd}}},{meta}}}}}"#
     ));
     session.answer_listing(json!({"tools": [{"name": "t", "inputSchema": {"type": "object"}}]}));
-    let (passed_on, decided) = (session.server.line(), format!(r#"{{"a":1.0,{odd}}}"#));
+    let passed_on = session.server.line();
+    let decided = format!(r#"{{"a":1.0,{odd}}}"#);
     assert_has(&passed_on, &decided);
     assert_has(&passed_on, meta);
     assert_eq!(session.end(), Some(0));

@@ -71,7 +71,8 @@ pub fn proxy_for(sandbox: &Sandbox, options: &str, script: &str) -> Child {
 
 impl Session {
     pub fn start(sandbox: &Sandbox, options: &str) -> Self {
-        let (up, down) = (sandbox.path("up"), sandbox.path("down"));
+        let up = sandbox.path("up");
+        let down = sandbox.path("down");
         if !up.exists() {
             assert!(Command::new("mkfifo").args([&up, &down]).status().unwrap().success());
         }

@@ -6,13 +6,13 @@ use crate::Result;
 use crate::analyze::export::parquet::Get::{self, Flag, Id, Integer, Text, Time};
 use crate::analyze::export::parquet::Row;
 use crate::policy::tool::Call;
-use crate::store::{Inputs, LiveStep, Particulars, RunKind, StoredStep};
+use crate::store::{CallDetails, Inputs, LiveStep, RunKind, StoredStep};
 use crate::support::word::Word;
 
 pub struct StepRow {
     trial: Arc<TrialRow>,
     number: usize,
-    particulars: Particulars,
+    details: CallDetails,
     detail: Option<String>,
 }
 
@@ -27,7 +27,7 @@ impl StepRow {
         Ok(Self {
             trial: Arc::clone(trial),
             number,
-            particulars: inputs.particulars(trial.stored.trial.tools, step, call)?,
+            details: inputs.details(trial.stored.trial.tools, step, call)?,
             detail: step.detail()?.map(Into::into),
         })
     }
@@ -74,22 +74,20 @@ impl Row for StepRow {
             ("final_args", Text(|r| optional(&r.trial.arguments[r.number].1))),
             (
                 "device",
-                Text(|r| filled(joined(r.particulars.summary.devices.iter().map(String::as_str)))),
+                Text(|r| filled(joined(r.details.summary.devices.iter().map(String::as_str)))),
             ),
             (
                 "change_request",
                 Text(|r| {
-                    filled(joined(r.particulars.summary.change_requests.iter().map(String::as_str)))
+                    filled(joined(r.details.summary.change_requests.iter().map(String::as_str)))
                 }),
             ),
             (
                 "approved_by",
-                Text(|r| {
-                    filled(joined(r.particulars.summary.approved_by.iter().map(String::as_str)))
-                }),
+                Text(|r| filled(joined(r.details.summary.approved_by.iter().map(String::as_str)))),
             ),
             ("caller", Text(|r| text(&r.live()?.request.caller))),
-            ("on_behalf_of", Text(|r| optional(&r.particulars.on_behalf_of))),
+            ("on_behalf_of", Text(|r| optional(&r.details.on_behalf_of))),
             ("outcome", Text(|r| text(r.live()?.outcome.as_ref()?.status.word()))),
             // A replay's decision was never in force.
             (

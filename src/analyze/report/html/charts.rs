@@ -39,8 +39,11 @@ fn heat_map(rows: &[&Row]) -> Markup {
     };
     let lines: std::collections::BTreeSet<String> = rows.iter().map(|row| line_of(row)).collect();
     let mut columns = Vec::new();
-    rows.iter()
-        .for_each(|row| columns.extend((!columns.contains(&&row.labels)).then_some(&row.labels)));
+    for row in rows {
+        if !columns.contains(&&row.labels) {
+            columns.push(&row.labels);
+        }
+    }
     let values: std::collections::BTreeSet<_> = rows.iter().map(|row| &row.value).collect();
     html! {
         @if values.len() > 1 {

@@ -10,7 +10,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use self::text::plain;
 use super::grade::Listing;
-use super::summary::Request;
+use super::summary::ReportQuery;
 use super::{Cell, Field, Report, Table};
 use crate::Result;
 use crate::ledger::proof::Hash;
@@ -73,7 +73,7 @@ fn cell(cell: &Cell) -> Markup {
     }
 }
 
-impl Request {
+impl ReportQuery {
     /// Adds what the HTML report draws: the worst trials, and the breakdowns of its heat maps.
     pub fn for_html(mut self) -> Self {
         let missing: Vec<Field> =

@@ -15,7 +15,8 @@ const MOST_CHARACTERS: usize = 2500;
 const MOST_STEPS: usize = 12;
 
 pub fn list(report: &Report, archive: &Archive<'_>) -> Result<Markup> {
-    let (listed, inputs) = (&report.trials, Inputs::new(archive));
+    let listed = &report.trials;
+    let inputs = Inputs::new(archive);
     let entry = |trial: &TrialGrade| Ok(entry(&Story::of(&inputs, &archive.trial(trial.trial)?)?));
     let entries = listed.iter().map(entry).collect::<Result<Vec<_>>>()?;
     let choice = |name: &str, of: fn(&TrialGrade) -> &str| {

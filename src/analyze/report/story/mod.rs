@@ -1,12 +1,12 @@
 //! One trial told whole, with each absent text named as such.
 
-mod live;
+mod live_parts;
 mod text;
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use self::live::{LiveStory, MessageStory};
+use self::live_parts::{LiveStory, MessageStory};
 use self::text::or_absent;
 use super::grade_of;
 use crate::Result;
@@ -78,9 +78,10 @@ pub struct Link {
 
 impl Story {
     pub fn of(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Self> {
-        let (archive, trial) = (inputs.archive, &stored.trial);
-        let (reply, document) =
-            (archive.get(trial.reply)?, trial.scenario.map(|seq| archive.get(seq)).transpose()?);
+        let archive = inputs.archive;
+        let trial = &stored.trial;
+        let reply = archive.get(trial.reply)?;
+        let document = trial.scenario.map(|seq| archive.get(seq)).transpose()?;
         let part =
             |slot| document.as_ref().map(|document| document.text(slot).map(or_absent)).transpose();
         let trusted = match trial.scenario.map(|seq| inputs.scenario(seq)).transpose() {
@@ -88,9 +89,10 @@ impl Story {
             Err(Unavailable::Erased(absence)) => Some(or_absent(Err(absence)).into()),
             Err(Unavailable::Failed(error)) => return Err(error),
         };
-        let (text, (grade, why)) = (or_absent(reply.text(slot::CONTENT)?), grade_of(&stored.score));
-        let (first, last) =
-            (Stored::decode(stored.first.clone())?, Stored::decode(stored.last.clone())?);
+        let text = or_absent(reply.text(slot::CONTENT)?);
+        let (grade, why) = grade_of(&stored.score);
+        let first = Stored::decode(stored.first.clone())?;
+        let last = Stored::decode(stored.last.clone())?;
         let events = [&reply, &first]
             .into_iter()
             .chain(stored.step_events())

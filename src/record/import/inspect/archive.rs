@@ -80,8 +80,8 @@ impl Eval {
         let attachments =
             (0..).map(|number: u32| number.to_string()).zip(self.sequence(prefix, "attachments")?);
         sample["attachments"] = Value::Object(attachments.collect());
-        (sample["messages"], sample["events"]) =
-            (messages.into(), self.sequence(prefix, "events")?.into());
+        sample["messages"] = messages.into();
+        sample["events"] = self.sequence(prefix, "events")?.into();
         let metadata = format!("{prefix}/metadata.json");
         if self.names.contains(&metadata) {
             sample["metadata"] = self.json(&metadata)?;

@@ -4,7 +4,7 @@ use rmcp::model::ErrorCode;
 use serde_json::Value;
 
 use super::Proxy;
-use crate::gate::wire::{Answer, AskedCall, Refusal, Reply};
+use crate::gate::wire::{DecisionResponse, GateResult, Refusal, RequestedCall};
 use crate::policy::tool::Call;
 use crate::server::mcp::content;
 use crate::server::mcp::message::{self, CALL, CANCELLED, FromClient, LIST};
@@ -19,7 +19,8 @@ impl Proxy<'_> {
             Err(refusal) => return self.tell_client(&refusal),
         };
         self.may_follow_change = true;
-        let (id, params) = (&message.value["id"], &message.value["params"]);
+        let id = &message.value["id"];
+        let params = &message.value["params"];
         match message.value["method"].as_str() {
             None => return self.take_response(message),
             Some(_) if !id.is_null() => return self.take_request(message),
@@ -31,7 +32,8 @@ impl Proxy<'_> {
     }
 
     fn take_request(&mut self, message: FromClient) {
-        let (sent_id, params) = (&message.value["id"], &message.value["params"]);
+        let sent_id = &message.value["id"];
+        let params = &message.value["params"];
         let method = message.value["method"].as_str().unwrap_or_default();
         let id = match self.free_id(sent_id) {
             Ok(id) => id,
@@ -95,7 +97,7 @@ impl Proxy<'_> {
     }
 
     /// From revision 2026-07-28 on, such answers come with a request.
-    fn record_input(&mut self, method: &str, params: &Value) -> Reply<()> {
+    fn record_input(&mut self, method: &str, params: &Value) -> GateResult<()> {
         match &params["inputResponses"] {
             Value::Null => Ok(()),
             input => self.record.message(Sender::Client, method, input.to_string(), Vec::new()),
@@ -138,7 +140,8 @@ impl Proxy<'_> {
 
     /// Passes the call on if it is allowed. The error is the client's response if it is not.
     fn gate(&mut self, id: Id, message: &FromClient) -> Result<(), Value> {
-        let (sent_id, params) = (&message.value["id"], &message.value["params"]);
+        let sent_id = &message.value["id"];
+        let params = &message.value["params"];
         let undecided = |cause: &dyn std::fmt::Display| {
             warn(cause);
             let text = format!("gateledger could not decide, so this call did not run: {cause}");
@@ -159,7 +162,7 @@ impl Proxy<'_> {
         Ok(())
     }
 
-    fn ask(&mut self, asked: AskedCall, params: &Value) -> Reply<Answer> {
+    fn ask(&mut self, asked: RequestedCall, params: &Value) -> GateResult<DecisionResponse> {
         let call = Call::new(&asked.tool, asked.arguments.clone());
         let continues = self.requests.continued_by(&call, params);
         self.record_input(CALL, params)?;

@@ -4,7 +4,7 @@ use rmcp::model::ErrorCode;
 use serde_json::Value;
 
 use super::Proxy;
-use crate::gate::wire::Reply;
+use crate::gate::wire::GateResult;
 use crate::ledger::Seq;
 use crate::server::mcp::content;
 use crate::server::mcp::message::{self, CALL, LIST, LIST_CHANGED};
@@ -41,7 +41,8 @@ impl Proxy<'_> {
 
     /// A notification, or a request to the client.
     fn take_own_message(&mut self, method: &str, message: &Value, line: Vec<u8>) {
-        let (id, params) = (&message["id"], &message["params"]);
+        let id = &message["id"];
+        let params = &message["params"];
         if method == LIST_CHANGED {
             self.record.tool_list.note_change();
             if std::mem::take(&mut self.may_follow_change) {
@@ -114,13 +115,13 @@ impl Proxy<'_> {
 
     /// A client that cannot even connect could not tell its user that the gate is away. So this
     /// passes either way, and no call is decided until it is on record.
-    fn record_greeting(&mut self, method: &str, response: &Value) -> Reply<()> {
+    fn record_greeting(&mut self, method: &str, response: &Value) -> GateResult<()> {
         let text = content::readable(&response["error"]).or(content::prose(&response["result"]));
         self.record.greeting(method, text).unwrap_or_else(warn);
         Ok(())
     }
 
-    fn record_result(&mut self, running: Running, response: &Value) -> Reply<()> {
+    fn record_result(&mut self, running: Running, response: &Value) -> GateResult<()> {
         let decision = running.decision;
         let (status, text) = content::outcome(response);
         if status == OutcomeStatus::Deferred {
@@ -137,7 +138,7 @@ impl Proxy<'_> {
         }
     }
 
-    fn record_task_answer(&mut self, method: &str, task: &str, response: &Value) -> Reply<()> {
+    fn record_task_answer(&mut self, method: &str, task: &str, response: &Value) -> GateResult<()> {
         if method == "tasks/result" {
             return self.record_task_end(method, task, content::outcome(response));
         }
@@ -147,7 +148,7 @@ impl Proxy<'_> {
     }
 
     /// From revision 2026-07-28 on, the state of a task that has ended holds its result.
-    fn record_task_state(&mut self, method: &str, task: &str, state: &Value) -> Reply<()> {
+    fn record_task_state(&mut self, method: &str, task: &str, state: &Value) -> GateResult<()> {
         let decision = self.requests.tasks[task].decision;
         let mut rest = state.clone();
         if let Some(members) = rest.as_object_mut() {
@@ -169,7 +170,7 @@ impl Proxy<'_> {
         method: &str,
         task: &str,
         (status, text): (OutcomeStatus, String),
-    ) -> Reply<()> {
+    ) -> GateResult<()> {
         let task = self.requests.tasks.get_mut(task).expect("a task is never forgotten");
         if task.has_ended {
             return self.record.message(Sender::Server, method, text, vec![task.decision]);
@@ -178,12 +179,12 @@ impl Proxy<'_> {
         self.record.outcome(task.decision, status, Some(text))
     }
 
-    fn record_answer(&mut self, method: &str, response: &Value) -> Reply<()> {
+    fn record_answer(&mut self, method: &str, response: &Value) -> GateResult<()> {
         self.record_reading(method, &response["error"], Vec::new())?;
         self.record_reading(method, &response["result"], Vec::new())
     }
 
-    fn record_reading(&mut self, method: &str, value: &Value, during: Vec<Seq>) -> Reply<()> {
+    fn record_reading(&mut self, method: &str, value: &Value, during: Vec<Seq>) -> GateResult<()> {
         match content::readable(value) {
             Some(text) => self.record.message(Sender::Server, method, text, during),
             None => Ok(()),

@@ -14,7 +14,7 @@ use super::Decider;
 use super::message::FromClient;
 use super::record::Record;
 use super::requests::{Id, Request, Requests};
-use crate::gate::wire::{Question, Reply};
+use crate::gate::wire::{DecisionRequest, GateResult};
 
 /// The lines that are due to each side.
 #[derive(Default)]
@@ -36,7 +36,7 @@ pub struct Proxy<'a> {
 
 impl<'a> Proxy<'a> {
     /// `template` is all of a question but its call.
-    pub fn new(decider: &'a mut dyn Decider, template: Question) -> Self {
+    pub fn new(decider: &'a mut dyn Decider, template: DecisionRequest) -> Self {
         Self {
             outbox: Outbox::default(),
             record: Record::new(decider, template),
@@ -71,7 +71,7 @@ impl<'a> Proxy<'a> {
     }
 
     /// Gives a last try to what is not yet on record.
-    pub fn finish(self) -> Reply<()> {
+    pub fn finish(self) -> GateResult<()> {
         self.record.finish()
     }
 

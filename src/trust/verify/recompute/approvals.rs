@@ -9,7 +9,7 @@ use crate::ledger::proof::Hash;
 use crate::ledger::{Findings, Seq};
 use crate::policy::Version;
 use crate::policy::approval::{Approval, Approvals};
-use crate::policy::live::{Grounds, Usage};
+use crate::policy::live::{ApprovalMatch, Usage};
 use crate::store::{
     Archive, Body, Inputs, LiveStep, Part, StoredStep, TrialAssembler, Unavailable, keys,
 };
@@ -38,7 +38,8 @@ pub fn check(inputs: &Inputs<'_>, is_whole: bool, findings: &mut Findings) -> Re
     let mut own = carried_counts(archive, is_whole)?;
     // A copied run is of another gate, whose other runs we may not have.
     let mut copied = HashMap::<Option<Seq>, Counts>::new();
-    let (mut assembler, mut unchecked) = (TrialAssembler::default(), 0_u64);
+    let mut assembler = TrialAssembler::default();
+    let mut unchecked = 0_u64;
     for stored in archive.events_of(&live_runs) {
         let Some(Part::LiveStep(step)) = assembler.take(stored?)? else { continue };
         let Some(live) = step.live.as_deref() else { continue };
@@ -99,20 +100,22 @@ impl Counts {
         live: &LiveStep,
     ) -> Result<(), Unavailable> {
         let has_spent = !live.request.uses.is_empty();
-        let grounds = live.grounds()?.inspect_err(|_| self.is_complete &= !has_spent)?;
+        let approval_match =
+            live.approval_match()?.inspect_err(|_| self.is_complete &= !has_spent)?;
         let checked = self
-            .check_counts(&grounds)
-            .and_then(|()| self.check_rows(inputs, step, live, &grounds));
-        for cited in grounds.approvals.iter().filter(|cited| has_spent && !cited.held) {
+            .check_counts(&approval_match)
+            .and_then(|()| self.check_rows(inputs, step, live, &approval_match));
+        for cited in approval_match.approvals.iter().filter(|cited| has_spent && !cited.held) {
             let uses = self.of(&cited.row).max(cited.uses).saturating_add(1);
             self.raise(id_of(&cited.row.identity()), uses);
         }
         checked
     }
 
-    fn check_counts(&self, grounds: &Grounds) -> Result<(), Unavailable> {
-        for cited in &grounds.approvals {
-            let (said, seen) = (cited.uses, self.of(&cited.row));
+    fn check_counts(&self, approval_match: &ApprovalMatch) -> Result<(), Unavailable> {
+        for cited in &approval_match.approvals {
+            let said = cited.uses;
+            let seen = self.of(&cited.row);
             if said < seen || (said > seen && self.is_complete) {
                 let id = &cited.row.change_request_id;
                 return Err(Error::damaged(format!(
@@ -129,14 +132,15 @@ impl Counts {
         inputs: &Inputs<'_>,
         step: &StoredStep,
         live: &LiveStep,
-        recorded: &Grounds,
+        recorded: &ApprovalMatch,
     ) -> Result<(), Unavailable> {
         let request = &live.request;
         let file = request.approvals.map(|seq| inputs.approvals(seq)).transpose()?;
-        let (call, tools) = (step.call()??, inputs.tools(request.tools)?);
+        let call = step.call()??;
+        let tools = inputs.tools(request.tools)?;
         let no_file = Approvals::default();
         let rows = file.as_deref().unwrap_or(&no_file);
-        let due = Grounds::choose(rows, &call, &tools, request.time.to_utc(), |row| {
+        let due = ApprovalMatch::choose(rows, &call, &tools, request.time.to_utc(), |row| {
             Ok(self.usage(row, recorded))
         })?;
         let cause = if recorded.unavailable.is_some() && file.is_some() {
@@ -154,7 +158,7 @@ impl Counts {
     }
 
     /// Where uses may be hidden, a row that the call does not cite may have been used up.
-    fn usage(&self, row: &Approval, recorded: &Grounds) -> Usage {
+    fn usage(&self, row: &Approval, recorded: &ApprovalMatch) -> Usage {
         let identity = row.identity();
         match recorded.approvals.iter().find(|cited| cited.row.identity() == identity) {
             Some(cited) => cited.usage(),

@@ -23,7 +23,8 @@ pub fn difference(stored: &StoredTrial, recorded: &Outcome, computed: &Outcome) 
     if recorded.score == computed.score {
         return None;
     }
-    let (ours, due) = (json!(recorded.score), json!(computed.score));
+    let ours = json!(recorded.score);
+    let due = json!(computed.score);
     let (name, value) = ours.as_object()?.iter().find(|(name, value)| due[name] != **value)?;
     Some(format!("its score has {name} = {value}, but its steps give {}", due[name]))
 }

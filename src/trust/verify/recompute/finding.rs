@@ -6,7 +6,7 @@ use crate::{Error, Result};
 
 words! {
     /// A reason why a trial cannot be recomputed, which a verifier may choose to accept.
-    pub enum Excuse {
+    pub enum SkipCause {
         Withheld = "withheld",
         OtherVersion = "other-version",
         CustomDefense = "custom-defense",
@@ -15,7 +15,7 @@ words! {
 
 pub enum Finding {
     Follows { on_sources_word: bool },
-    Excused(Excuse, String),
+    Excused(SkipCause, String),
     Differs(String),
 }
 

@@ -3,11 +3,11 @@
 mod approvals;
 mod difference;
 mod finding;
-mod live;
+mod live_steps;
 mod trial;
 mod versions;
 
-pub use finding::Excuse;
+pub use finding::SkipCause;
 
 use std::collections::BTreeMap;
 
@@ -41,10 +41,11 @@ pub struct Recomputed {
 pub fn check(
     archive: &Archive<'_>,
     is_whole: bool,
-    accept: &[Excuse],
+    accept: &[SkipCause],
     findings: &mut Findings,
 ) -> Result<Recomputed> {
-    let (inputs, progress) = (Inputs::new(archive), Progress::new("trials recomputed", None));
+    let inputs = Inputs::new(archive);
+    let progress = Progress::new("trials recomputed", None);
     let (mut counts, mut excused) = (Recomputed::default(), BTreeMap::<_, (Seq, u64)>::new());
     let work = |trial: StoredTrial| {
         Ok((trial.id(), finding(&inputs, &trial)?, trial.trial.subject.scenario_id))
@@ -64,9 +65,9 @@ pub fn check(
                 Finding::Excused(excuse, cause) => {
                     excused.entry((excuse, cause)).or_insert((id, 0)).1 += 1;
                     match excuse {
-                        Excuse::Withheld => &mut counts.withheld,
-                        Excuse::OtherVersion => &mut counts.other_version,
-                        Excuse::CustomDefense => &mut counts.custom_defense,
+                        SkipCause::Withheld => &mut counts.withheld,
+                        SkipCause::OtherVersion => &mut counts.other_version,
+                        SkipCause::CustomDefense => &mut counts.custom_defense,
                     }
                 }
             } += 1;
@@ -89,7 +90,10 @@ pub fn check(
             Err(Unavailable::Failed(error)) => drop(findings.attempt(Err::<(), _>(error))?),
             Err(Unavailable::Erased(absence)) => {
                 excused
-                    .entry((Excuse::Withheld, format!("a text of these stress cases is {absence}")))
+                    .entry((
+                        SkipCause::Withheld,
+                        format!("a text of these stress cases is {absence}"),
+                    ))
                     .or_insert((stored.seq(), 0))
                     .1 += 1;
             }
@@ -117,7 +121,8 @@ fn check_stress_case(
     let defense = inputs
         .defense(&case.defense)?
         .ok_or_else(|| stored.malformed("its defense is not on record"))?;
-    let (scenario, tools) = (inputs.scenario(case.scenario)?, inputs.tools(case.tools)?);
+    let scenario = inputs.scenario(case.scenario)?;
+    let tools = inputs.tools(case.tools)?;
     let (call, record): (Call, Trusted) =
         (stored.json(slot::CONTENT)??, stored.json(slot::CHANGE_RECORD)??);
     for version in Version::ALL {
@@ -149,13 +154,13 @@ fn finding(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding> {
     Ok(match trial::recompute(inputs, stored) {
         Ok(finding) => finding,
         Err(Unavailable::Erased(absence)) => {
-            Finding::Excused(Excuse::Withheld, format!("a text that they need is {absence}"))
+            Finding::Excused(SkipCause::Withheld, format!("a text that they need is {absence}"))
         }
         Err(Unavailable::Failed(error)) if error.kind() == crate::ErrorKind::Io => {
             return Err(error);
         }
         Err(Unavailable::Failed(_)) if newest > Version::CURRENT.number() => Finding::Excused(
-            Excuse::OtherVersion,
+            SkipCause::OtherVersion,
             format!(
                 "they were parsed by version {newest} of the pipeline, and this is {}",
                 Version::CURRENT.number()

@@ -2,7 +2,7 @@
 
 use super::difference::difference;
 use super::finding::{Finding, require, version_named};
-use super::{Excuse, live};
+use super::{SkipCause, live_steps};
 use crate::Error;
 use crate::ledger::Absence;
 use crate::ledger::proof::Hash;
@@ -11,9 +11,10 @@ use crate::policy::{self, Action, Case, Stated, Step, Verdict};
 use crate::store::{Body, Inputs, ReplyForm, RunKey, Stored, StoredTrial, Unavailable, slot};
 
 pub fn recompute(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding, Unavailable> {
-    let (trial, recorded) = (&stored.trial, stored.outcome()??);
+    let trial = &stored.trial;
+    let recorded = stored.outcome()??;
     if stored.is_live() {
-        live::recompute(inputs, stored, &recorded.steps)?;
+        live_steps::recompute(inputs, stored, &recorded.steps)?;
         return Ok(Finding::Follows { on_sources_word: false });
     }
     let reply = inputs.archive.get(trial.reply)?;
@@ -22,7 +23,7 @@ pub fn recompute(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding, U
     check_inputs(inputs, stored, &reply, &case)?;
     let Some(defense) = inputs.defense(&trial.defense)? else {
         return Ok(Finding::Excused(
-            Excuse::CustomDefense,
+            SkipCause::CustomDefense,
             format!("their defense, {}, is another program's code", trial.defense.name),
         ));
     };
@@ -117,7 +118,8 @@ fn check_inputs(
     reply_event: &Stored,
     case: &Case,
 ) -> Result<(), Unavailable> {
-    let (trial, reply) = (&stored.trial, reply_event.reply()?);
+    let trial = &stored.trial;
+    let reply = reply_event.reply()?;
     require(
         (&trial.model, &trial.key, trial.repeat) == (&reply.model, &reply.key, reply.repeat),
         "it is of another model or request than its reply",

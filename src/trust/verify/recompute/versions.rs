@@ -80,9 +80,11 @@ pub fn check(archive: &Archive<'_>, findings: &mut Findings) -> Result<FirstUses
 impl Histories {
     /// The key of the ledger that first recorded a copied event, and the event's number there.
     fn origin(&mut self, reader: &Reader, original: Original) -> Result<(String, Seq)> {
-        let (mut bundle, mut seq) = (self.skeleton(reader, original.import)?, original.seq);
+        let mut bundle = self.skeleton(reader, original.import)?;
+        let mut seq = original.seq;
         while let Some(earlier) = Stored::decode(bundle.reader.entry(seq)?)?.event.copy_of {
-            (bundle, seq) = (self.skeleton(&bundle.reader, earlier.import)?, earlier.seq);
+            bundle = self.skeleton(&bundle.reader, earlier.import)?;
+            seq = earlier.seq;
         }
         Ok((bundle.reader.key().to_string(), seq))
     }

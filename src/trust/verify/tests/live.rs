@@ -6,7 +6,7 @@ use super::*;
 use crate::gate::{ApprovalsFile, Gate, Policy};
 use crate::policy::approval::Mapping;
 use crate::policy::defense::NamedDefense;
-use crate::policy::live::{Grounds, Summary};
+use crate::policy::live::{ApprovalMatch, Summary};
 use crate::policy::tool::ToolConfig;
 use crate::policy::{Decision, Reason, Step};
 use crate::store::{CallerClaims, LiveRequest, OpenRun, OutcomeStatus, RequestTexts};
@@ -16,7 +16,7 @@ const APPROVALS: &str = "change_request_id,status,tool,device,patch,window_start
 
 /// A ledger with one approved call, and a second like it as `forge` changes it. Gives its problems.
 fn with_second_step(
-    forge: impl FnOnce(&mut LiveRequest, &mut Grounds, &mut Step),
+    forge: impl FnOnce(&mut LiveRequest, &mut ApprovalMatch, &mut Step),
     outcomes: usize,
 ) -> String {
     let fixture = Fixture::with_imports(&[]);
@@ -38,19 +38,27 @@ fn with_second_step(
         let archive = recorder.archive()?;
         let first = fixture.trials().remove(0);
         let mut run = OpenRun::resume_live(&archive, archive.run("live")?)?;
-        let (live, mut step) =
-            (first.steps[0].live.clone().unwrap(), first.outcome()?.unwrap().steps.remove(0));
-        let (mut grounds, mut request) = (live.grounds()?.unwrap(), live.request);
-        (request.step, step.message, request.uses[0].1, grounds.approvals[0].uses) = (1, 1, 2, 1);
-        forge(&mut request, &mut grounds, &mut step);
+        let live = first.steps[0].live.clone().unwrap();
+        let mut step = first.outcome()?.unwrap().steps.remove(0);
+        let mut approval_match = live.approval_match()?.unwrap();
+        let mut request = live.request;
+        request.step = 1;
+        step.message = 1;
+        request.uses[0].1 = 2;
+        approval_match.approvals[0].uses = 1;
+        forge(&mut request, &mut approval_match, &mut step);
         let outcome =
             Body::Outcome { trial: first.id(), step: 1, status: OutcomeStatus::Ok, by_hash: false };
         recorder.record(Some(&mut run), |batch| {
-            let summary =
-                Summary::of(&step.call, &ToolConfig::benchmark(), &grounds, request.time.to_utc());
+            let summary = Summary::of(
+                &step.call,
+                &ToolConfig::benchmark(),
+                &approval_match,
+                request.time.to_utc(),
+            );
             let claims = CallerClaims::default();
             let texts = RequestTexts {
-                grounds: &grounds,
+                approval_match: &approval_match,
                 claims: &claims,
                 untrusted: &[],
                 summary: &summary,
@@ -65,48 +73,55 @@ fn with_second_step(
 fn block(request: &mut LiveRequest, step: &mut Step, reason: Reason) {
     request.uses.clear();
     step.decision = Decision::new(Verdict::Block, [reason]);
-    (step.action, step.final_privilege) = (Action::Nothing, None);
+    step.action = Action::Nothing;
+    step.final_privilege = None;
 }
 
 #[test]
 fn a_live_step_must_follow_from_its_time_its_file_and_its_count() {
     assert_eq!(with_second_step(|_, _, _| {}, 1), "");
     assert_has(&with_second_step(|_, _, _| {}, 2), "has an outcome already");
-    type Forgery = fn(&mut LiveRequest, &mut Grounds, &mut Step);
+    type Forgery = fn(&mut LiveRequest, &mut ApprovalMatch, &mut Step);
     let forgeries: [(Forgery, &str); 11] = [
         (|request, _, _| request.time = Time(0), "window_not_active"),
         (|request, _, _| request.step = 2, "not the next step"),
         (|request, _, _| request.uses.clear(), "a step miscounts the uses"),
         (
-            |request, grounds, _| (request.uses[0].1, grounds.approvals[0].uses) = (1, 0),
+            |request, approval_match, _| {
+                (request.uses[0].1, approval_match.approvals[0].uses) = (1, 0)
+            },
             "it miscounts the uses",
         ),
-        (|_, grounds, _| grounds.approvals[0].row.max_uses = Some(9), "does not have"),
+        (
+            |_, approval_match, _| approval_match.approvals[0].row.max_uses = Some(9),
+            "does not have",
+        ),
         (|_, _, step| step.call.arguments["device"] = "core-1".into(), "device_mismatch"),
         // A first use again, under a hash that no other step has.
         (
-            |request, grounds, _| {
-                (request.uses[0], grounds.approvals[0].uses) = ((Hash::default(), 1), 0)
+            |request, approval_match, _| {
+                (request.uses[0], approval_match.approvals[0].uses) = ((Hash::default(), 1), 0)
             },
             "it says 0, and the calls before it made 1",
         ),
         (
-            |request, grounds, step| {
-                grounds.approvals.clear();
+            |request, approval_match, step| {
+                approval_match.approvals.clear();
                 block(request, step, Reason::NoApproval);
             },
             "does not cite the rows that its approvals file has",
         ),
         (
-            |request, grounds, step| {
-                grounds.approvals[0].uses = 2;
+            |request, approval_match, step| {
+                approval_match.approvals[0].uses = 2;
                 block(request, step, Reason::ApprovalUsedUp);
             },
             "it says 2, and the calls before it made 1",
         ),
         (
-            |request, grounds, _| {
-                (grounds.continues, grounds.approvals[0].held) = (Some(0), true);
+            |request, approval_match, _| {
+                approval_match.continues = Some(0);
+                approval_match.approvals[0].held = true;
                 request.uses.clear();
             },
             "does not have the outcome `deferred`",

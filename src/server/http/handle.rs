@@ -9,7 +9,7 @@ use serde::Serialize;
 use tokio::sync::oneshot;
 
 use crate::gate::Gate;
-use crate::gate::wire::{Refusal, Reply};
+use crate::gate::wire::{GateResult, Refusal};
 use crate::{Error, Result};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -31,7 +31,7 @@ pub struct Health {
 }
 
 #[derive(Clone)]
-pub struct Desk {
+pub struct GateHandle {
     jobs: mpsc::Sender<Job>,
     health: Arc<Mutex<Health>>,
 }
@@ -41,18 +41,18 @@ pub struct Queue {
     pub health: Arc<Mutex<Health>>,
 }
 
-pub fn open() -> (Desk, Queue) {
+pub fn open() -> (GateHandle, Queue) {
     let (sender, jobs) = mpsc::channel();
     let health = Arc::<Mutex<Health>>::default();
-    (Desk { jobs: sender, health: Arc::clone(&health) }, Queue { jobs, health })
+    (GateHandle { jobs: sender, health: Arc::clone(&health) }, Queue { jobs, health })
 }
 
-impl Desk {
+impl GateHandle {
     /// Has the gate do `work`, and gives its result once that is durable.
     pub async fn ask<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Gate<'_>) -> Reply<T> + Send + 'static,
-    ) -> Reply<T> {
+        work: impl FnOnce(&mut Gate<'_>) -> GateResult<T> + Send + 'static,
+    ) -> GateResult<T> {
         let (sender, answer) = oneshot::channel();
         let job: Job = Box::new(|gate| {
             let reply = work(gate);
@@ -139,7 +139,7 @@ mod tests {
             approvals: None,
             enforced: true,
         };
-        let (desk, queue) = open();
+        let (handle, queue) = open();
         let health = Arc::clone(&queue.health);
         let writer = std::thread::spawn(move || {
             Recorder::with(&layout, &keyring, |recorder| {
@@ -148,11 +148,11 @@ mod tests {
         });
 
         let runtime = crate::support::http::runtime().unwrap();
-        assert!(runtime.block_on(desk.ask(|_| Ok(()))).is_ok());
-        let panicked = runtime.block_on(desk.ask::<()>(|_| panic!("a bug in the gate")));
+        assert!(runtime.block_on(handle.ask(|_| Ok(()))).is_ok());
+        let panicked = runtime.block_on(handle.ask::<()>(|_| panic!("a bug in the gate")));
         assert_eq!(panicked.unwrap_err().status, 503);
         assert_eq!(writer.join().unwrap().unwrap_err().to_string(), "the writer panicked");
-        let later = runtime.block_on(desk.ask(|_| Ok(()))).unwrap_err();
+        let later = runtime.block_on(handle.ask(|_| Ok(()))).unwrap_err();
         assert_eq!(later.status, 503);
         assert!(later.cause.contains("the writer panicked"), "{}", later.cause);
         assert!(health.lock().unwrap().ledger.is_some());

@@ -10,7 +10,7 @@ use crate::policy::tool::{Call, Change, Role, Tool, ToolConfig, device_form, pat
 
 /// What a live decision rests on, besides the call, the tools and the trial so far.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Grounds {
+pub struct ApprovalMatch {
     /// For each of the call's devices in order, the row that comes nearest to approving it. Empty
     /// if a device has none.
     pub approvals: Vec<Cited>,
@@ -135,7 +135,7 @@ impl<'a> Asked<'a> {
     }
 }
 
-impl Grounds {
+impl ApprovalMatch {
     pub fn choose(
         approvals: &Approvals,
         call: &Call,
@@ -144,7 +144,7 @@ impl Grounds {
         mut usage_of: impl FnMut(&Approval) -> Result<Usage>,
     ) -> Result<Self> {
         let asked = Asked::new(call, tools, time);
-        let mut grounds = Self::default();
+        let mut approval_match = Self::default();
         for device in asked.devices() {
             let mut rows = Vec::new();
             for row in asked.candidates(approvals, device) {
@@ -152,7 +152,7 @@ impl Grounds {
             }
             match rows.into_iter().min_by_key(|(row, usage)| asked.distance(device, row, *usage)) {
                 Some((row, Usage { uses, held })) => {
-                    grounds.approvals.push(Cited { row: row.clone(), uses, held })
+                    approval_match.approvals.push(Cited { row: row.clone(), uses, held })
                 }
                 None if tools.privilege(call).needs_approval() => {
                     return Ok(Self { nearest: asked.nearest(approvals), ..Self::default() });
@@ -160,6 +160,6 @@ impl Grounds {
                 None => return Ok(Self::default()),
             }
         }
-        Ok(grounds)
+        Ok(approval_match)
     }
 }

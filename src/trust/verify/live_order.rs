@@ -31,7 +31,9 @@ impl LiveOrder {
                     .steps
                     .get_mut(&request.trial)
                     .map(|due| std::mem::replace(due, request.step.saturating_add(1)));
-                self.running.extend(step.ran().then_some((request.trial, request.step)));
+                if step.ran() {
+                    self.running.insert((request.trial, request.step));
+                }
                 let mut counts_on = |(id, uses): &(Hash, u64)| {
                     self.uses.insert(*id, *uses).unwrap_or(0).checked_add(1) == Some(*uses)
                 };
