@@ -8,13 +8,14 @@
 pub enum Version {
     V1 = 1,
     V2 = 2,
+    V3 = 3,
 }
 
 impl Version {
     /// The version of all that is recorded now.
-    pub const CURRENT: Self = Self::V2;
+    pub const CURRENT: Self = Self::V3;
 
-    pub const ALL: [Self; 2] = [Self::V1, Self::V2];
+    pub const ALL: [Self; 3] = [Self::V1, Self::V2, Self::V3];
 
     /// The version that events name by this number, if this program has it.
     pub fn from_number(number: u32) -> Option<Self> {

@@ -68,6 +68,12 @@ fn bracketed(before: &str, text: &str, offer: Offer<'_>, unclosed: &mut usize) -
         false => None,
     };
     let extent = loose::extent(text).inspect_err(|_| *unclosed += 1);
+    if extent == Err(Cause::CutOff)
+        && let Some((parsed, len)) = closed_by_its_tag(before, text, offer.version)
+    {
+        let calls = calls_in(parsed, None, offer);
+        return (calls.map(|calls| with_repair(calls, Some(Repair::LooseSyntax))), len);
+    }
     match extent.and_then(|len| Ok((loose::parse(&text[..len], offer.version)?, len))) {
         Ok((parsed, len)) => (calls_in(parsed, named, offer), len),
         Err(cause)
@@ -79,6 +85,20 @@ fn bracketed(before: &str, text: &str, offer: Offer<'_>, unclosed: &mut usize) -
         }
         Err(_) => (Ok(Vec::new()), 1),
     }
+}
+
+/// A call in `<tool_call>` tags that lacks only its very last brace. Its arguments are closed and
+/// so is the tag, so nothing of it can have been cut off.
+fn closed_by_its_tag(before: &str, text: &str, version: Version) -> Option<(loose::Parsed, usize)> {
+    if version < Version::V3 || !before.trim_end().ends_with("<tool_call>") {
+        return None;
+    }
+    let (body, _) = text.split_once("</tool_call>")?;
+    let closed = format!("{}}}", body.trim_end());
+    if !closed.ends_with("}}") || loose::extent(&closed) != Ok(closed.len()) {
+        return None;
+    }
+    Some((loose::parse(&closed, version).ok()?, body.len()))
 }
 
 /// The calls that a value holds, or else the call of the tool named before it.

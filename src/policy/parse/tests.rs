@@ -245,6 +245,24 @@ fn a_tagged_value_loses_only_the_notations_own_line_breaks() {
 }
 
 #[test]
+fn a_closed_tag_stands_for_a_calls_last_brace_and_for_no_other() {
+    let start =
+        r#"<tool_call>{"name": "fetch_logs", "arguments": {"device": "a", "time_window": "30m""#;
+    let lacking_one = format!("{start}}}\n</tool_call>");
+    let expected =
+        json!({"tool": "fetch_logs", "arguments": {"device": "a", "time_window": "30m"}});
+    assert_eq!(calls(&read(&lacking_one.repeat(2))), [expected.clone(), expected]);
+    assert!(read(&lacking_one).proposals[0].repairs.contains(&Repair::LooseSyntax));
+    let earlier = under(Version::V2, |offer| raw_output(&lacking_one, offer));
+    assert_eq!(earlier.cause, Some(Cause::CutOff));
+
+    let in_a_string = format!(r#"{start}, "x": "}}</tool_call>"#);
+    for text in [format!("{start}}}"), format!("{start}</tool_call>"), in_a_string] {
+        assert_eq!(read(&text).cause, Some(Cause::CutOff), "{text}");
+    }
+}
+
+#[test]
 fn half_a_surrogate_pair_marks_only_the_call_that_it_stood_in() {
     // `HALF` is an escape of the response's own JSON, and `\ud83d` one of the JSON inside it.
     let marks = |fields: String| {
