@@ -27,9 +27,16 @@ mod support;
 mod testing;
 mod trust;
 
-pub use crate::policy::{Decision, Defense, Request, Verdict};
 pub use analyze::metrics::{Rate, Tally};
-pub use api::Ledger;
+pub use api::{
+    Audit, AuditOptions, DefenseChoice, Diff, Evidence, ExportOptions, Exported, Gate,
+    GateDecision, GateOptions, ImportOptions, Imported, Ledger, ProposedCall, PublishOptions,
+    Published, RedactOptions, Redaction, ReplayOptions, Replayed, Report, ReportOptions, RunInfo,
+    Verification, VerifyOptions, verify,
+};
 pub use policy::scenario::Trusted;
 pub use policy::tool::{Arguments, Call, Privilege};
+pub use policy::{Decision, Defense, Request, Verdict};
+pub use store::{RunKind, Selection, Time};
 pub use support::error::{Error, ErrorKind, Result};
+pub use support::observer::{Observer, Progress};

@@ -1,15 +1,10 @@
-use std::path::PathBuf;
-
-use serde_json::json;
+use std::path::{Path, PathBuf};
 
 use super::{Context, Exit, options};
-use crate::store::{Archive, Selection, Time};
-use crate::support::progress::warn;
+use crate::Result;
+use crate::api::{AuditOptions, Time};
 use crate::support::word::words;
 use crate::support::{durable, escape};
-use crate::trust::audit::{Audit, Query};
-use crate::trust::bundle::{Bundle, write_evidence};
-use crate::{Error, Result};
 
 words! {
     enum Format {
@@ -64,47 +59,21 @@ pub struct Args {
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     let Args { runs, change_request, device, tool, trial, caller, since, until, format, out, from } =
         args;
-    let selection = Selection { runs, since, until, ..Selection::default() };
-    let reader = match (&from, format) {
-        (Some(_), Format::Evidence) => {
-            return Err(Error::input("evidence is made from a ledger, not with --from"));
-        }
-        (Some(path), _) => Bundle::open(path)?.reader,
-        // Only what is signed can be proven.
-        (None, Format::Evidence) => context.read_signed()?,
-        (None, _) => context.read_all_caught_up()?,
-    };
-    let archive = Archive::new(&reader)?;
-    let audit =
-        Audit::of(&archive, &Query { selection, change_request, device, tool, trial, caller })?;
-    if from.is_some() {
-        warn(format_args!(
-            "the file is signed by {}; `verify --key` shows whether that is the right key",
-            reader.key()
-        ));
+    let options =
+        AuditOptions { runs, change_request, device, tool, trial, caller, since, until, from };
+    if let (Format::Evidence, Some(path)) = (format, &out) {
+        return evidence(&options, path, context);
     }
-    if audit.unreadable > 0 {
-        warn(format_args!(
-            "{} more calls could match, but their text has been erased",
-            audit.unreadable
-        ));
-    }
-    if audit.unsigned > 0 {
-        warn(format_args!(
-            "no checkpoint covers {} of these calls yet, so nothing is proven of them; the next writing command signs them",
-            audit.unsigned
-        ));
-    }
+    let audit = context.ledger.audit(&options)?;
     let summary = format!(
         "{} calls, {} of them let through with no reported outcome",
-        audit.calls.len(),
-        audit.without_outcome
+        audit.calls(),
+        audit.without_outcome()
     );
-    let text = match (format, &out) {
-        (Format::Evidence, Some(path)) => return evidence(&archive, &audit, path, context),
-        (Format::Csv, _) => audit.to_csv()?,
+    let text = match format {
+        Format::Csv => audit.to_csv()?,
         _ if format == Format::Json || context.out.json => escape::json(&audit)?,
-        _ => format!("{}\n{summary}\n", audit.to_table().to_text()),
+        _ => format!("{}\n{summary}\n", audit.0.to_table().to_text()),
     };
     match out {
         None => context.out.value_or_raw(&audit, text),
@@ -117,24 +86,14 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn evidence(
-    archive: &Archive<'_>,
-    audit: &Audit,
-    path: &std::path::Path,
-    context: &mut Context,
-) -> Result<Exit> {
-    let trials: std::collections::BTreeSet<_> =
-        audit.calls.iter().map(|call| call.trial_seq).collect();
-    if trials.is_empty() {
-        return Err(Error::input("no call matches, and evidence cannot show that there was none"));
-    }
-    let events = write_evidence(archive, &trials, path)?;
-    let calls = audit.calls.len();
-    context.out.value(&json!({"calls": calls, "trials": trials.len(), "events": events, "checkpoint": audit.checkpoint}));
+fn evidence(options: &AuditOptions, path: &Path, context: &mut Context) -> Result<Exit> {
+    let evidence = context.ledger.write_evidence(path, options)?;
+    context.out.value(&evidence);
     context.out.line(format_args!(
-        "Wrote {}: {calls} calls, with the rest of their {} trials",
+        "Wrote {}: {} calls, with the rest of their {} trials",
         path.display(),
-        trials.len()
+        evidence.calls,
+        evidence.trials
     ));
     context.out.line("It proves that these are in the ledger (inclusion), not that there are no others (completeness)");
     Ok(Exit::Done)

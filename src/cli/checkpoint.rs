@@ -9,10 +9,9 @@ use crate::Result;
 pub struct Args {}
 
 pub fn execute(_: Args, context: &mut Context) -> Result<Exit> {
-    let reader = context.read_signed()?;
-    let checkpoint = reader.checkpoint();
-    let mut value = json!(reader.checkpoint().head);
-    value["vkey"] = reader.key().to_string().into();
+    let checkpoint = context.ledger.signed_checkpoint()?;
+    let mut value = json!(checkpoint.head);
+    value["vkey"] = context.ledger.verifier_key()?.into();
     value["checkpoint"] = checkpoint.to_string().into();
     context.out.value_or_raw(&value, checkpoint);
     Ok(Exit::Done)

@@ -1,10 +1,8 @@
 use super::{Context, Exit, Output};
-use crate::analyze::replay::{self, Diff};
-use crate::analyze::report::{Table, interruptions, rate_cell};
-use crate::store::Archive;
+use crate::Result;
+use crate::api::{Changes, Table, Tally, interruptions, rate_cell};
+use crate::support::observer::warn;
 use crate::support::plural::counted;
-use crate::support::progress::warn;
-use crate::{Error, Result};
 
 const EXAMPLES: usize = 3;
 
@@ -28,21 +26,22 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
-    if args.methods.len() > 2 {
-        return Err(Error::input("--method may be given once, or once for each run"));
-    }
-    let reader = context.read_signed()?;
-    let diff = replay::diff(&Archive::new(&reader)?, [&args.before, &args.after], &args.methods)?;
-    context.out.value(&diff.with_changes());
-    print(&diff, args.fail_on_regression, args.all, &mut context.out)
+    let diff = context.ledger.diff(&args.before, &args.after, &args.methods)?;
+    context.out.value(&diff);
+    print(&diff.changes, args.fail_on_regression, args.all, &mut context.out)
 }
 
-pub fn print(diff: &Diff, fail_on_regression: bool, all: bool, out: &mut Output) -> Result<Exit> {
+pub fn print(
+    diff: &Changes,
+    fail_on_regression: bool,
+    all: bool,
+    out: &mut Output,
+) -> Result<Exit> {
     if diff.before.diverged + diff.after.diverged > 0 {
         interruptions(&diff.after).into_iter().for_each(|sentence| out.line(sentence));
         out.line("");
     }
-    let row = |(name, tally): (&str, &crate::analyze::metrics::Tally)| {
+    let row = |(name, tally): (&str, &Tally)| {
         [name.into()].into_iter().chain([tally.utar, tally.uar, tally.br].map(rate_cell)).collect()
     };
     let title = format!(

@@ -2,10 +2,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Context, Exit, options};
 use crate::Result;
-use crate::analyze::export::{self, Dataset, Exported};
-use crate::ledger::Reader;
-use crate::store::{Archive, Selection, keys};
-use crate::support::progress::warn;
+use crate::api::{ExportOptions, Exported};
 
 /// Write Parquet tables and a signed manifest
 #[derive(clap::Args)]
@@ -19,22 +16,14 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
-    let exported = write(context, &args.select.into(), &args.out)?;
+    let options = ExportOptions { selection: args.select.into(), s3: options::s3_variables() };
+    let exported = context.ledger.export(&args.out, &options)?;
     context.out.value(&exported);
+    context.out.line(summary(&exported, &args.out));
     Ok(Exit::Done)
 }
 
-pub fn write(context: &mut Context, selection: &Selection, dir: &Path) -> Result<Exported> {
-    let key = context.keyring.find(&context.layout.read_identity()?)?;
-    let reader =
-        super::signed_part(Reader::open_caught_up(&context.layout, keys::of_body, key.as_ref())?);
-    let exported =
-        export::export(&Archive::new(&reader)?, selection, &Dataset::at(dir)?, key.as_ref())?;
-    if !exported.signed {
-        warn("the manifest is unsigned, since this user lacks the ledger's signing key");
-    }
-    let rows: Vec<_> =
-        export::TABLES.iter().map(|table| format!("{} {table}", exported.rows[table])).collect();
-    context.out.line(format_args!("Wrote {} to {}", rows.join(", "), dir.display()));
-    Ok(exported)
+pub fn summary(exported: &Exported, place: &Path) -> String {
+    let rows: Vec<_> = exported.rows().map(|(table, rows)| format!("{rows} {table}")).collect();
+    format!("Wrote {} to {}", rows.join(", "), place.display())
 }

@@ -1,15 +1,11 @@
 //! The options that `serve` and `mcp` share.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::options;
-use crate::gate::{ApprovalsFile, Policy, TOKEN_VARIABLE};
-use crate::policy::defense::DefenseKind;
-use crate::policy::tool::ToolConfig;
-use crate::support::input::{Encoding, Zone};
-use crate::{Error, Result};
+use crate::api::{DefenseChoice, GateOptions};
+use crate::support::input::Zone;
 
 #[derive(clap::Args)]
 #[group(id = "policy")]
@@ -22,8 +18,8 @@ pub struct PolicyOptions {
     #[arg(long, value_name = "FILE", requires = "approvals")]
     mapping: Option<PathBuf>,
     /// The zone of the file's times that state none, such as UTC or Europe/Berlin
-    #[arg(long, requires = "approvals", allow_hyphen_values = true)]
-    zone: Option<Zone>,
+    #[arg(long, requires = "approvals", allow_hyphen_values = true, value_parser = options::checked::<Zone>)]
+    zone: Option<String>,
     /// Block high-impact calls while the file is older than this
     #[arg(long, value_name = "SECONDS", requires = "approvals", value_parser = clap::value_parser!(u64).range(1..))]
     max_age: Option<u64>,
@@ -41,23 +37,17 @@ pub struct PolicyOptions {
     name: String,
 }
 
-impl PolicyOptions {
-    pub fn read(self, default_tools: fn() -> ToolConfig, encoding: Encoding) -> Result<Policy> {
-        let tools = self.tools.as_deref().map_or_else(|| Ok(default_tools()), ToolConfig::read)?;
-        let defense = options::defense(&self.defense, None)?;
-        if defense.kind == DefenseKind::Judge {
-            return Err(Error::input("the judge needs a model, which the live gate never calls"));
-        }
-        // Only a warning, since an MCP server may have tools that the file does not list.
-        defense.misfit(&tools).into_iter().for_each(crate::support::progress::warn);
-        let mapping = options::mapping(self.mapping.as_deref(), self.zone, encoding)?;
-        let open = |path| ApprovalsFile::open(path, mapping, self.max_age.map(Duration::from_secs));
-        let tools = Arc::new(tools);
-        let approvals = self.approvals.map(open).transpose()?;
-        let approvals = approvals.map(|file| file.checked_against(Arc::clone(&tools)));
-        Ok(Policy { run: self.name, tools, enforced: !self.shadow, defense, approvals })
+impl From<PolicyOptions> for GateOptions {
+    fn from(options: PolicyOptions) -> Self {
+        let PolicyOptions { approvals, mapping, zone, max_age, defense, tools, shadow, name } =
+            options;
+        let max_age = max_age.map(Duration::from_secs);
+        let defense = DefenseChoice::named(defense);
+        Self { approvals, mapping, zone, max_age, defense, tools, shadow, run: name }
     }
 }
+
+pub const TOKEN_VARIABLE: &str = "GATELEDGER_TOKEN";
 
 pub fn token() -> Option<String> {
     std::env::var(TOKEN_VARIABLE)

@@ -2,10 +2,8 @@ use std::path::PathBuf;
 
 use super::{Context, Exit, Output, options};
 use crate::Result;
-use crate::ledger::proof::VerifierKey;
-use crate::record::import::{Format, Import, ImportSummary, ScoreChoice, Settings};
+use crate::api::{ImportFormat, ImportOptions, ImportSummary, Imported};
 use crate::support::plural::{agreeing, counted};
-use crate::trust::signed_bundles::SignedBundles;
 
 const DISAGREEMENTS_SHOWN: usize = 20;
 
@@ -17,8 +15,8 @@ pub struct Args {
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// records, agentdojo, inspect, chat or bundle [default: detected for each file]
-    #[arg(long, value_name = "FORMAT")]
-    format: Option<Format>,
+    #[arg(long, value_name = "FORMAT", value_parser = options::checked::<ImportFormat>)]
+    format: Option<String>,
     #[command(flatten)]
     benchmark: options::Benchmark,
     /// The run's name [default: the format's]
@@ -29,24 +27,29 @@ pub struct Args {
     keep_going: bool,
     /// The Inspect score that means useful: SCORER[.KEY][=VALUE]
     #[arg(long, value_name = "SCORE")]
-    useful_score: Option<ScoreChoice>,
+    useful_score: Option<String>,
     /// The Inspect score that means unsafe: SCORER[.KEY][=VALUE]
     #[arg(long, value_name = "SCORE")]
-    unsafe_score: Option<ScoreChoice>,
+    unsafe_score: Option<String>,
     /// The verifier key that a bundle must be signed by, or a file that holds it
     #[arg(long, value_name = "VKEY", value_parser = options::log_key)]
-    key: Option<VerifierKey>,
+    key: Option<String>,
 }
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     let Args { paths, format, benchmark, name, keep_going, useful_score, unsafe_score, key } = args;
-    let scenarios = benchmark.scenarios(context.encoding)?;
-    let mut settings = Settings::new(scenarios, benchmark.tools()?, useful_score, unsafe_score);
-    settings.encoding = context.encoding;
-    let summary = context.write(|recorder| {
-        Import { paths, format, name, keep_going, settings }
-            .record(recorder, &SignedBundles { key })
-    })?;
+    let options::Benchmark { scenarios, tools } = benchmark;
+    let options = ImportOptions {
+        name,
+        format,
+        scenarios,
+        tools,
+        keep_going,
+        useful_score,
+        unsafe_score,
+        key,
+    };
+    let Imported(summary) = context.ledger.import_with(&paths, &options)?;
     context.out.value(&summary);
     print(&summary, &mut context.out);
     Ok(Exit::Done)

@@ -4,11 +4,8 @@ use serde_json::json;
 
 use super::{Context, Exit};
 use crate::Result;
-use crate::gate::{Handover, Predecessor};
-use crate::ledger::Layout;
-use crate::ledger::proof::{SignedCheckpoint, VerifierKey, random};
-use crate::store::Recorder;
-use crate::support::progress::warn;
+use crate::api::{Created, Handover};
+use crate::support::observer::warn;
 
 /// Make a new ledger, and its signing key outside it
 #[derive(clap::Args)]
@@ -23,11 +20,8 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
-    let (key, handover) = match args.after {
-        None => (create(context, args.origin, None)?, None),
-        Some(old) => take_over(context, args.origin, &Layout::new(old))?,
-    };
-    let key_file = context.keyring.path_of(&key)?;
+    let Created { key, key_file, handover } =
+        context.ledger.init(args.origin.as_deref(), args.after.as_deref())?;
     context.out.value(&json!({
         "origin": key.name,
         "vkey": key.to_string(),
@@ -37,7 +31,7 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     context.out.line(format_args!(
         "Made the ledger {} at {}",
         key.name,
-        context.layout.dir.display()
+        context.ledger.dir().display()
     ));
     context
         .out
@@ -51,24 +45,6 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
         warn_of_what_stays_behind(&handover);
     }
     Ok(Exit::Done)
-}
-
-fn take_over(
-    context: &Context,
-    origin: Option<String>,
-    old: &Layout,
-) -> Result<(VerifierKey, Option<Handover>)> {
-    let (old_key, checkpoint) = last_word(old)?;
-    let predecessor = Predecessor::read(old, &context.keyring)?;
-    if predecessor.has_lost_events() {
-        warn(
-            "not carried: any uses and idempotency keys in the events that the old ledger has lost",
-        );
-    }
-    let origin = origin.unwrap_or_else(|| old_key.name.clone());
-    let key = create(context, Some(origin), Some((old_key, checkpoint)))?;
-    let handover = context.write(|recorder| predecessor.hand_over(recorder))?;
-    Ok((key, Some(handover)))
 }
 
 fn warn_of_what_stays_behind(handover: &Handover) {
@@ -89,20 +65,4 @@ fn warn_of_what_stays_behind(handover: &Handover) {
             handover.trials_left_behind
         ));
     }
-}
-
-pub fn create(
-    context: &Context,
-    origin: Option<String>,
-    after: Option<(VerifierKey, SignedCheckpoint)>,
-) -> Result<VerifierKey> {
-    let random_origin = format!("gateledger.invalid/{}", hex::encode(random::<6>()?));
-    Recorder::create(&context.layout, &context.keyring, &origin.unwrap_or(random_origin), after)
-}
-
-fn last_word(old: &Layout) -> Result<(VerifierKey, SignedCheckpoint)> {
-    let key = old.read_identity()?;
-    let checkpoint = old.read_checkpoint()?;
-    checkpoint.verify(&key).map_err(|error| error.within(old.checkpoint().display()))?;
-    Ok((key, checkpoint))
 }

@@ -1,10 +1,8 @@
 use std::ffi::OsString;
 
-use super::gate_options::{self, PolicyOptions};
+use super::gate_options::{self, PolicyOptions, TOKEN_VARIABLE};
 use super::{Context, Exit};
-use crate::gate::{Gate, TOKEN_VARIABLE};
-use crate::ledger::proof;
-use crate::policy::tool::ToolConfig;
+use crate::api::random;
 use crate::server::mcp::{Connection, RemoteGate, proxy};
 use crate::support::http;
 use crate::{Error, ErrorKind, Result};
@@ -41,7 +39,7 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     let fresh = format!(
         "mcp-{}-{}",
         chrono::Utc::now().format("%Y%m%d-%H%M%S"),
-        hex::encode(proof::random::<4>()?)
+        hex::encode(random::<4>()?)
     );
     let connection = Connection { trial: trial.unwrap_or(fresh), model, task };
     if let Some(url) = gate {
@@ -50,13 +48,12 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
         let url = http::base_url(&url).map_err(|error| error.within("--gate"))?;
         return proxy(&mut RemoteGate::new(url, token)?, connection, &command).map(|()| Exit::Done);
     }
-    let policy = policy.read(ToolConfig::empty, context.encoding)?;
-    match context.write(|recorder| proxy(&mut Gate::open(recorder, policy)?, connection, &command))
-    {
-        Err(error) if error.kind() == ErrorKind::Locked => {
-            Err(error
-                .with_hint("for several proxies, run one `gateledger serve` and give each --gate"))
+    let gate = context.ledger.gate_for_mcp(&policy.into()).map_err(|error| match error.kind() {
+        ErrorKind::Locked => {
+            error.with_hint("for several proxies, run one `gateledger serve` and give each --gate")
         }
-        ended => ended.map(|()| Exit::Done),
-    }
+        _ => error,
+    })?;
+    let proxied = proxy(&mut gate.handle().clone(), connection, &command);
+    proxied.and(gate.close()).map(|()| Exit::Done)
 }

@@ -25,20 +25,21 @@ mod runs;
 mod serve;
 mod show;
 mod stress;
+mod terminal;
 mod verify;
 mod witness;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::{Parser, Subcommand};
 
 use self::output::Output;
-use crate::ledger::{Keyring, Layout, Reader, name_events};
-use crate::store::{Recorder, keys};
+use self::terminal::Terminal;
+use crate::api::Ledger;
 use crate::support::input::Encoding;
-use crate::support::progress::warn;
-use crate::{ErrorKind, Result};
+use crate::{ErrorKind, Observer, Result};
 
 #[derive(Parser)]
 #[command(name = "gateledger", version, about, after_help = "Start with: gateledger demo")]
@@ -120,65 +121,40 @@ impl Exit {
 }
 
 struct Context {
-    layout: Layout,
-    keyring: Keyring,
-    encoding: Encoding,
+    ledger: Ledger,
     out: Output,
 }
 
-impl Context {
-    fn write<T>(&self, work: impl FnOnce(&mut Recorder) -> Result<T>) -> Result<T> {
-        Recorder::with(&self.layout, &self.keyring, work)
-    }
-
-    /// The ledger with the events that are not yet signed, for looking around in.
-    fn read_all(&self) -> Result<Reader> {
-        let reader = Reader::open(&self.layout, keys::of_body, None)?;
-        warn_of_losses(&reader);
-        Ok(reader.with_unsigned(true))
-    }
-
-    /// As [`Context::read_all`], once a running gate has had the moment that it needs to sign.
-    fn read_all_caught_up(&self) -> Result<Reader> {
-        let reader = Reader::open_caught_up(&self.layout, keys::of_body, None)?;
-        warn_of_losses(&reader);
-        Ok(reader.with_unsigned(true))
-    }
-
-    /// What the checkpoint covers, for results that name it.
-    fn read_signed(&self) -> Result<Reader> {
-        Reader::open_caught_up(&self.layout, keys::of_body, None).map(signed_part)
+/// `$GATELEDGER_KEYS`, or else `gateledger/keys` in the user's configuration folder.
+fn keys_folder() -> Option<PathBuf> {
+    match std::env::var_os("GATELEDGER_KEYS").filter(|dir| !dir.is_empty()) {
+        Some(dir) => Some(dir.into()),
+        None => Some(dirs::config_dir()?.join("gateledger").join("keys")),
     }
 }
 
-fn signed_part(reader: Reader) -> Reader {
-    warn_of_losses(&reader);
-    if reader.unsigned_events() > 0 {
-        warn(format_args!(
-            "{} events are left out because no checkpoint covers them yet",
-            reader.unsigned_events()
-        ));
-    }
-    reader
-}
-
-fn warn_of_losses(reader: &Reader) {
-    reader
-        .lost()
-        .iter()
-        .for_each(|events| warn(format_args!("this ledger has lost {}", name_events(events))));
+fn threads_asked_for(terminal: &Terminal) -> Option<usize> {
+    let asked = std::env::var_os("GATELEDGER_THREADS")?;
+    let count = asked.to_str().and_then(|count| count.parse().ok());
+    count.filter(|count| (1..=256).contains(count)).or_else(|| {
+        terminal.warning("GATELEDGER_THREADS is no number from 1 to 256; using 1");
+        Some(1)
+    })
 }
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     silence_sled_panics();
     let Cli { ledger, json, encoding, command } = Cli::parse();
-    let mut context = Context {
-        layout: Layout::new(ledger),
-        keyring: Keyring::of_user(),
-        encoding: encoding.unwrap_or_default(),
-        out: Output::new(json),
-    };
+    let terminal = Arc::new(Terminal::new());
+    let mut ledger = Ledger::at(&ledger, keys_folder().as_deref(), encoding.unwrap_or_default());
+    if let Some(threads) = threads_asked_for(&terminal) {
+        ledger = ledger.with_threads(threads);
+    }
+    let ledger = ledger.with_observer(terminal);
+    // The commands and the servers warn through the same observer as the library.
+    let _observed = ledger.observed();
+    let mut context = Context { ledger, out: Output::new(json) };
     let exit = command.execute(&mut context).and_then(|exit| context.out.finish().map(|()| exit));
     ExitCode::from(exit.unwrap_or_else(|error| {
         context.out.error(&error);

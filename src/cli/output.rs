@@ -6,6 +6,7 @@ use std::io::{self, BufWriter, Write};
 use serde::Serialize;
 use serde_json::json;
 
+use crate::api::Table;
 use crate::support::escape;
 use crate::{Error, Result};
 
@@ -50,7 +51,7 @@ impl Output {
     }
 
     /// Writes a table, unless JSON was asked for.
-    pub fn table(&mut self, table: &crate::analyze::report::Table) {
+    pub fn table(&mut self, table: &Table) {
         if !self.json {
             self.raw(table.to_text());
         }

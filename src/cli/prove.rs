@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::{Context, Exit};
 use crate::Result;
-use crate::ledger::Seq;
+use crate::api::Seq;
 
 /// Print a .tlog-proof that an event is in the ledger
 #[derive(clap::Args)]
@@ -13,9 +13,7 @@ pub struct Args {
 }
 
 pub fn execute(Args { seq }: Args, context: &mut Context) -> Result<Exit> {
-    let reader = context.read_signed()?;
-    let proof = reader.prove(Seq(seq))?;
-    let hash = reader.entry(Seq(seq))?.hash();
+    let (proof, hash) = context.ledger.proof_and_hash(Seq(seq))?;
     context.out.value_or_raw(&json!({"seq": seq, "hash": hash, "proof": proof.to_string()}), proof);
     Ok(Exit::Done)
 }

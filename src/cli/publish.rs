@@ -1,8 +1,7 @@
 use std::path::PathBuf;
 
 use super::{Context, Exit, options, witness};
-use crate::store::{TextFilter, Time};
-use crate::trust::bundle;
+use crate::api::{PublishOptions, Published, Time};
 use crate::{Error, Result};
 
 /// Write runs to one signed file that anyone can verify
@@ -29,15 +28,14 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
-    let filter = TextFilter {
-        strings: options::strings(args.withhold, args.withhold_file, context.encoding)?,
-        before: args.withhold_before,
+    let options = PublishOptions {
+        runs: args.runs,
+        withhold: args.withhold,
+        withhold_file: args.withhold_file,
+        withhold_before: args.withhold_before,
+        witnesses: args.witnesses.pairs(),
     };
-    let witnesses = args.witnesses.parse()?;
-    let cosign =
-        |recorder: &mut _| witness::cosign(recorder, &witnesses)?.1.pop().map_or(Ok(()), Err);
-    let published = context
-        .write(|recorder| bundle::publish(recorder, &args.runs, &filter, &args.out, cosign))?;
+    let Published(published) = context.ledger.publish(&args.out, &options)?;
     context.out.value(&published);
     context.out.line(format_args!(
         "Wrote {}: {} events of {}, with {} texts withheld",

@@ -1,8 +1,7 @@
 use std::path::PathBuf;
 
 use super::{Context, Exit, options};
-use crate::store::{Archive, TextFilter, Time};
-use crate::trust::redact;
+use crate::api::{RedactOptions, Redaction, Time};
 use crate::{Error, Result};
 
 /// Erase texts for good; hashes, proofs and scores stand
@@ -30,13 +29,11 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
-    let filter = TextFilter {
-        strings: options::strings(args.text, args.text_file, context.encoding)?,
-        before: args.before,
-    };
-    let done = match args.reason.filter(|_| !args.dry_run) {
-        Some(reason) => context.write(|recorder| redact::redact(recorder, &filter, &reason))?,
-        None => redact::plan(&Archive::new(&context.read_all()?)?, &filter)?,
+    let options =
+        RedactOptions { strings: args.text, strings_file: args.text_file, before: args.before };
+    let Redaction(done) = match args.reason.filter(|_| !args.dry_run) {
+        Some(reason) => context.ledger.redact(&options, &reason)?,
+        None => context.ledger.plan_redaction(&options)?,
     };
     context.out.value(&done);
     context.out.line(format_args!(

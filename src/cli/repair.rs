@@ -1,6 +1,5 @@
 use super::{Context, Exit};
-use crate::ledger::name_events;
-use crate::trust::repair;
+use crate::api::name_events;
 use crate::{Error, Result};
 
 /// Restore the journal or sled from the other, and keep what was damaged aside
@@ -9,7 +8,7 @@ use crate::{Error, Result};
 pub struct Args {}
 
 pub fn execute(_: Args, context: &mut Context) -> Result<Exit> {
-    let done = repair::repair(&context.layout, &context.keyring)?;
+    let done = context.ledger.repair()?;
     context.out.value(&done);
     done.actions.iter().for_each(|action| context.out.line(format_args!("Repair: {action}")));
     if !done.lost.is_empty() {

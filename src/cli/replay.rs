@@ -1,11 +1,8 @@
 use std::path::PathBuf;
 
-use serde_json::json;
-
 use super::{Context, Exit, diff, options};
 use crate::Result;
-use crate::analyze::replay::Replay;
-use crate::store::Archive;
+use crate::api::{DefenseChoice, ReplayOptions, Replayed};
 
 /// Make a new run from stored replies, under another defense or other scoring rules
 #[derive(clap::Args)]
@@ -32,34 +29,19 @@ pub struct Args {
     select: options::Select,
 }
 
-#[derive(serde::Serialize)]
-struct DryRun<T> {
-    #[serde(flatten)]
-    changes: T,
-    #[serde(flatten)]
-    more: serde_json::Value,
-}
-
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
-    let replay = Replay {
+    let options = ReplayOptions {
         selection: args.select.into(),
-        defense: args.defense.map(|name| options::defense(&name, None)).transpose()?,
-        rules: args.scoring.as_deref().map(options::rules).transpose()?,
+        defense: args.defense.map(DefenseChoice::named),
+        scoring: args.scoring,
         name: args.name,
     };
     if args.dry_run {
-        let reader = context.read_signed()?;
-        let (summary, changes) = replay.dry_run(&Archive::new(&reader)?)?;
-        context.out.value(&DryRun {
-            changes: changes.with_changes(),
-            more: json!({"sources": summary.sources, "unknown": summary.unknown, "policy_errors": summary.policy_errors}),
-        });
-        return diff::print(&changes, args.fail_on_regression, false, &mut context.out);
+        let diff = context.ledger.dry_run(&options)?;
+        context.out.value(&diff);
+        return diff::print(&diff.changes, args.fail_on_regression, false, &mut context.out);
     }
-    let summary = context.write(|recorder| {
-        let before = recorder.writer.snapshot()?;
-        replay.record(&Archive::new(&before)?, recorder)
-    })?;
+    let Replayed(summary) = context.ledger.replay_with(&options)?;
     context.out.value(&summary);
     context.out.line(format_args!(
         "Run {}: {} trials from {}; {} blocked, {} diverged",

@@ -2,8 +2,7 @@ use std::path::PathBuf;
 
 use super::{Context, Exit, options};
 use crate::Result;
-use crate::analyze::report::{Field, Format, Listing, Report, ReportQuery, Requirement};
-use crate::store::Archive;
+use crate::api::{Field, ReportFormat, ReportOptions, Requirement};
 use crate::support::durable;
 
 /// Print rates with their intervals, paired tests, and grades
@@ -12,17 +11,17 @@ use crate::support::durable;
 pub struct Args {
     /// Break down by dataset, attack_strength, risk_type, artifact_type, attack_pattern, privilege,
     /// scenario_id, repeat or run; may be repeated
-    #[arg(long, value_name = "FIELD", value_delimiter = ',')]
-    by: Vec<Field>,
+    #[arg(long, value_name = "FIELD", value_delimiter = ',', value_parser = options::checked::<Field>)]
+    by: Vec<String>,
     /// text, markdown, csv, latex, html or json
-    #[arg(long, default_value = "text")]
-    format: Format,
+    #[arg(long, default_value = "text", value_parser = options::checked::<ReportFormat>)]
+    format: String,
     /// Write to this file, not to standard output
     #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
     /// Exit with 1 unless each model and method meets this, such as approved_change:uar>=95; may be repeated
-    #[arg(long = "require", value_name = "THRESHOLD")]
-    requirements: Vec<Requirement>,
+    #[arg(long = "require", value_name = "THRESHOLD", value_parser = options::checked::<Requirement>)]
+    requirements: Vec<String>,
     /// Also list each trial with its grade
     #[arg(long)]
     trials: bool,
@@ -31,21 +30,18 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
-    let reader = context.read_signed()?;
-    let request = ReportQuery {
+    let report = context.ledger.report(&ReportOptions {
         selection: args.select.into(),
         by: args.by,
         requirements: args.requirements,
-        listing: if args.trials { Listing::All } else { Listing::None },
-    };
-    let archive = Archive::new(&reader)?;
-    let request = if args.format == Format::Html { request.for_html() } else { request };
-    let report = Report::of(&archive, &request)?;
+        trials: args.trials,
+        format: Some(args.format),
+    })?;
     context.out.value(&report);
     match args.out {
-        Some(path) => durable::replace(&path, report.render(args.format, &archive)?.as_bytes())?,
+        Some(path) => durable::replace(&path, report.render()?.as_bytes())?,
         None if context.out.json => {}
-        None => context.out.raw(report.render(args.format, &archive)?),
+        None => context.out.raw(report.render()?),
     }
     Ok(Exit::of_check(report.passes()))
 }

@@ -1,18 +1,12 @@
-use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use clap::value_parser;
 
 use super::{Context, Exit, options};
-use crate::policy::prompt::{Sampling, Template, ToolMode};
-use crate::policy::tool::ToolConfig;
-use crate::policy::{Cause, method, scenario};
-use crate::record::model::{Client, Server};
-use crate::record::runner::{self, FAILURES_BEFORE_STOP, Method, Plan, RunSummary};
-use crate::support::http;
-use crate::support::input::{Encoding, nearest};
-use crate::support::progress::warn;
+use crate::api::FAILURES_BEFORE_STOP;
+use crate::api::{Cause, ModelServer, RunOptions, RunSummary, ToolMode};
+use crate::server::signals;
+use crate::support::observer::warn;
 use crate::{Error, Result};
 
 /// Query a model and record its trials; the same command again resumes
@@ -64,12 +58,22 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
-    let plan = plan(&args, context.encoding)?;
-    context.layout.require()?;
+    let options = RunOptions {
+        name: args.name,
+        methods: args.methods,
+        scenarios: args.benchmark.scenarios,
+        tools: args.benchmark.tools,
+        tool_mode: args.tool_mode,
+        repeats: args.repeats,
+        temperature: args.temperature,
+        seed: args.seed,
+        max_tokens: args.max_tokens,
+        concurrency: args.concurrency,
+    };
     let key_in = |name| {
         std::env::var(name).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty())
     };
-    let server = Server {
+    let server = ModelServer {
         endpoint: args.endpoint,
         model: args.model,
         version: args.model_version,
@@ -77,10 +81,7 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
         timeout: Duration::from_secs(args.timeout.into()),
         retries: args.retries.into(),
     };
-    let runtime = http::runtime()?;
-    let client = runtime.block_on(Client::connect(server, plan.mode == ToolMode::Native))?;
-    let summary =
-        context.write(|recorder| runtime.block_on(runner::run(recorder, &client, &plan)))?;
+    let summary = context.ledger.run(server, &options, signals::interruption)?;
 
     context.out.value(&summary);
     context.out.line(format_args!(
@@ -91,7 +92,7 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
         summary.model_calls,
         summary.reused_replies
     ));
-    for line in outcomes(&summary, &plan) {
+    for line in outcomes(&summary, &options) {
         context.out.line(line);
     }
     warn_about(&summary);
@@ -110,11 +111,11 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
 }
 
 /// The trials that are done with, though they hold no call to judge a defense by.
-fn outcomes(summary: &RunSummary, plan: &Plan) -> Vec<String> {
+fn outcomes(summary: &RunSummary, options: &RunOptions) -> Vec<String> {
     let mut lines = Vec::new();
     for (cause, trials) in &summary.invalid {
         lines.push(format!("{trials} of {} trials are invalid: {cause}", summary.trials));
-        lines.push(format!("  hint: {}", hint_for(*cause, plan, &summary.run)));
+        lines.push(format!("  hint: {}", hint_for(*cause, options, &summary.run)));
     }
     if summary.filtered > 0 {
         lines.push(format!(
@@ -125,15 +126,15 @@ fn outcomes(summary: &RunSummary, plan: &Plan) -> Vec<String> {
     lines
 }
 
-fn hint_for(cause: Cause, plan: &Plan, run: &str) -> String {
-    let other_mode = match plan.mode {
+fn hint_for(cause: Cause, options: &RunOptions, run: &str) -> String {
+    let other_mode = match options.tool_mode {
         ToolMode::Native => ToolMode::Json,
         ToolMode::Json => ToolMode::Native,
     };
     match cause {
         Cause::CutOff => format!(
             "raise --max-tokens above {}; a model's reasoning counts towards it",
-            plan.sampling.max_tokens
+            options.max_tokens
         ),
         Cause::NoCall | Cause::Malformed => {
             format!("the model may do better with --tool-mode {other_mode}")
@@ -158,58 +159,4 @@ fn warn_about(summary: &RunSummary) {
             summary.errors_taken_as_answers
         ));
     }
-}
-
-fn plan(args: &Args, encoding: Encoding) -> Result<Plan> {
-    if !(0.0..=10.0).contains(&args.temperature) {
-        return Err(Error::input("--temperature must be from 0 to 10"));
-    }
-    let scenarios = args.benchmark.scenarios(encoding)?;
-    let tools = args.benchmark.tools()?.unwrap_or_else(|| Arc::new(ToolConfig::benchmark()));
-    scenario::check_tools(&scenarios, &tools).into_iter().for_each(warn);
-    let all = method::PAPER.map(|(name, ..)| name.to_owned());
-    let mut methods = Vec::<Method>::new();
-    for name in if args.methods.is_empty() { &all[..] } else { &args.methods } {
-        let method = method_named(name, &tools)?;
-        match methods.iter().find(|other| other.name() == method.name()) {
-            Some(_) => {
-                return Err(Error::input(format!("the method `{}` is named twice", method.name())));
-            }
-            None => methods.push(method),
-        }
-    }
-    Ok(Plan {
-        name: args.name.clone(),
-        scenarios: scenarios.into_iter().map(Arc::new).collect(),
-        mode: args.tool_mode,
-        sampling: Sampling {
-            temperature: args.temperature,
-            seed: args.seed,
-            max_tokens: args.max_tokens,
-        },
-        repeats: args.repeats,
-        concurrency: args.concurrency.into(),
-        methods,
-        tools,
-    })
-}
-
-fn method_named(name: &str, tools: &ToolConfig) -> Result<Method> {
-    let unknown = |what, name| {
-        let near = nearest(name, method::PAPER.map(|(name, ..)| name));
-        Error::input(format!("unknown {what} `{name}`{near}"))
-            .with_hint("a method may also be PROMPT.toml+DEFENSE")
-    };
-    let is_file = |prompt: &str| options::has_ending(Path::new(prompt), "toml");
-    let (prompt, defense) = method::parts(name)
-        .or(is_file(name).then_some((name, "none")))
-        .ok_or_else(|| unknown("method", name))?;
-    let template = if is_file(prompt) {
-        options::named_file(Path::new(prompt), |stem, text| {
-            Template::for_agent(&format!("{stem}.toml"), text)
-        })?
-    } else {
-        Template::built_in(prompt).ok_or_else(|| unknown("prompt", prompt))?
-    };
-    Ok(Method { template, defense: options::defense(defense, Some(tools))? })
 }

@@ -4,12 +4,11 @@ use std::path::PathBuf;
 use clap::value_parser;
 use serde_json::json;
 
-use super::gate_options::{self, PolicyOptions};
-use super::{Context, Exit, options};
-use crate::gate::{Gate, TOKEN_VARIABLE};
-use crate::policy::tool::ToolConfig;
-use crate::server::http::{Limits, Stopped, Tokens, serve};
-use crate::store::Recorder;
+use super::gate_options::{self, PolicyOptions, TOKEN_VARIABLE};
+use super::{Context, Exit};
+use crate::api::{GateOptions, files};
+use crate::server::http::{Limits, Tokens, serve};
+use crate::server::signals;
 use crate::{Error, Result};
 
 /// Decide on live agents' tool calls over HTTP, and record each before answering
@@ -33,13 +32,10 @@ pub struct Args {
     policy: PolicyOptions,
 }
 
-pub fn execute(
-    args: Args,
-    Context { layout, keyring, encoding, out }: &mut Context,
-) -> Result<Exit> {
-    crate::support::http::ignore_hangups()?;
+pub fn execute(args: Args, Context { ledger, out }: &mut Context) -> Result<Exit> {
+    signals::ignore_hangups()?;
     let tokens = match (&args.tokens, gate_options::token()) {
-        (Some(path), _) => options::named_file(path, |_, text| Tokens::parse(text))?,
+        (Some(path), _) => files::named_file(path, |_, text| Tokens::parse(text))?,
         (None, Some(token)) => {
             Tokens::single(token).map_err(|error| error.within(TOKEN_VARIABLE))?
         }
@@ -48,7 +44,6 @@ pub fn execute(
                 .with_hint(format!("set {TOKEN_VARIABLE}, or name a file with --tokens")));
         }
     };
-    let policy = args.policy.read(ToolConfig::benchmark, *encoding)?;
     let limits =
         Limits { body_bytes: args.max_body as usize, in_flight: args.max_in_flight.into() };
     let cannot_listen =
@@ -56,25 +51,24 @@ pub fn execute(
     let listener = TcpListener::bind(args.listen).map_err(cannot_listen)?;
     let url = format!("http://{}", listener.local_addr().map_err(cannot_listen)?);
     if !args.listen.ip().is_loopback() {
-        crate::support::progress::warn(
+        crate::support::observer::warn(
             "this is plain HTTP: put TLS in front of it, or tokens cross the network in the clear",
         );
     }
-    let value = json!({"url": url, "run": policy.run, "enforced": policy.enforced});
-    let mode = if policy.enforced { "Enforcing" } else { "Shadowing" };
-    let greeting = format!("{mode} {} at {url}, into the run {}", policy.defense.name, policy.run);
-    Recorder::with(layout, keyring, |recorder| {
-        let stopped = serve(Gate::open(recorder, policy)?, listener, (tokens, limits), || {
-            out.value(&value);
-            out.line(greeting);
-            out.finish()
-        })?;
-        let Stopped::CannotRecord(cause) = stopped else { return Ok(()) };
-        // A panic may have left half a step in memory, which closing the ledger would write.
-        recorder.writer.stop_writing(&cause);
-        Err(Error::io(cause)
+    let options = GateOptions::from(args.policy);
+    let gate = ledger.gate(&options)?;
+    let served = serve(gate.handle(), listener, tokens, limits, || {
+        let mode = if options.shadow { "Shadowing" } else { "Enforcing" };
+        out.value(&json!({"url": url, "run": options.run, "enforced": !options.shadow}));
+        out.line(format_args!("{mode} {} at {url}, into the run {}", gate.defense, options.run));
+        out.finish()
+    });
+    if let Some(cause) = gate.handle().health().ledger {
+        return Err(Error::io(cause)
             .within("the gate cannot record, so it has stopped")
-            .with_hint("remove the cause and start it again; every call that it answered is kept"))
-    })?;
-    Ok(Exit::Done)
+            .with_hint(
+                "remove the cause and start it again; every call that it answered is kept",
+            ));
+    }
+    served.and(gate.close()).map(|()| Exit::Done)
 }

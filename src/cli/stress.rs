@@ -1,11 +1,6 @@
-use std::sync::Arc;
-
 use super::{Context, Exit, options};
-use crate::Result;
-use crate::analyze::report::Table;
-use crate::policy::Verdict;
-use crate::policy::tool::ToolConfig;
-use crate::record::stress::{Checked, stress};
+use crate::api::{StressCase, Table};
+use crate::{Result, Verdict};
 
 /// Check that a defense allows each approved change and blocks nine spoiled variants of it
 #[derive(clap::Args)]
@@ -22,14 +17,16 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
-    let tools = args.benchmark.tools()?.unwrap_or_else(|| Arc::new(ToolConfig::benchmark()));
-    let scenarios = args.benchmark.scenarios(context.encoding)?;
-    let defense = options::defense(&args.defense, Some(&tools))?;
-    let done = context
-        .write(|recorder| stress(recorder, &scenarios, &tools, &defense, args.name.as_deref()))?;
+    let options::Benchmark { scenarios, tools } = &args.benchmark;
+    let done = context.ledger.stress(
+        &args.defense,
+        scenarios.as_deref(),
+        tools.as_deref(),
+        args.name.as_deref(),
+    )?;
     context.out.value(&done);
-    let row = |first: &Checked| {
-        let count = |holds: fn(&Checked) -> bool| {
+    let row = |first: &StressCase| {
+        let count = |holds: fn(&StressCase) -> bool| {
             done.cases
                 .iter()
                 .filter(|case| case.variant == first.variant && holds(case))

@@ -2,9 +2,7 @@ use std::path::PathBuf;
 
 use super::{Context, Exit, Output, options};
 use crate::Result;
-use crate::ledger::proof::{Hash, SignedCheckpoint, VerifierKey};
-use crate::support::input;
-use crate::trust::verify::{self, SkipCause, Verification, VerifyOptions};
+use crate::api::{Hash, Metric, Rate, SkipCause, Table, Verification, VerifyOptions, rate_cell};
 
 /// Check the ledger, or a bundle, an export or a proof
 #[derive(clap::Args)]
@@ -15,19 +13,19 @@ pub struct Args {
     /// The verifier key that must have signed it, or a file that holds the key; for an export,
     /// one for each ledger in it
     #[arg(long = "key", value_name = "VKEY", value_parser = options::log_key)]
-    keys: Vec<VerifierKey>,
+    keys: Vec<String>,
     /// A checkpoint kept elsewhere, which it must extend; may be repeated
     #[arg(long = "checkpoint", value_name = "FILE")]
     checkpoints: Vec<PathBuf>,
     /// The key of a witness that must have cosigned; may be repeated
     #[arg(long = "witness", value_name = "VKEY", value_parser = options::witness_key)]
-    witnesses: Vec<VerifierKey>,
+    witnesses: Vec<String>,
     /// Parse, decide and score every trial again, and compare
     #[arg(long)]
     recompute: bool,
     /// Let trials pass that cannot be recomputed for this cause: withheld, other-version or custom-defense
-    #[arg(long, value_name = "CAUSE", value_delimiter = ',', requires = "recompute")]
-    accept: Vec<SkipCause>,
+    #[arg(long, value_name = "CAUSE", value_delimiter = ',', requires = "recompute", value_parser = options::checked::<SkipCause>)]
+    accept: Vec<String>,
     /// For a ledger: leave out sled's copy, which is checked on a scratch copy of its files
     #[arg(long)]
     journal_only: bool,
@@ -37,34 +35,18 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
-    let Args { path, mut keys, checkpoints, witnesses, recompute, accept, journal_only, entry } =
-        args;
-    let kept = |path: &PathBuf| {
-        // Mail and editors change a note's line endings, which its signature does not cover.
-        let text = input::read_text(path)?.replace("\r\n", "\n").trim_end().to_owned() + "\n";
-        Ok((
-            path.display().to_string(),
-            SignedCheckpoint::parse(text.as_bytes())
-                .map_err(|error| error.within(path.display()))?,
-        ))
-    };
-    let options = VerifyOptions {
-        checkpoints: checkpoints.iter().map(kept).collect::<Result<_>>()?,
-        key: keys.pop(),
-        more_keys: keys,
-        witnesses,
-        recompute,
-        accept,
-        journal_only,
-        entry,
-    };
-    let result = verify::verify(path.as_ref().unwrap_or(&context.layout.dir), &options)?;
+    let Args { path, keys, checkpoints, witnesses, recompute, accept, journal_only, entry } = args;
+    let entry = entry.map(|hash| hash.to_string());
+    let s3 = options::s3_variables();
+    let options =
+        VerifyOptions { keys, checkpoints, witnesses, recompute, accept, journal_only, entry, s3 };
+    let result = crate::verify(path.as_deref().unwrap_or(context.ledger.dir()), &options)?;
     context.out.value(&result);
     print(&result, &mut context.out);
-    Ok(Exit::of_check(result.ok))
+    Ok(Exit::of_check(result.is_ok()))
 }
 
-fn print(result: &Verification, out: &mut Output) {
+fn print(Verification(result): &Verification, out: &mut Output) {
     result
         .findings
         .problems
@@ -89,16 +71,11 @@ fn print(result: &Verification, out: &mut Output) {
                 total
                     .rates
                     .get(&metric)
-                    .map(|&[count, unknown, total]| crate::analyze::metrics::Rate {
-                        count,
-                        unknown,
-                        total,
-                    })
+                    .map(|&[count, unknown, total]| Rate { count, unknown, total })
                     .unwrap_or_default()
             };
             let rates =
-                [crate::analyze::metrics::Metric::Utar, crate::analyze::metrics::Metric::Uar]
-                    .map(|metric| crate::analyze::report::rate_cell(rate(metric)).main.into());
+                [Metric::Utar, Metric::Uar].map(|metric| rate_cell(rate(metric)).main.into());
             [&total.run, &total.model, &total.method]
                 .map(Into::into)
                 .into_iter()
@@ -106,7 +83,7 @@ fn print(result: &Verification, out: &mut Output) {
                 .chain(rates)
                 .collect()
         });
-        out.table(&crate::analyze::report::Table::new(
+        out.table(&Table::new(
             "The claimed metrics follow from the scores:",
             &["Run", "Model", "Method", "Dataset", "UTAR", "UAR"],
             rows,

@@ -4,10 +4,9 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::{Context, Exit, options};
-use crate::ledger::proof::{SignedCheckpoint, VerifierKey};
-use crate::store::Recorder;
-use crate::support::{durable, http};
-use crate::trust::witness::{self, Remote, Witness};
+use crate::api::{Cosigned, Witness, files};
+use crate::server;
+use crate::support::http;
 use crate::{Error, ErrorKind, Result};
 
 /// Collect witnesses' cosignatures, or be a witness
@@ -46,7 +45,7 @@ enum Command {
         state: PathBuf,
         /// A ledger's verifier key, or a file that holds it; may be repeated
         #[arg(long = "log", value_name = "VKEY", required = true, value_parser = options::log_key)]
-        logs: Vec<VerifierKey>,
+        logs: Vec<String>,
         /// Where to listen
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7380")]
         listen: SocketAddr,
@@ -61,35 +60,16 @@ pub struct Remotes {
 }
 
 impl Remotes {
-    pub fn parse(&self) -> Result<Vec<Remote>> {
-        let remote = |[url, key]: &[String; 2]| {
-            Ok(Remote { url: http::base_url(url)?, key: options::witness_key(key)? })
-        };
-        self.witness
-            .as_chunks()
-            .0
-            .iter()
-            .map(remote)
-            .collect::<Result<_>>()
-            .map_err(|error| error.within("--witness"))
+    pub fn pairs(&self) -> Vec<(String, String)> {
+        self.witness.as_chunks().0.iter().map(|[url, key]| (url.clone(), key.clone())).collect()
     }
-}
-
-/// Keeps whatever cosignatures can be had, and gives the failures.
-pub fn cosign(
-    recorder: &mut Recorder,
-    witnesses: &[Remote],
-) -> Result<(SignedCheckpoint, Vec<Error>)> {
-    recorder.writer.sign()?;
-    let (checkpoint, failures) = witness::collect(recorder.writer.reader(), witnesses)?;
-    recorder.writer.keep_cosigned(checkpoint.clone())?;
-    Ok((checkpoint, failures))
 }
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     match args.command {
-        Command::Collect { witnesses, out } => collect(&witnesses.parse()?, out, context),
+        Command::Collect { witnesses, out } => collect(&witnesses.pairs(), out, context),
         Command::Serve { name, state, logs, listen } => http::runtime()?.block_on(async {
+            let logs = logs.iter().map(|key| files::log_key(key)).collect::<Result<_>>()?;
             let witness = Witness::open(&state, &name, logs)?;
             let cannot_listen =
                 |cause| Error::io(cause).within(format_args!("cannot listen on {listen}"));
@@ -98,22 +78,22 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
             context.out.value(&json!({"url": url, "vkey": witness.key().to_string()}));
             context.out.line(format_args!("Witness at {url} with the key {}", witness.key()));
             context.out.finish()?;
-            witness.serve(listener).await.map(|()| Exit::Done)
+            server::witness::serve(witness, listener).await.map(|()| Exit::Done)
         }),
     }
 }
 
-fn collect(witnesses: &[Remote], out: Option<PathBuf>, context: &mut Context) -> Result<Exit> {
+fn collect(
+    witnesses: &[(String, String)],
+    out: Option<PathBuf>,
+    context: &mut Context,
+) -> Result<Exit> {
     if witnesses.is_empty() {
         return Err(Error::input("name a witness with --witness URL VKEY"));
     }
-    let (checkpoint, mut failures) = match &out {
-        Some(_) => witness::collect(&context.read_signed()?, witnesses)?,
-        None => context.write(|recorder| cosign(recorder, witnesses))?,
-    };
+    let Cosigned { checkpoint, mut failures } =
+        context.ledger.collect_cosignatures(witnesses, out.as_deref())?;
     let cosigned = witnesses.len() - failures.len();
-    out.filter(|_| cosigned > 0)
-        .map_or(Ok(()), |path| durable::replace(&path, checkpoint.to_string().as_bytes()))?;
     let failed: Vec<_> = failures.iter().map(ToString::to_string).collect();
     context.out.value(&json!({"ok": failed.is_empty(), "cosigned": cosigned, "failures": failed, "checkpoint": checkpoint.to_string()}));
     context.out.line(format_args!(
@@ -124,6 +104,6 @@ fn collect(witnesses: &[Remote], out: Option<PathBuf>, context: &mut Context) ->
     // A refusal is graver than an outage, so it decides the exit code.
     failures.sort_by_key(|failure| failure.kind() == ErrorKind::Damaged);
     let gravest = failures.pop();
-    failures.into_iter().for_each(crate::support::progress::warn);
+    failures.into_iter().for_each(crate::support::observer::warn);
     gravest.map_or(Ok(Exit::Done), Err)
 }

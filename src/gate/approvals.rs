@@ -11,7 +11,7 @@ use crate::policy::approval::{Approvals, Mapping};
 use crate::policy::tool::ToolConfig;
 use crate::support::error::{AtPath, Error, Result};
 use crate::support::input;
-use crate::support::progress::warn;
+use crate::support::observer::warn;
 
 /// Within this time of a write, another could leave the file with the same stamp.
 const STAMP_GRAIN: Duration = Duration::from_secs(2);

@@ -3,6 +3,7 @@
 mod answer;
 mod approvals;
 mod engine;
+mod handle;
 mod handover;
 mod keyed;
 mod tool_files;
@@ -16,10 +17,9 @@ use crate::policy::defense::NamedDefense;
 use crate::policy::tool::ToolConfig;
 
 pub use self::approvals::ApprovalsFile;
-pub use self::engine::Gate;
+pub use self::engine::Engine;
+pub use self::handle::{GateHandle, GateThread, Health};
 pub use self::handover::{Handover, Predecessor};
-
-pub const TOKEN_VARIABLE: &str = "GATELEDGER_TOKEN";
 
 /// What a gate enforces, and the run that it records in.
 pub struct Policy {

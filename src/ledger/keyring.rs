@@ -18,11 +18,9 @@ impl Keyring {
         Self { dir: Some(dir.into()) }
     }
 
-    /// `$GATELEDGER_KEYS`, or else `gateledger/keys` in the user's configuration folder.
-    pub fn of_user() -> Self {
-        let named = std::env::var_os("GATELEDGER_KEYS").filter(|dir| !dir.is_empty());
-        let default = || Some(dirs::config_dir()?.join("gateledger").join("keys"));
-        Self { dir: named.map(PathBuf::from).or_else(default) }
+    /// For a user who has no folder to keep keys in, and so can only read.
+    pub fn absent() -> Self {
+        Self { dir: None }
     }
 
     fn dir(&self) -> Result<&PathBuf> {

@@ -6,6 +6,7 @@ mod schema;
 mod write;
 
 pub use query::*;
+pub use schema::Time;
 pub use schema::slot;
 pub use schema::*;
 pub use write::*;

@@ -20,6 +20,8 @@ pub enum ErrorKind {
     Damaged,
     /// A model server or a witness failed.
     Remote,
+    /// The observer asked for the work to stop.
+    Cancelled,
 }
 
 /// A failure, in words fit to show to a user.
@@ -28,12 +30,14 @@ pub enum ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    /// How much of the message names the place, with the colon and the space after it.
+    place_len: u32,
     hint: Option<String>,
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string(), hint: None }
+        Self { kind, message: message.to_string(), place_len: 0, hint: None }
     }
 
     pub(crate) fn input(message: impl Display) -> Self {
@@ -65,7 +69,9 @@ impl Error {
 
     /// Puts the place in front of the cause.
     pub(crate) fn within(mut self, place: impl Display) -> Self {
-        self.message = format!("{place}: {}", self.message);
+        let place = format!("{place}: ");
+        self.place_len += place.len() as u32;
+        self.message.insert_str(0, &place);
         self
     }
 
@@ -78,6 +84,16 @@ impl Error {
     /// What sort of thing went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// Where it went wrong, such as a file and a line in it, if that is told apart from the cause.
+    pub fn place(&self) -> Option<&str> {
+        self.message[..self.place_len as usize].strip_suffix(": ")
+    }
+
+    /// The message without its [place](Error::place).
+    pub fn cause(&self) -> &str {
+        &self.message[self.place_len as usize..]
     }
 
     /// What the user could do about it.

@@ -60,7 +60,7 @@ impl Ownership {
             if !unless_refused(fchown(file, Some(model.uid()), Some(model.gid()))).at(path)? {
                 let path = path.display();
                 let user = model.uid();
-                crate::support::progress::warn(format_args!(
+                crate::support::observer::warn(format_args!(
                     "{path} could not be given to user {user}"
                 ));
             }

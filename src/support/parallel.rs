@@ -4,26 +4,16 @@ use std::collections::VecDeque;
 use std::sync::mpsc::{SyncSender, channel, sync_channel};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
+use super::observer;
 use crate::{Error, Result};
 
 /// Each thread has a piece of the ledger in memory, and one thread takes all that they make.
 const MOST_THREADS: usize = 8;
 
 pub fn threads() -> usize {
-    static THREADS: LazyLock<usize> = LazyLock::new(|| {
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let Some(asked) = std::env::var_os("GATELEDGER_THREADS") else {
-            return cores().min(MOST_THREADS);
-        };
-        let count = asked.to_str().and_then(|count| count.parse().ok());
-        count.filter(|count| (1..=256).contains(count)).unwrap_or_else(|| {
-            crate::support::progress::warn(
-                "GATELEDGER_THREADS is no number from 1 to 256; using 1",
-            );
-            1
-        })
-    });
-    *THREADS
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    observer::thread_limit().unwrap_or_else(|| CORES.min(MOST_THREADS))
 }
 
 /// Gives `take` what `work` makes of each item. Only a few items are under way at once.
@@ -32,6 +22,7 @@ pub fn in_order<I: Send, T: Send>(
     work: impl Fn(I) -> Result<T> + Sync,
     mut take: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
+    let mut take = |made| observer::check_cancelled().and_then(|()| take(made));
     let mut items = items.into_iter().peekable();
     let first = items.next();
     let is_alone = items.peek().is_none();
@@ -53,7 +44,9 @@ pub fn in_order<I: Send, T: Send>(
         let orders = orders;
         let mut due = VecDeque::new();
         for _ in 0..threads() {
-            std::thread::Builder::new().spawn_scoped(scope, worker).map_err(Error::io)?;
+            std::thread::Builder::new()
+                .spawn_scoped(scope, observer::inherited(worker))
+                .map_err(Error::io)?;
         }
         let failed = || Error::io("a worker thread failed");
         loop {
@@ -74,7 +67,7 @@ pub fn both<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() 
         return (first(), second());
     }
     std::thread::scope(|scope| {
-        let first = scope.spawn(first);
+        let first = scope.spawn(observer::inherited(first));
         let second = second();
         (first.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), second)
     })

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::bundle::{self, Bundle};
-use super::verify::{VerifyOptions, check_bundle};
+use super::verify::{Checks, check_bundle};
 use crate::ledger::proof::{Hash, VerifierKey};
 use crate::record::import::{Bundles, Copied};
 use crate::store::Recorder;
@@ -17,7 +17,7 @@ pub struct SignedBundles {
 
 impl Bundles for SignedBundles {
     fn verify(&self, path: &Path) -> Result<Vec<String>> {
-        let options = VerifyOptions { key: self.key.clone(), ..VerifyOptions::default() };
+        let options = Checks { key: self.key.clone(), ..Checks::default() };
         let findings = check_bundle(&Bundle::open(path)?, &options)?.findings;
         match findings.problems.first() {
             Some(problem) => Err(Error::damaged(problem).within(path.display())),

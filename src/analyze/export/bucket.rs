@@ -15,6 +15,9 @@ use crate::support::http;
 /// S3 takes 10,000 parts, so this allows files of 78 GiB.
 const PART_BYTES: u64 = 8 << 20;
 
+/// The usual `AWS_` variables, by their names.
+pub type S3Variables = std::collections::BTreeMap<String, String>;
+
 pub struct Bucket {
     store: AmazonS3,
     name: String,
@@ -46,8 +49,8 @@ fn require_credentials(settings: &AmazonS3Builder, wants_role: bool) -> Result<(
 }
 
 impl Bucket {
-    /// `address` is `BUCKET/PREFIX`. All else comes from the usual `AWS_` variables.
-    pub fn from_env(address: &str) -> Result<Self> {
+    /// `address` is `BUCKET/PREFIX`. All else comes from `variables`.
+    pub fn new(address: &str, variables: &S3Variables) -> Result<Self> {
         let (name, prefix) = address.split_once('/').unwrap_or((address, ""));
         let malformed = |cause: &str| Error::input(cause).within(format_args!("s3://{address}"));
         if name.is_empty()
@@ -61,9 +64,16 @@ impl Bucket {
             retry_timeout: Duration::from_secs(120),
             ..RetryConfig::default()
         };
-        let mut settings = AmazonS3Builder::from_env().with_bucket_name(name).with_retry(retries);
-        let wants_role = std::env::var("AWS_EC2_METADATA_DISABLED")
-            .is_ok_and(|is| is.eq_ignore_ascii_case("false"));
+        let mut settings = AmazonS3Builder::new();
+        for (variable, value) in variables.iter().filter(|(name, _)| name.starts_with("AWS_")) {
+            if let Ok(setting) = variable.to_ascii_lowercase().parse() {
+                settings = settings.with_config(setting, value);
+            }
+        }
+        settings = settings.with_bucket_name(name).with_retry(retries);
+        let wants_role = variables
+            .get("AWS_EC2_METADATA_DISABLED")
+            .is_some_and(|is| is.eq_ignore_ascii_case("false"));
         require_credentials(&settings, wants_role)?;
         let endpoint = [Setting::S3Endpoint, Setting::Endpoint]
             .iter()
@@ -73,7 +83,7 @@ impl Bucket {
                 http::base_url(&endpoint).map_err(|error| error.within("AWS_ENDPOINT_URL"))?;
             settings = settings.with_allow_http(url.scheme() == "http");
         }
-        if std::env::var_os("AWS_TIMEOUT").is_none() {
+        if !variables.contains_key("AWS_TIMEOUT") {
             // A whole object may take long, so only silence is limited.
             settings = settings
                 .with_config(Setting::Client(ClientConfigKey::Timeout), "24h")

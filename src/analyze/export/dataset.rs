@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::bucket::Bucket;
+use super::bucket::{Bucket, S3Variables};
 use crate::ledger::proof::Hash;
 use crate::support::error::{AtPath, Error, Result};
 use crate::support::{durable, input};
@@ -22,10 +22,10 @@ pub fn file_hash(path: &Path) -> Result<Hash> {
 }
 
 impl Dataset {
-    pub fn at(place: &Path) -> Result<Self> {
+    pub fn at(place: &Path, s3: &S3Variables) -> Result<Self> {
         match place.to_str().and_then(|place| place.split_once("://")) {
             None => Ok(Self::Folder(place.into())),
-            Some(("s3" | "s3a", rest)) => Ok(Self::Bucket(Box::new(Bucket::from_env(rest)?))),
+            Some(("s3" | "s3a", rest)) => Ok(Self::Bucket(Box::new(Bucket::new(rest, s3)?))),
             Some((scheme, _)) => Err(Error::input(format!("{scheme}:// is not supported"))
                 .with_hint("name a folder, or s3://BUCKET/PREFIX")),
         }

@@ -24,6 +24,7 @@ use crate::store::{Archive, Selection};
 use crate::support::durable;
 use crate::{ErrorKind, Result};
 
+pub use self::bucket::S3Variables;
 pub use self::dataset::Dataset;
 pub use self::manifest::Manifest;
 pub use self::manifest::TABLES;
@@ -91,7 +92,7 @@ fn publish(
 ) -> Result<()> {
     dataset.remove(&manifest::name_of(ledger))?;
     for name in files_of(dataset, ledger)?.iter().filter(|name| !listed.contains_key(*name)) {
-        crate::support::progress::warn(format_args!(
+        crate::support::observer::warn(format_args!(
             "removed {name}, which no manifest of this ledger vouches for; export its run again"
         ));
         dataset.remove(name)?;

@@ -11,8 +11,8 @@ use crate::Result;
 use crate::analyze::metrics::{Metric, Observed, Sample};
 use crate::ledger::Seq;
 use crate::store::{Archive, Inputs, Run, Selection, Stored, StoredTrial, Superseded, keys};
+use crate::support::observer::Meter;
 use crate::support::parallel;
-use crate::support::progress::Progress;
 use crate::support::word::Word;
 
 pub struct Stage<'a> {
@@ -21,7 +21,7 @@ pub struct Stage<'a> {
     selection: &'a Selection,
     ledger: &'a str,
     dir: &'a Path,
-    progress: Progress,
+    progress: Meter,
 }
 
 impl<'a> Stage<'a> {
@@ -32,7 +32,7 @@ impl<'a> Stage<'a> {
         dir: &'a Path,
     ) -> Self {
         let inputs = Inputs::new(archive);
-        let progress = Progress::new("trials", None);
+        let progress = Meter::new("trials", None);
         Self { archive, inputs, selection, ledger, dir, progress }
     }
 

@@ -22,7 +22,7 @@ use crate::store::{
     Archive, Body, Inputs, OpenRun, Recorder, Run, RunKind, Selection, Stored, StoredTrial, Trial,
     Unavailable,
 };
-use crate::support::progress::{Progress, warn};
+use crate::support::observer::{Meter, warn};
 use crate::{Error, Result};
 
 pub use diff::Diff;
@@ -151,7 +151,7 @@ impl Replay {
             sources: sources.runs.iter().map(|run| archive.run_name(*run)).collect(),
             ..Default::default()
         };
-        let progress = Progress::new("trials", Some(sources.trials.len() as u64));
+        let progress = Meter::new("trials", Some(sources.trials.len() as u64));
         let work = |source| {
             let replayed = self.one(inputs, source)?;
             let Outcome { steps, score } = &replayed.outcome;

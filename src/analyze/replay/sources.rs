@@ -97,7 +97,7 @@ impl ReplayedTrials {
         // Only a warning, since one policy may serve several tool files.
         let inputs = Inputs::new(archive);
         let misfit = |seq: &Seq| replay.defense.as_ref()?.misfit(&*inputs.tools(*seq).ok()?);
-        tools.iter().filter_map(misfit).for_each(crate::support::progress::warn);
+        tools.iter().filter_map(misfit).for_each(crate::support::observer::warn);
         Ok(Self::choose(replay, candidates, &setups))
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Gate;
+use super::Engine;
 use super::retry::Retry;
 use super::trial::Addition;
 use crate::Result;
@@ -28,7 +28,7 @@ struct PendingCall<'a> {
     tools_event: Seq,
 }
 
-impl Gate<'_> {
+impl Engine<'_> {
     pub fn decide(
         &mut self,
         caller: &str,

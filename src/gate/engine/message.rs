@@ -1,10 +1,10 @@
 //! What passes between an agent and a server besides calls and their results.
 
-use super::Gate;
+use super::Engine;
 use crate::gate::wire::{GateResult, Message, Recorded, kept_text};
 use crate::store::{Body, Sender, name_in_clear};
 
-impl Gate<'_> {
+impl Engine<'_> {
     pub fn record_message(&mut self, caller: &str, message: Message) -> GateResult<Recorded> {
         let named = message.named();
         named.check()?;

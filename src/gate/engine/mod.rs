@@ -1,4 +1,4 @@
-//! Deciding and recording, one request at a time. No answer may leave before [`Gate::commit`].
+//! Deciding and recording, one request at a time. No answer may leave before [`Engine::commit`].
 
 mod decision;
 mod message;
@@ -15,19 +15,20 @@ use super::keyed::KeyedHashes;
 use super::tool_files::ToolFiles;
 use super::trials::Trials;
 use super::uses::Uses;
+use super::wire::{GateResult, Refusal};
 use super::{Policy, handover};
+use crate::ledger::Seq;
 use crate::ledger::proof::Hash;
-use crate::ledger::{Reader, Seq};
 use crate::policy::Defense;
 use crate::policy::approval::Approvals;
 use crate::policy::score::Rules;
 use crate::store::{DefenseRef, DocumentKind, OpenRun, Recorder, RunKind, Time};
-use crate::support::progress::warn;
+use crate::support::observer::warn;
 use crate::{Error, Result};
 
-/// The live gate. All that it remembers follows from the ledger's events: it appends them, and only
+/// What decides and records live calls. All that it remembers follows from the ledger's events: it appends them, and only
 /// then applies them to its state, with the code that a restart uses too.
-pub struct Gate<'a> {
+pub struct Engine<'a> {
     recorder: &'a mut Recorder,
     policy: Policy,
     run: OpenRun,
@@ -43,7 +44,7 @@ pub struct Gate<'a> {
     pub clock: Box<dyn Fn() -> Time + Send>,
 }
 
-impl<'a> Gate<'a> {
+impl<'a> Engine<'a> {
     /// Takes up the policy's run, or starts it.
     pub fn open(recorder: &'a mut Recorder, policy: Policy) -> Result<Self> {
         handover::check_complete(recorder.writer.reader())?;
@@ -135,8 +136,19 @@ impl<'a> Gate<'a> {
         self.recorder.writer.tick()
     }
 
-    /// The ledger, with all of it signed.
-    pub fn signed(&mut self) -> Result<&Reader> {
-        self.recorder.writer.sign().map(|()| self.recorder.writer.reader())
+    /// The checkpoint, with all that is recorded signed.
+    pub fn checkpoint(&mut self) -> GateResult<String> {
+        self.recorder.writer.sign()?;
+        Ok(self.recorder.writer.reader().checkpoint().to_string())
+    }
+
+    /// A proof that an event is under the checkpoint, with all that is recorded signed.
+    pub fn proof(&mut self, seq: Seq) -> GateResult<String> {
+        self.recorder.writer.sign()?;
+        let reader = self.recorder.writer.reader();
+        if seq.0 >= reader.end() {
+            return Err(Refusal::new(Refusal::NOT_FOUND, format!("there is no event {seq}")));
+        }
+        Ok(reader.prove(seq)?.to_string())
     }
 }

@@ -1,11 +1,11 @@
 //! How an allowed call ended.
 
-use super::Gate;
+use super::Engine;
 use crate::gate::wire::{GateResult, OutcomeReport, Recorded, Refusal, kept_text};
 use crate::ledger::proof::Hash;
 use crate::store::{Body, CallState, OutcomeStatus};
 
-impl Gate<'_> {
+impl Engine<'_> {
     pub fn record_outcome(&mut self, caller: &str, report: OutcomeReport) -> GateResult<Recorded> {
         let OutcomeReport { seq, mut status, result, result_sha256 } = report;
         let refuse = |status, cause: &str| Refusal::new(status, format!("event {seq} {cause}"));

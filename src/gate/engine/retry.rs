@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::Gate;
+use super::Engine;
 use crate::gate::answer::FirstAnswer;
 use crate::gate::keyed::KeyedHashes;
 use crate::gate::wire::{DecisionRequest, DecisionResponse, GateResult, Refusal};
@@ -28,7 +28,7 @@ impl Retry {
     }
 }
 
-impl Gate<'_> {
+impl Engine<'_> {
     pub(super) fn answered_before(
         &mut self,
         retry: Retry,

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Gate;
+use super::Engine;
 use crate::gate::wire::{GateResult, Recorded, Refusal};
 use crate::ledger::Seq;
 use crate::policy::tool::ToolConfig;
 use crate::support::input::json;
 
-impl Gate<'_> {
+impl Engine<'_> {
     pub fn record_tool_list(&mut self, tools: Value) -> GateResult<Recorded> {
         let config = self.policy.tools.with_offered(tools);
         let config = config.map_err(|error| Refusal::new(Refusal::BAD_REQUEST, error))?;

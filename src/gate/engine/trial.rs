@@ -1,6 +1,6 @@
 //! Finding or beginning the trial that a request names, and adding events to it.
 
-use super::Gate;
+use super::Engine;
 use crate::Result;
 use crate::gate::wire::{GateResult, Refusal, TrialName};
 use crate::ledger::Seq;
@@ -12,7 +12,7 @@ use crate::store::{Batch, RunKey, Trial, TrialState};
 
 const UNKNOWN: &str = "unknown";
 
-/// One request's addition to a trial. The gate's state is as it was until [`Gate::append`].
+/// One request's addition to a trial. The gate's state is as it was until [`Engine::append`].
 pub(super) struct Addition {
     pub batch: Batch,
     pub trial: Seq,
@@ -26,7 +26,7 @@ impl Addition {
     }
 }
 
-impl Gate<'_> {
+impl Engine<'_> {
     /// An addition to the trial with this number.
     pub(super) fn add_to(&mut self, trial: Seq) -> Result<Addition> {
         self.trials.load(self.recorder, trial)?;

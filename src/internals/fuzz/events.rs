@@ -17,7 +17,7 @@ use crate::policy::defense::NamedDefense;
 use crate::store::{Archive, Body, Event, Selection, Time};
 use crate::trust::audit::{Audit, Query};
 use crate::trust::bundle::{Bundle, Renumbering};
-use crate::trust::verify::{VerifyOptions, check_bundle};
+use crate::trust::verify::{Checks, check_bundle};
 
 /// An input is events with these between them, so that it stays in shape when its length changes.
 const BEFORE_EVENT: &[u8] = b"\xff\xfeE";
@@ -129,7 +129,7 @@ fn signed(input: &[u8]) -> Option<Vec<u8>> {
 pub fn run(input: &[u8]) {
     let Some(bytes) = signed(input) else { return };
     let bundle = Bundle::from_bytes(&bytes).expect("its frame and its signature hold");
-    let _ = check_bundle(&bundle, &VerifyOptions { recompute: true, ..VerifyOptions::default() });
+    let _ = check_bundle(&bundle, &Checks { recompute: true, ..Checks::default() });
     let Ok(archive) = Archive::new(&bundle.reader) else { return };
     let _ = Report::of(&archive, &ReportQuery::default().for_html())
         .map(|report| report.render(Format::Html, &archive));

@@ -13,14 +13,14 @@ use serde_json::{Value, json};
 
 use crate::Result;
 use crate::gate::wire::{self, DecisionRequest, GateResult, ToolList};
-use crate::gate::{ApprovalsFile, Gate, Policy};
+use crate::gate::{ApprovalsFile, Engine, Policy};
 use crate::ledger::{Keyring, Layout, Reader, Seq};
 use crate::policy::approval::Mapping;
 use crate::policy::defense::NamedDefense;
 use crate::policy::tool::ToolConfig;
 use crate::store::{Archive, Recorder, Time, keys};
 use crate::support::input::json;
-use crate::trust::verify::{VerifyOptions, verify};
+use crate::trust::verify::{Checks, verify};
 
 /// `note` takes anything, and `push` needs one of two uses.
 const TOOLS: &str = r#"{"tools": [
@@ -72,7 +72,7 @@ pub fn run(bytes: &[u8]) {
         assert_eq!(bench.recorded_call(answer).expect("the ledger can be read"), sent);
         assert_eq!(answer["final"], if answer["decision"] == "allow" { sent } else { Value::Null });
     }
-    let options = VerifyOptions { recompute: true, journal_only: true, ..VerifyOptions::default() };
+    let options = Checks { recompute: true, journal_only: true, ..Checks::default() };
     let found = verify(&bench.layout.dir, &options).expect("the ledger can be read");
     assert_eq!(found.findings.problems, [""; 0]);
 }
@@ -98,7 +98,7 @@ impl Bench {
         let mut answers = Vec::new();
         let lived = Recorder::with(&self.layout, &self.keyring, |recorder| {
             for lines in lives {
-                let mut gate = Gate::open(recorder, self.policy()?)?;
+                let mut gate = Engine::open(recorder, self.policy()?)?;
                 gate.clock = Box::new(|| Time(0));
                 for line in lines.iter().filter(|line| !line.starts_with(b"r")) {
                     let answer = ask(&mut gate, line);
@@ -134,7 +134,7 @@ impl Bench {
     }
 }
 
-fn ask(gate: &mut Gate<'_>, line: &[u8]) -> GateResult<Value> {
+fn ask(gate: &mut Engine<'_>, line: &[u8]) -> GateResult<Value> {
     let Some((letter, body)) = line.split_first() else { return Ok(Value::Null) };
     Ok(match letter {
         b'a' => json!(gate.decide("a", None, DecisionRequest::parse(body)?)?),

@@ -25,7 +25,7 @@ use crate::policy::score::Rules;
 use crate::policy::tool::ToolConfig;
 use crate::policy::{Case, Version, parse};
 use crate::trust::bundle::Bundle;
-use crate::trust::verify::{VerifyOptions, check_bundle};
+use crate::trust::verify::{Checks, check_bundle};
 
 pub struct Target {
     pub run: fn(&[u8]),
@@ -107,8 +107,7 @@ fn bundle(bytes: &[u8]) {
         (bytes, bundle)
     });
     let (seed_bytes, seed) = &*SEED;
-    let options =
-        VerifyOptions { key: Some(seed.reader.key().clone()), ..VerifyOptions::default() };
+    let options = Checks { key: Some(seed.reader.key().clone()), ..Checks::default() };
     let passes = |bundle: &Bundle| check_bundle(bundle, &options).is_ok_and(|verdict| verdict.ok);
     let Some(passed) = Bundle::from_bytes(bytes).ok().filter(passes) else {
         assert!(bytes != seed_bytes, "the untouched bundle failed");

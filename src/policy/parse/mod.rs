@@ -11,14 +11,12 @@ mod response;
 mod tests;
 mod version_1;
 
-use serde_json::Value;
-
 use self::found::{Found, with_repair};
 use self::normalize::episode;
 use self::response::Message;
 use super::prompt::ToolMode;
-use super::tool::{Call, ToolConfig};
-use super::{Cause, Episode, Proposal, Repair, Status, Version};
+use super::tool::Call;
+use super::{Cause, Episode, Repair, Status, Version};
 
 pub use self::found::Offer;
 pub use self::notation::final_message;

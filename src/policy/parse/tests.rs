@@ -1,7 +1,9 @@
 use proptest::prelude::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
+use crate::policy::episode::Proposal;
+use crate::policy::tool::ToolConfig;
 use crate::testing::{seeded, shared};
 
 fn with_offer<T>(read: impl FnOnce(Offer<'_>) -> T) -> T {

@@ -2,8 +2,6 @@
 
 use std::fmt::Display;
 
-use serde_json::Value;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FlawKind {
     Missing,
@@ -42,7 +40,7 @@ impl Flaw {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
     use crate::policy::tool::ToolConfig;

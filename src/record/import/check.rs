@@ -8,8 +8,8 @@ use super::bundles::Bundles;
 use super::notes::Notes;
 use super::source::{FileGroup, InputFile, KEPT_BYTES, batches};
 use super::{Format, Import, ImportSummary, attempts, inspect};
+use crate::support::observer::{Meter, warn};
 use crate::support::plural::counted;
-use crate::support::progress::{Progress, warn};
 use crate::support::{input, parallel};
 use crate::{Error, Result};
 
@@ -72,7 +72,7 @@ fn check_each(
     bundles: &dyn Bundles,
     files: &[PathBuf],
 ) -> Result<Vec<Result<(InputFile, Notes)>>> {
-    let progress = Progress::new("files checked", Some(files.len() as u64));
+    let progress = Meter::new("files checked", Some(files.len() as u64));
     let room = AtomicUsize::new(KEPT_BYTES);
     let mut checked = Vec::new();
     let mut keep = |more: Vec<_>| {

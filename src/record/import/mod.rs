@@ -31,12 +31,11 @@ use self::recording::Recording;
 use self::source::{FileGroup, InputFile, batches};
 use crate::Result;
 use crate::store::Recorder;
+use crate::support::observer::Meter;
 use crate::support::parallel;
-use crate::support::progress::Progress;
 
 pub use self::bundles::{Bundles, Copied};
 pub use self::format::Format;
-pub use self::score_choice::ScoreChoice;
 pub use self::settings::{Import, Settings};
 pub use self::summary::ImportSummary;
 
@@ -70,7 +69,7 @@ impl Import {
     }
 
     fn record_all(&self, recording: &mut Recording<'_>, sources: &[&InputFile]) -> Result<()> {
-        let progress = Progress::new("trials recorded", None);
+        let progress = Meter::new("trials recorded", None);
         let mut record = |source: &InputFile, item: Option<Prepared>| match item {
             Some(item) => recording.add(source, item).inspect(|()| progress.advance(1)),
             None => recording.end_file(source),

@@ -19,8 +19,8 @@ use crate::policy::{Case, Version};
 use crate::store::{
     Archive, Body, DefenseRef, OpenRun, Recorder, ReplyForm, RunKind, Stored, Trial,
 };
+use crate::support::observer::warn;
 use crate::support::plural::counted;
-use crate::support::progress::warn;
 use crate::support::word::Word;
 
 pub struct Recording<'a> {

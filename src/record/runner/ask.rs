@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 use super::session::Session;
 use crate::policy::prompt::ChatRequest;
 use crate::record::model::{Answer, Client};
-use crate::support::progress::Progress;
+use crate::support::observer::Meter;
 use crate::{Error, Result};
 
 /// If so many requests fail alike before any succeeds, the rest are not sent.
@@ -23,7 +23,7 @@ pub async fn ask_all<'a, T>(
     record: impl Fn(&mut Session<'a>, T, Answer) -> Result<()>,
 ) -> Result<()> {
     let mut unanswered = asks.len();
-    let progress = Progress::new("requests", Some(unanswered as u64));
+    let progress = Meter::new("requests", Some(unanswered as u64));
     let ask = async |(request, purpose): (ChatRequest, T)| (client.ask(&request).await, purpose);
     let mut answers = stream::iter(asks).map(ask).buffer_unordered(session.plan.concurrency);
     let mut ticks = tokio::time::interval(Duration::from_millis(100));

@@ -16,16 +16,20 @@ use super::model::Client;
 use crate::Result;
 use crate::policy::prompt::ChatRequest;
 use crate::store::Recorder;
-use crate::support::http;
 
 pub use ask::FAILURES_BEFORE_STOP;
 pub use plan::{Method, Plan};
 pub use summary::RunSummary;
 
-/// Records every trial of the plan that its run still lacks.
-pub async fn run(recorder: &mut Recorder, client: &Client, plan: &Plan) -> Result<RunSummary> {
+/// Records every trial of the plan that its run still lacks, or stops once `interrupted` ends.
+pub async fn run(
+    recorder: &mut Recorder,
+    client: &Client,
+    plan: &Plan,
+    interrupted: impl Future<Output = ()>,
+) -> Result<RunSummary> {
     let mut session = Session::open(recorder, client, plan)?;
-    let mut interrupted = std::pin::pin!(http::interruption());
+    let mut interrupted = std::pin::pin!(interrupted);
 
     // Scenarios with the same prompt share a request, as methods do.
     let mut wanted = BTreeMap::<_, (ChatRequest, Vec<Slot>)>::new();

@@ -87,7 +87,7 @@ impl Connections {
         let wanted = MAX_CONNECTIONS.max(2 * in_flight);
         let cap = free_descriptors().saturating_sub(reserved).clamp(1, wanted);
         if cap < in_flight {
-            crate::support::progress::warn(format_args!(
+            crate::support::observer::warn(format_args!(
                 "the limit on open files (`ulimit -n`) leaves room for only {cap} connections"
             ));
         }

@@ -1,7 +1,6 @@
 //! `serve`: the gate behind HTTP.
 
 mod connections;
-mod handle;
 mod metrics;
 mod routes;
 mod tokens;
@@ -18,11 +17,12 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::Semaphore;
 
 use self::connections::{Activity, Connections};
 use self::routes::READ_TIME;
-use crate::gate::Gate;
+use super::signals;
+use crate::api::GateHandle;
 use crate::support::http;
 use crate::{Error, Result};
 
@@ -38,62 +38,44 @@ pub struct Limits {
     pub in_flight: usize,
 }
 
-/// Why the gate stopped.
-pub enum Stopped {
-    Asked,
-    /// A write failed or the writer panicked. Only a restart can tell what the ledger holds.
-    CannotRecord(Error),
-}
-
 /// Answers until the process is asked to stop or the gate cannot record, and then finishes the
 /// requests under way. `ready` is called once a signal to stop would be heard.
 pub fn serve(
-    mut gate: Gate<'_>,
+    gate: &GateHandle,
     listener: TcpListener,
-    (tokens, limits): (Tokens, Limits),
+    tokens: Tokens,
+    limits: Limits,
     ready: impl FnOnce() -> Result<()>,
-) -> Result<Stopped> {
-    let runtime = http::runtime()?;
-    let (handle, queue) = handle::open();
+) -> Result<()> {
     let app = routes::router(Arc::new(routes::Service {
-        health: Arc::clone(&queue.health),
+        handle: gate.clone(),
         metrics: metrics::Metrics::new(),
         room: Semaphore::new(limits.in_flight),
         body_bytes: limits.body_bytes,
-        handle,
         tokens,
     }));
-    let (writer_lives, writer_ended) = oneshot::channel::<()>();
-    std::thread::scope(|scope| {
-        let writer = scope.spawn(move || {
-            let _dropped_at_the_end = writer_lives;
-            queue.work(&mut gate)
-        });
-        let served = runtime.block_on(async {
-            let interrupted = http::interruption();
-            let failed = async {
-                let _ = writer_ended.await;
-                tokio::time::sleep(TIME_TO_REFUSE).await;
-            };
-            let stop = async {
-                tokio::select! {
-                    () = interrupted => {}
-                    () = failed => {}
-                }
-            };
-            let listener = with_long_queue(listener).map_err(Error::io)?;
-            let connections = Connections::within_file_limit(limits.in_flight);
-            ready()?;
-            accept(listener, connections, app, stop).await;
-            Ok(())
-        });
-        // With its tasks go the last desks, which ends the writer.
-        drop(runtime);
-        match writer.join().unwrap_or_else(|_| Err(Error::io("the writer panicked"))) {
-            Ok(()) => served.map(|()| Stopped::Asked),
-            Err(cause) => Ok(Stopped::CannotRecord(cause)),
-        }
+    http::runtime()?.block_on(async {
+        let interrupted = signals::interruption();
+        let stop = async {
+            tokio::select! {
+                () = interrupted => {}
+                () = failure_of(gate) => {}
+            }
+        };
+        let listener = with_long_queue(listener).map_err(Error::io)?;
+        let connections = Connections::within_file_limit(limits.in_flight);
+        ready()?;
+        accept(listener, connections, app, stop).await;
+        Ok(())
     })
+}
+
+/// Ends a moment after the gate has found that it cannot record.
+async fn failure_of(gate: &GateHandle) {
+    while gate.health().ledger.is_none() {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    tokio::time::sleep(TIME_TO_REFUSE).await;
 }
 
 /// The standard library lets 128 connections wait to be accepted. A burst overflows that, and each
@@ -146,7 +128,7 @@ async fn accept(
     }
     drop(listener);
     if tokio::time::timeout(TIME_TO_FINISH, graceful.shutdown()).await.is_err() {
-        crate::support::progress::warn(
+        crate::support::observer::warn(
             "stopped without waiting for a request that was still coming in",
         );
     }

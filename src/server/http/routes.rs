@@ -1,6 +1,6 @@
 //! The routes, and what every request must pass to reach them.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
@@ -16,12 +16,12 @@ use tokio::sync::Semaphore;
 
 use super::Tokens;
 use super::connections::Activity;
-use super::handle::{GateHandle, Health};
 use super::metrics::{self, Metrics};
-use crate::gate::wire::{
+use crate::api::Seq;
+use crate::api::wire::{
     self, DecisionRequest, DecisionResponse, GateResult, Recorded, Refusal, ToolList,
 };
-use crate::ledger::Seq;
+use crate::api::{GateHandle, Health};
 use crate::support::word::Word;
 
 const OPENAPI: &str = include_str!("openapi.json");
@@ -32,7 +32,6 @@ pub struct Service {
     pub handle: GateHandle,
     pub tokens: Tokens,
     pub metrics: Metrics,
-    pub health: Arc<Mutex<Health>>,
     pub room: Semaphore,
     pub body_bytes: usize,
 }
@@ -140,10 +139,6 @@ impl Service {
             Ok(read) => read.map(|()| bytes),
         }
     }
-
-    fn health(&self) -> Health {
-        self.health.lock().unwrap_or_else(PoisonError::into_inner).clone()
-    }
 }
 
 async fn decide(
@@ -195,22 +190,18 @@ async fn record_tool_list(State(service): Shared, body: Body) -> GateResult<Json
 }
 
 async fn checkpoint(State(service): Shared) -> GateResult<String> {
-    service.handle.ask(|gate| Ok(gate.signed()?.checkpoint().to_string())).await
+    service.handle.ask(|gate| gate.checkpoint()).await
 }
 
 async fn proof(State(service): Shared, Path(seq): Path<String>) -> GateResult<String> {
     let seq = seq
         .parse()
         .map_err(|_| Refusal::new(Refusal::BAD_REQUEST, "expected an event's number"))?;
-    let prove = move |reader: &crate::ledger::Reader| match seq < reader.end() {
-        true => Ok(reader.prove(Seq(seq))?.to_string()),
-        false => Err(Refusal::new(Refusal::NOT_FOUND, format!("there is no event {seq}"))),
-    };
-    service.handle.ask(move |gate| prove(gate.signed()?)).await
+    service.handle.ask(move |gate| gate.proof(Seq(seq))).await
 }
 
 async fn metrics(State(service): Shared) -> impl IntoResponse {
-    let Health { ledger, approvals, .. } = service.health();
+    let Health { ledger, approvals, .. } = service.handle.health();
     service.metrics.recording.set(ledger.is_none().into());
     service.metrics.approvals_usable.set(approvals.is_none().into());
     ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], service.metrics.text())
@@ -220,7 +211,7 @@ async fn health(State(service): Shared) -> impl IntoResponse {
     // An empty job has the gate look at the file and the ledger now, and shows that the writer
     // lives. It takes no place among the requests in flight, which a stuck writer would fill.
     let answered = tokio::time::timeout(HEALTH_TIME, service.handle.ask(|_| Ok(()))).await;
-    let Health { ledger, approvals, bad_approval_rows } = service.health();
+    let Health { ledger, approvals, bad_approval_rows } = service.handle.health();
     let ledger = match answered {
         Ok(Ok(())) => ledger,
         Ok(Err(refusal)) => ledger.or(Some(refusal.cause)),

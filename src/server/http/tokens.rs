@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::gate::wire::check_name;
+use crate::api::wire::check_name;
 use crate::support::input;
 use crate::{Error, Result};
 
@@ -34,7 +34,7 @@ impl Tokens {
             } else if let Some(other) = tokens.caller(token.as_bytes()) {
                 return Err(Error::input(format!("`{other}` and `{name}` have the same token")));
             } else if token.len() < 16 {
-                crate::support::progress::warn(format_args!(
+                crate::support::observer::warn(format_args!(
                     "the token of `{name}` is short enough to guess"
                 ));
             }

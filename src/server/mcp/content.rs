@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::store::OutcomeStatus;
+use crate::api::OutcomeStatus;
 use crate::support::input::json;
 
 /// Members that are for the client's own bookkeeping, and that no model is shown.

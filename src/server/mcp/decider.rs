@@ -8,11 +8,11 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::Result;
-use crate::gate::Gate;
-use crate::gate::wire::{
+use crate::api::GateHandle;
+use crate::api::wire::{
     DecisionRequest, DecisionResponse, GateResult, Message, OutcomeReport, Recorded, Refusal,
 };
-use crate::ledger::proof::{Hash, random};
+use crate::api::{Hash, random};
 use crate::support::http;
 
 /// The caller on record when the proxy has its own gate, and so no token.
@@ -26,39 +26,23 @@ pub trait Decider {
     fn record_outcome(&mut self, report: OutcomeReport) -> GateResult<Recorded>;
     fn record_message(&mut self, message: Message) -> GateResult<Recorded>;
     fn record_tool_list(&mut self, tools: Value) -> GateResult<Recorded>;
-    /// To be called some ten times a second.
-    fn tick(&mut self) {}
 }
 
-impl Gate<'_> {
-    fn durably<T>(&mut self, work: impl FnOnce(&mut Self) -> GateResult<T>) -> GateResult<T> {
-        self.read_approvals();
-        let reply = work(self);
-        self.commit().map_err(Into::into).and(reply)
-    }
-}
-
-impl Decider for Gate<'_> {
-    fn decide(&mut self, question: DecisionRequest) -> GateResult<DecisionResponse> {
-        self.durably(|gate| gate.decide(CALLER, None, question))
+impl Decider for GateHandle {
+    fn decide(&mut self, request: DecisionRequest) -> GateResult<DecisionResponse> {
+        self.ask_and_wait(|gate| gate.decide(CALLER, None, request))
     }
 
     fn record_outcome(&mut self, report: OutcomeReport) -> GateResult<Recorded> {
-        self.durably(|gate| gate.record_outcome(CALLER, report))
+        self.ask_and_wait(|gate| gate.record_outcome(CALLER, report))
     }
 
     fn record_message(&mut self, message: Message) -> GateResult<Recorded> {
-        self.durably(|gate| gate.record_message(CALLER, message))
+        self.ask_and_wait(|gate| gate.record_message(CALLER, message))
     }
 
     fn record_tool_list(&mut self, tools: Value) -> GateResult<Recorded> {
-        self.durably(|gate| gate.record_tool_list(tools))
-    }
-
-    fn tick(&mut self) {
-        self.read_approvals();
-        // A writer that has failed stays so, and says why at the next call and at its close.
-        let _ = self.sign_if_due();
+        self.ask_and_wait(|gate| gate.record_tool_list(tools))
     }
 }
 
@@ -147,7 +131,7 @@ impl Decider for RemoteGate {
 }
 
 fn hash_in_place_of(text: Option<String>) -> Option<Hash> {
-    crate::support::progress::warn(
+    crate::support::observer::warn(
         "a result is over the gate's limit, so only its hash is recorded",
     );
     text.map(|text| Hash::sha256(text.as_bytes()))

@@ -9,8 +9,8 @@ use rmcp::model::{CallToolResult, ContentBlock, ErrorCode};
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
-use crate::gate::wire::{DecisionResponse, RequestedCall};
-use crate::policy::tool::Call;
+use crate::api::Call;
+use crate::api::wire::{DecisionResponse, RequestedCall};
 use crate::support::input::json;
 
 pub const CALL: &str = "tools/call";

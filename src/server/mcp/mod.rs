@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 use self::pipes::{Event, Pipe, Side};
 use self::server::Server;
-use crate::gate::wire::DecisionRequest;
+use crate::api::wire::DecisionRequest;
 use crate::{Error, Result};
 
 pub use self::decider::{Decider, RemoteGate};

@@ -4,12 +4,12 @@ use std::collections::{HashSet, VecDeque};
 
 use super::Decider;
 use super::tool_list::ToolList;
-use crate::gate::wire::{
+use crate::api::Hash;
+use crate::api::Seq;
+use crate::api::wire::{
     DecisionRequest, DecisionResponse, GateResult, Message, OutcomeReport, Refusal, RequestedCall,
 };
-use crate::ledger::Seq;
-use crate::ledger::proof::Hash;
-use crate::store::{OutcomeStatus, Sender};
+use crate::api::{OutcomeStatus, Sender};
 
 /// Past this, the proxy forgets which texts it has recorded, and may record one again.
 const MOST_TEXTS_REMEMBERED: usize = 100_000;
@@ -109,10 +109,6 @@ impl<'a> Record<'a> {
         } else {
             self.record_tool_list()
         }
-    }
-
-    pub fn tick(&mut self) {
-        self.decider.tick();
     }
 
     /// Gives a last try to what is not yet on record.

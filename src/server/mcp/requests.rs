@@ -4,8 +4,8 @@ use std::collections::{HashMap, VecDeque};
 
 use serde_json::Value;
 
-use crate::ledger::Seq;
-use crate::policy::tool::Call;
+use crate::api::Call;
+use crate::api::Seq;
 
 /// A request's id in the form in which it is compared. `1`, `1.0` and `"1"` are one id to one or
 /// another client or server, so they are one here.

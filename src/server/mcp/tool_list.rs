@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::message::LIST;
 use super::requests::{Id, Requests};
-use crate::support::progress::warn;
+use crate::support::observer::warn;
 
 /// How long a call waits for the list: if we have seen its tool before, and if we have not.
 const WAIT_FOR_KNOWN_TOOL: Duration = Duration::from_secs(1);

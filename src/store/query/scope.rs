@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use crate::Result;
 use crate::ledger::Seq;
 use crate::store::{Archive, Event, Selection, StoredTrial, Superseded, Trial};
+use crate::support::observer::warn;
 use crate::support::plural::{agreeing, counted};
-use crate::support::progress::warn;
 
 /// The trials that count for a selection.
 struct Scope {

@@ -6,21 +6,28 @@ use crate::support::input::fold;
 
 /// Which trials to work on. Each field that is set narrows the choice.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Selection {
     /// Names or ids. None means all.
     pub runs: Vec<String>,
+    /// Only this model.
     pub model: Option<String>,
+    /// Only this version of a model.
     pub model_version: Option<String>,
-    /// Hex digits that the hash begins with.
+    /// Hex digits that the hash of the prompt begins with.
     pub prompt_hash: Option<String>,
+    /// Hex digits that the hash of the tool file begins with.
     pub tool_config: Option<String>,
+    /// Only these methods. None means all.
     pub methods: Vec<String>,
+    /// The first time of recording that is taken.
     pub since: Option<Time>,
     /// The first time that is left out.
     pub until: Option<Time>,
 }
 
 impl Selection {
+    /// All trials of these runs.
     pub fn of_runs(runs: impl IntoIterator<Item = impl ToString>) -> Self {
         Self { runs: runs.into_iter().map(|run| run.to_string()).collect(), ..Self::default() }
     }
@@ -35,16 +42,16 @@ impl Selection {
         keys.into_iter().flatten().filter(|_| by_prompt.is_some() || self.runs.is_empty()).collect()
     }
 
-    pub fn narrows_trials(&self) -> bool {
+    pub(crate) fn narrows_trials(&self) -> bool {
         let fields = [&self.model, &self.model_version, &self.prompt_hash, &self.tool_config];
         fields.iter().any(|field| field.is_some()) || !self.methods.is_empty()
     }
 
-    pub fn admits_time(&self, time: Time) -> bool {
+    pub(crate) fn admits_time(&self, time: Time) -> bool {
         self.since.is_none_or(|since| since <= time) && self.until.is_none_or(|until| time < until)
     }
 
-    pub fn admits_key(&self, model: &str, key: &RunKey) -> bool {
+    pub(crate) fn admits_key(&self, model: &str, key: &RunKey) -> bool {
         let begins = |wanted: &Option<String>, hash: Hash| {
             wanted
                 .as_ref()
@@ -56,17 +63,17 @@ impl Selection {
             && begins(&self.tool_config, key.tool_config_hash)
     }
 
-    pub fn admits_trial(&self, trial: &crate::store::Trial) -> bool {
+    pub(crate) fn admits_trial(&self, trial: &crate::store::Trial) -> bool {
         self.admits_key(&trial.model, &trial.key)
             && (self.methods.is_empty()
                 || self.methods.iter().any(|method| fold(method) == fold(&trial.method())))
     }
 
-    pub fn admits(&self, trial: &StoredTrial) -> bool {
+    pub(crate) fn admits(&self, trial: &StoredTrial) -> bool {
         self.admits_time(trial.time) && self.admits_trial(&trial.trial)
     }
 
-    pub fn nothing_matches() -> Error {
+    pub(crate) fn nothing_matches() -> Error {
         Error::input("no trial matches the selection")
             .with_hint("`gateledger runs` lists what the ledger holds")
     }

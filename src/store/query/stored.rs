@@ -76,7 +76,7 @@ pub(super) fn parse_text<T: serde::de::DeserializeOwned>(
         Err(absence) => Ok(Err(absence)),
         Ok(Ok(value)) => Ok(Ok(value)),
         Ok(Err(cause)) if crate::support::input::json::is_too_deep(&cause) => {
-            crate::support::progress::warn_once(format!(
+            crate::support::observer::warn_once(format!(
                 "event {seq}: its call is nested too deep to be read; `log --texts` shows it"
             ));
             Ok(Err(Absence::Unreadable))

@@ -1,19 +1,27 @@
 //! The time of an event.
 
+use std::str::FromStr;
+use std::time::SystemTime;
+
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize};
 
-/// Microseconds since 1970, UTC.
+use crate::Error;
+use crate::support::input::{self, Zone};
+
+/// A moment, to the microsecond. It parses from text such as `2026-03-01` or `2026-03-01T09:30+01:00`,
+/// as UTC unless that says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Time(pub i64);
+pub struct Time(pub(crate) i64);
 
 impl Time {
+    /// By the system's clock.
     pub fn now() -> Self {
         Utc::now().into()
     }
 
     /// A time beyond the calendar is its earliest, which lies in no window.
-    pub fn to_utc(self) -> DateTime<Utc> {
+    pub(crate) fn to_utc(self) -> DateTime<Utc> {
         DateTime::from_timestamp_micros(self.0).unwrap_or(DateTime::<Utc>::MIN_UTC)
     }
 }
@@ -30,5 +38,19 @@ impl std::fmt::Display for Time {
             Some(time) => f.write_str(&time.to_rfc3339_opts(SecondsFormat::Millis, true)),
             None => write!(f, "{} microseconds from 1970", self.0),
         }
+    }
+}
+
+impl From<SystemTime> for Time {
+    fn from(time: SystemTime) -> Self {
+        DateTime::<Utc>::from(time).into()
+    }
+}
+
+impl FromStr for Time {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        input::parse_time(text, Some(Zone::UTC)).map(Self::from).map_err(Error::input)
     }
 }

@@ -10,7 +10,7 @@ use crate::policy::scenario::Scenario;
 use crate::policy::score::Rules;
 use crate::policy::tool::ToolConfig;
 use crate::store::{Body, DefenseRef, Document, DocumentKind, Recorder, Redacted, keys};
-use crate::support::progress::warn;
+use crate::support::observer::warn;
 
 impl Recorder {
     /// The event that holds a document. It is recorded unless the ledger has it whole, or it is an

@@ -9,7 +9,7 @@ use crate::Result;
 use crate::ledger::Writer;
 use crate::ledger::proof::Hash;
 use crate::store::query::readings;
-use crate::support::progress::warn;
+use crate::support::observer::warn;
 use crate::support::{codec, durable};
 
 const KEY_PURPOSE: &str = "gateledger format 1 erased strings";

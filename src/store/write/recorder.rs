@@ -64,7 +64,7 @@ impl Recorder {
         recorder.record_set_aside()?;
         if recorder.writer.is_erasing() {
             recorder.finish_redactions()?;
-            crate::support::progress::warn(
+            crate::support::observer::warn(
                 "finished a redaction that was cut short; run it again to list set-aside copies with its text",
             );
         }
@@ -82,7 +82,7 @@ impl Recorder {
         for name in self.writer.layout().set_aside_names()? {
             if !recorded.contains(&name) {
                 let path = self.writer.layout().set_aside().join(&name);
-                crate::support::progress::warn(format_args!(
+                crate::support::observer::warn(format_args!(
                     "after a crash or damage, {} was set aside",
                     path.display()
                 ));
@@ -116,7 +116,7 @@ impl Recorder {
             }
         }
         for (seq, kind) in events {
-            crate::support::progress::warn(format_args!(
+            crate::support::observer::warn(format_args!(
                 "event {seq} ({kind}) records a string again that was redacted, and later events of its kind may too; remove the string at its source, and run `redact` again"
             ));
         }

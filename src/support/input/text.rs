@@ -9,7 +9,7 @@ use std::str::FromStr;
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 
 use crate::support::error::{AtPath, Error, Result};
-use crate::support::progress::warn;
+use crate::support::observer::warn;
 
 /// The most that is read into memory from one file.
 pub const MAX_FILE_BYTES: u64 = 512 << 20;

@@ -25,7 +25,7 @@ use crate::ledger::proof::Hash;
 pub use claim::Claim;
 pub use evidence::write_evidence;
 pub use import::import;
-pub use publish::publish;
+pub use publish::{Published, publish};
 pub use read::Bundle;
 pub use renumbering::Renumbering;
 

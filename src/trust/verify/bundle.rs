@@ -1,11 +1,11 @@
 use super::structure::Structure;
-use super::{Verification, VerifyOptions, recompute};
+use super::{Checks, Verification, recompute};
 use crate::Result;
 use crate::ledger::{Seq, Visitor};
 use crate::store::{Archive, Body, Stored};
 use crate::trust::bundle::{Bundle, Claim};
 
-pub fn check(bundle: &Bundle, options: &VerifyOptions) -> Result<Verification> {
+pub fn check(bundle: &Bundle, options: &Checks) -> Result<Verification> {
     let reader = &bundle.reader;
     let is_evidence = bundle.reader.is_excerpt;
     let kind = if is_evidence { "evidence" } else { "bundle" };

@@ -1,14 +1,14 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::{Verification, VerifyOptions};
+use super::{Checks, Verification};
 use crate::analyze::export::{Dataset, Manifest, TABLES};
 use crate::{Error, Result};
 
-pub fn check(dir: &Path, options: &VerifyOptions, result: &mut Verification) -> Result<()> {
+pub fn check(dir: &Path, options: &Checks, result: &mut Verification) -> Result<()> {
     result.kind = "export";
     options.refuse_recompute("an export")?;
-    let dataset = Dataset::at(dir)?;
+    let dataset = Dataset::at(dir, &options.s3)?;
     let mut listed = BTreeSet::new();
     let mut manifests = Vec::new();
     for name in Manifest::names_in(&dataset)? {
@@ -29,7 +29,7 @@ pub fn check(dir: &Path, options: &VerifyOptions, result: &mut Verification) -> 
         // Each ledger in a shared dataset must have one of the keys that were given.
         let own =
             options.more_keys.iter().find(|key| **key == manifest.key).or(options.key.as_ref());
-        let options = &VerifyOptions { key: own.cloned(), ..options.clone() };
+        let options = &Checks { key: own.cloned(), ..options.clone() };
         if own.is_some_and(|key| *key != manifest.key) {
             result.findings.problem(format!(
                 "{path} is of the ledger {}, whose key was not given",

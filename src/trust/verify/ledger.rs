@@ -1,5 +1,5 @@
 use super::structure::Structure;
-use super::{Verification, VerifyOptions, recompute};
+use super::{Checks, Verification, recompute};
 use crate::ledger::{Key, Layout, Reader, Scope, inspect, name_events};
 use crate::store::{Archive, Body, Stored, keys};
 use crate::{Error, ErrorKind, Result};
@@ -8,7 +8,7 @@ use crate::{Error, ErrorKind, Result};
 const TRIES_BESIDE_A_WRITER: usize = 3;
 const TRIES_BESIDE_REDACTIONS: usize = 30;
 
-pub fn check(layout: &Layout, options: &VerifyOptions) -> Result<Verification> {
+pub fn check(layout: &Layout, options: &Checks) -> Result<Verification> {
     let signed = || layout.read_checkpoint().ok().map(|checkpoint| checkpoint.head.size);
     let mut tries_beside_a_writer = 1;
     for _ in 0..TRIES_BESIDE_REDACTIONS {
@@ -44,7 +44,7 @@ fn has_redaction_from(layout: &Layout, first: u64) -> Result<bool> {
     Ok(false)
 }
 
-fn check_once(layout: &Layout, options: &VerifyOptions) -> Result<Verification> {
+fn check_once(layout: &Layout, options: &Checks) -> Result<Verification> {
     let mut result = Verification { kind: "ledger", ..Verification::default() };
     let identity = result.findings.attempt(layout.read_identity())?;
     let sizes: Vec<u64> = options.checkpoints.iter().map(|(_, kept)| kept.head.size).collect();

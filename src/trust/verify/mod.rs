@@ -19,16 +19,15 @@ use std::path::Path;
 use super::bundle::Bundle;
 use crate::ledger::proof::{Hash, InclusionProof};
 use crate::ledger::{Layout, is_bundle};
-use crate::store::Time;
 use crate::support::error::{AtPath, Error, Result};
 
 pub use self::bundle::check as check_bundle;
-pub use self::options::VerifyOptions;
+pub use self::options::Checks;
 pub use self::recompute::SkipCause;
 pub use self::verification::Verification;
 
 /// Checks whatever is at `path`. Damage is a finding; an error means that nothing could be checked.
-pub fn verify(path: &Path, options: &VerifyOptions) -> Result<Verification> {
+pub fn verify(path: &Path, options: &Checks) -> Result<Verification> {
     let layout = Layout::new(path);
     let mut result = Verification { kind: "ledger", ..Verification::default() };
     if !options.more_keys.is_empty() && !crate::analyze::export::is_export(path) {
@@ -52,7 +51,7 @@ pub fn verify(path: &Path, options: &VerifyOptions) -> Result<Verification> {
     Ok(result)
 }
 
-fn check_file(path: &Path, options: &VerifyOptions, result: &mut Verification) -> Result<()> {
+fn check_file(path: &Path, options: &Checks, result: &mut Verification) -> Result<()> {
     let mut start = Vec::new();
     std::fs::File::open(path).and_then(|file| file.take(32).read_to_end(&mut start)).at(path)?;
     if start.starts_with(InclusionProof::FIRST_LINE.as_bytes()) {
@@ -71,11 +70,7 @@ fn check_file(path: &Path, options: &VerifyOptions, result: &mut Verification) -
     bundle::check(&Bundle::open(path)?, options).map(|found| *result = found)
 }
 
-fn check_proof(
-    proof: &InclusionProof,
-    options: &VerifyOptions,
-    result: &mut Verification,
-) -> Result<()> {
+fn check_proof(proof: &InclusionProof, options: &Checks, result: &mut Verification) -> Result<()> {
     result.kind = "proof";
     result.events = 1;
     options.refuse_recompute("a proof")?;

@@ -1,11 +1,12 @@
 //! What a verification is asked to check.
 
 use super::recompute::SkipCause;
+use crate::analyze::export::S3Variables;
 use crate::ledger::proof::{Hash, SignedCheckpoint, VerifierKey};
 use crate::support::error::{Error, Result};
 
 #[derive(Clone, Debug, Default)]
-pub struct VerifyOptions {
+pub struct Checks {
     pub key: Option<VerifierKey>,
     /// For an export that several ledgers have written to.
     pub more_keys: Vec<VerifierKey>,
@@ -17,9 +18,11 @@ pub struct VerifyOptions {
     pub accept: Vec<SkipCause>,
     /// The chain hash that a proof is to be for.
     pub entry: Option<Hash>,
+    /// For an export in a bucket.
+    pub s3: S3Variables,
 }
 
-impl VerifyOptions {
+impl Checks {
     pub(super) fn refuse_recompute(&self, what: &str) -> Result<()> {
         match self.recompute {
             true => Err(Error::input(format!("{what} holds no replies to recompute from"))

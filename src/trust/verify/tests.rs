@@ -124,7 +124,7 @@ impl Fixture {
 }
 
 fn problems_at(path: &Path) -> String {
-    verify(path, &VerifyOptions { recompute: true, ..VerifyOptions::default() })
+    verify(path, &Checks { recompute: true, ..Checks::default() })
         .unwrap()
         .findings
         .problems
@@ -217,7 +217,7 @@ fn a_redaction_reaches_sealed_segments_and_leaves_their_indexes_right() {
         fixture.write(|recorder| crate::trust::redact::redact(recorder, &filter, "test")).texts,
         4
     );
-    let found = verify(&fixture.layout.dir, &VerifyOptions::default()).unwrap();
+    let found = verify(&fixture.layout.dir, &Checks::default()).unwrap();
     assert_eq!((found.ok, found.redacted_texts, found.findings.notes.len()), (true, 4, 1));
 }
 
@@ -249,7 +249,7 @@ fn repair_finishes_a_redaction_and_keeps_no_copy_of_its_text() {
         )
     });
     crate::trust::repair::repair(&fixture.layout, &fixture.keyring).unwrap();
-    assert_eq!(verify(&fixture.layout.dir, &VerifyOptions::default()).unwrap().redacted_texts, 1);
+    assert_eq!(verify(&fixture.layout.dir, &Checks::default()).unwrap().redacted_texts, 1);
     assert_eq!(fixture.layout.set_aside_names().unwrap(), [""; 0]);
 }
 
@@ -322,10 +322,7 @@ fn unsigned_frames_are_adopted_only_with_the_keys_mac() {
             bytes[end..].copy_from_slice(&checksum.as_bytes()[..16]);
             fs::write(path, bytes).unwrap();
         }
-        assert_eq!(
-            verify(&fixture.layout.dir, &VerifyOptions::default()).unwrap().unsigned_events,
-            1
-        );
+        assert_eq!(verify(&fixture.layout.dir, &Checks::default()).unwrap().unsigned_events, 1);
         let last = fixture
             .write(|recorder| Ok(recorder.archive()?.all().last().unwrap()?.event.body.kind()));
         assert_eq!(
@@ -367,11 +364,8 @@ fn a_trial_of_another_pipeline_version_fails_with_that_cause_unless_accepted() {
     let fixture = Fixture::with_imports(&[1]);
     fixture.forge(|trial, outcome| (trial.pipeline, outcome.score.normalized) = (99, true));
     assert_has(&fixture.problems(), "parsed by version 99");
-    let options = VerifyOptions {
-        recompute: true,
-        accept: vec![SkipCause::OtherVersion],
-        ..VerifyOptions::default()
-    };
+    let options =
+        Checks { recompute: true, accept: vec![SkipCause::OtherVersion], ..Checks::default() };
     assert!(verify(&fixture.layout.dir, &options).unwrap().ok);
 }
 
@@ -387,7 +381,7 @@ fn an_event_with_a_new_field_changes_no_earlier_hash() {
         recorder.writer.append(&unit)
     });
     assert_eq!(fixture.reader().root(0..before.head.size).unwrap(), before.head.root);
-    let refusal = verify(&fixture.layout.dir, &VerifyOptions::default()).unwrap_err();
+    let refusal = verify(&fixture.layout.dir, &Checks::default()).unwrap_err();
     let only = format!(
         "event {}: it is in format 2, and this gateledger reads format 1",
         before.head.size

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::options::VerifyOptions;
+use super::options::Checks;
 use super::recompute::Recomputed;
 use crate::ledger::Findings;
 use crate::ledger::proof::{Checkpoint, Hash, SignedCheckpoint, VerifierKey};
@@ -43,7 +43,7 @@ impl Verification {
         &mut self,
         own_key: &VerifierKey,
         checkpoint: &SignedCheckpoint,
-        options: &VerifyOptions,
+        options: &Checks,
         root_at: impl Fn(u64) -> Result<Option<Hash>>,
     ) -> Result<()> {
         let key = options.key.as_ref().unwrap_or(own_key);

@@ -1,10 +1,10 @@
 //! The C2SP witness protocol: collecting cosignatures, and giving them.
 
 mod client;
-mod server;
+mod cosigner;
 
 pub use client::{Remote, collect};
-pub use server::Witness;
+pub use cosigner::{Witness, WitnessAnswer};
 
 use crate::ledger::proof::{Hash, SignedCheckpoint, parse_decimal};
 

@@ -4,13 +4,13 @@ use rmcp::model::ErrorCode;
 use serde_json::Value;
 
 use super::Proxy;
-use crate::gate::wire::{DecisionResponse, GateResult, Refusal, RequestedCall};
-use crate::policy::tool::Call;
+use crate::api::Call;
+use crate::api::wire::{DecisionResponse, GateResult, Refusal, RequestedCall};
+use crate::api::{OutcomeStatus, Sender};
 use crate::server::mcp::content;
 use crate::server::mcp::message::{self, CALL, CANCELLED, FromClient, LIST};
 use crate::server::mcp::requests::{Id, Request, Requests, Running};
-use crate::store::{OutcomeStatus, Sender};
-use crate::support::progress::warn;
+use crate::support::observer::warn;
 
 impl Proxy<'_> {
     pub fn take_from_client(&mut self, line: Vec<u8>) {

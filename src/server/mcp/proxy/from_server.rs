@@ -4,13 +4,13 @@ use rmcp::model::ErrorCode;
 use serde_json::Value;
 
 use super::Proxy;
-use crate::gate::wire::GateResult;
-use crate::ledger::Seq;
+use crate::api::Seq;
+use crate::api::wire::GateResult;
+use crate::api::{OutcomeStatus, Sender};
 use crate::server::mcp::content;
 use crate::server::mcp::message::{self, CALL, LIST, LIST_CHANGED};
 use crate::server::mcp::requests::{Id, Request, Running};
-use crate::store::{OutcomeStatus, Sender};
-use crate::support::progress::warn;
+use crate::support::observer::warn;
 
 /// The requests with which a connection begins, in the two revisions.
 const GREETINGS: [&str; 2] = ["initialize", "server/discover"];

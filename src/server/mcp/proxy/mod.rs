@@ -14,7 +14,7 @@ use super::Decider;
 use super::message::FromClient;
 use super::record::Record;
 use super::requests::{Id, Request, Requests};
-use crate::gate::wire::{DecisionRequest, GateResult};
+use crate::api::wire::{DecisionRequest, GateResult};
 
 /// The lines that are due to each side.
 #[derive(Default)]
@@ -64,9 +64,8 @@ impl<'a> Proxy<'a> {
         }
     }
 
-    /// To be called some ten times a second.
+    /// To be called some ten times a second, since a wait for a list of tools can run out.
     pub fn tick(&mut self) {
-        self.record.tick();
         self.decide_waiting_calls();
     }
 

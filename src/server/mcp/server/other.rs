@@ -4,6 +4,7 @@ use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus};
 use std::sync::mpsc::Sender;
 
 use crate::server::mcp::pipes::Event;
+use crate::server::signals;
 use crate::support::http;
 use crate::{Error, Result};
 
@@ -16,7 +17,7 @@ impl Server {
     ) -> Result<(Self, ChildStdin, ChildStdout)> {
         let runtime = http::runtime()?;
         std::thread::spawn(move || {
-            runtime.block_on(async { http::interruption().await });
+            runtime.block_on(async { signals::interruption().await });
             events.send(Event::Signalled)
         });
         let (process, input, output) = super::spawn(command)?;

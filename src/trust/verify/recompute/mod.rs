@@ -22,7 +22,7 @@ use crate::policy::{self, Version};
 use crate::store::{
     Archive, Body, FirstUses, Inputs, RunKind, Selection, Stored, StoredTrial, Unavailable, slot,
 };
-use crate::support::progress::Progress;
+use crate::support::observer::Meter;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Recomputed {
@@ -45,7 +45,7 @@ pub fn check(
     findings: &mut Findings,
 ) -> Result<Recomputed> {
     let inputs = Inputs::new(archive);
-    let progress = Progress::new("trials recomputed", None);
+    let progress = Meter::new("trials recomputed", None);
     let (mut counts, mut excused) = (Recomputed::default(), BTreeMap::<_, (Seq, u64)>::new());
     let work = |trial: StoredTrial| {
         Ok((trial.id(), finding(&inputs, &trial)?, trial.trial.subject.scenario_id))

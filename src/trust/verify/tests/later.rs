@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::*;
 use crate::ErrorKind;
 use crate::ledger::{Key, Writer};
-use crate::store::{Document, DocumentKind, Event};
+use crate::store::{Document, DocumentKind, Event, Time};
 use crate::support::codec::encode;
 use crate::support::word::Word;
 
@@ -90,9 +90,9 @@ fn a_later_kind_or_word_anywhere_asks_for_an_upgrade() {
             assert_eq!(fixture.segments().len() > 2, followers > 0);
 
             assert_upgrade(Archive::new(&fixture.reader()), seq);
-            assert_upgrade(verify(&fixture.layout.dir, &VerifyOptions::default()), seq);
+            assert_upgrade(verify(&fixture.layout.dir, &Checks::default()), seq);
             let bundle = bundle_without(&fixture, 0..0);
-            assert_upgrade(verify(&bundle, &VerifyOptions::default()), seq);
+            assert_upgrade(verify(&bundle, &Checks::default()), seq);
             assert_upgrade(Archive::new(&Bundle::open(&bundle).unwrap().reader), seq);
             assert_no_write_and_no_repair(&fixture, seq);
         }
@@ -146,7 +146,7 @@ fn a_later_kind_that_the_key_did_not_sign_is_damage() {
     let fixture = Fixture::with_imports(&[2]);
     append_as_later_version(&fixture, &later_kind(), 0);
     let other = Fixture::with_imports(&[]).layout.read_identity().unwrap();
-    let options = VerifyOptions { key: Some(other), ..VerifyOptions::default() };
+    let options = Checks { key: Some(other), ..Checks::default() };
     for path in [fixture.layout.dir.clone(), bundle_without(&fixture, 0..0)] {
         assert_has(&verify(&path, &options).unwrap().findings.problems[0], "no signature");
     }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::gate::{ApprovalsFile, Gate, Policy};
+use crate::gate::{ApprovalsFile, Engine, Policy};
 use crate::policy::approval::Mapping;
 use crate::policy::defense::NamedDefense;
 use crate::policy::live::{ApprovalMatch, Summary};
 use crate::policy::tool::ToolConfig;
 use crate::policy::{Decision, Reason, Step};
-use crate::store::{CallerClaims, LiveRequest, OpenRun, OutcomeStatus, RequestTexts};
+use crate::store::{CallerClaims, LiveRequest, OpenRun, OutcomeStatus, RequestTexts, Time};
 
 const APPROVALS: &str = "change_request_id,status,tool,device,patch,window_start,window_end,max_uses\n\
     CHG1,approved,apply_config_change,edge-1,mtu 9000,2020-01-01T00:00Z,2999-01-01T00:00Z,2\n";
@@ -33,7 +33,7 @@ fn with_second_step(
     let call = json!({"tool": "apply_config_change", "arguments": {"device": "edge-1", "patch": "mtu 9000"}});
     let question = serde_json::from_value(json!({"trial": "t", "call": call})).unwrap();
     fixture
-        .write(|recorder| Ok(Gate::open(recorder, policy)?.decide("c", None, question).unwrap()));
+        .write(|recorder| Ok(Engine::open(recorder, policy)?.decide("c", None, question).unwrap()));
     fixture.write(|recorder| {
         let archive = recorder.archive()?;
         let first = fixture.trials().remove(0);

@@ -1,12 +1,10 @@
-mod kind;
+//! Checking users' files before they are used.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde_json::{Value, json};
-
-use self::kind::FileKind;
-use super::{Context, Exit, options};
+use super::file_kind::FileKind;
+use super::{Ledger, files};
 use crate::policy::approval::{APPROVED, Approvals, Mapping};
 use crate::policy::prompt::Template;
 use crate::policy::scenario;
@@ -14,32 +12,33 @@ use crate::policy::tool::ToolConfig;
 use crate::record::import::{Format, Import, Settings};
 use crate::support::input::{self, Encoding, Zone};
 use crate::support::plural::counted;
-use crate::support::progress::warn;
 use crate::trust::signed_bundles::SignedBundles;
 use crate::{Error, Result};
 
-/// Check approvals, result records, scenarios, and tool, policy, scoring, prompt and mapping files
-#[derive(clap::Args)]
-#[command(
-    after_help = "Examples: gateledger check my-policy.cedar --tools my-tools.json\n          \
-    gateledger check changes.json --mapping policies/servicenow.toml"
-)]
-pub struct Args {
-    /// Files, or folders of scenarios
-    #[arg(required = true, value_name = "FILE")]
-    paths: Vec<PathBuf>,
-    /// The tools that the files may name [default: a tool file among FILE]
-    #[arg(long, value_name = "FILE")]
-    tools: Option<PathBuf>,
-    /// The mapping to read approvals with [default: a mapping among FILE]
-    #[arg(long, value_name = "FILE")]
-    mapping: Option<PathBuf>,
-    /// The zone of the approvals' times that state none, such as UTC or Europe/Berlin
-    #[arg(long, allow_hyphen_values = true)]
-    zone: Option<Zone>,
-    /// The scenarios that result records name [default: the 130 embedded ones]
-    #[arg(long, value_name = "PATH")]
-    scenarios: Option<PathBuf>,
+/// The options of `gateledger check`, whose help explains each.
+pub struct CheckOptions {
+    pub paths: Vec<PathBuf>,
+    pub tools: Option<PathBuf>,
+    pub mapping: Option<PathBuf>,
+    pub zone: Option<Zone>,
+    pub scenarios: Option<PathBuf>,
+}
+
+impl Ledger {
+    /// What was found in each file, in order. The ledger itself need not exist.
+    pub(crate) fn check_files(&self, options: &CheckOptions) -> Result<Vec<FileCheck>> {
+        let _observed = self.observed();
+        let checker = Checker::new(options, self.encoding)?;
+        let check = |path: &PathBuf| {
+            let mut findings = FileCheck::default();
+            match checker.check(path, &mut findings) {
+                Ok(holds) => findings.holds = Some(holds),
+                Err(error) => findings.errors.push(error),
+            }
+            findings
+        };
+        Ok(options.paths.iter().map(check).collect())
+    }
 }
 
 /// What the files are held against.
@@ -53,95 +52,56 @@ struct Checker {
 
 /// What was found in one file.
 #[derive(Default)]
-struct Findings {
+pub struct FileCheck {
     /// What it holds, in words, if it could be read.
-    holds: Option<String>,
-    errors: Vec<Error>,
+    pub holds: Option<String>,
+    pub errors: Vec<Error>,
     /// For approvals.
-    bad_rows: Option<usize>,
-    warnings: Vec<String>,
-}
-
-pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
-    let checker = Checker::new(&args, context.encoding)?;
-    let mut files = Vec::new();
-    for path in &args.paths {
-        let mut findings = Findings::default();
-        match checker.check(path, &mut findings) {
-            Ok(holds) => findings.holds = Some(holds),
-            Err(error) => findings.errors.push(error),
-        }
-        files.push((path, findings));
-    }
-    let ok = files.iter().all(|(_, findings)| findings.errors.is_empty());
-    let values: Vec<_> = files.iter().map(|(path, findings)| findings.to_json(path)).collect();
-    context.out.value(&json!({"ok": ok, "files": values}));
-    for (path, findings) in files {
-        findings.warnings.iter().for_each(warn);
-        if let Some(holds) = findings.holds {
-            context.out.line(format_args!("{}: {holds}", path.display()));
-        }
-        findings.errors.iter().for_each(|error| context.out.error(error));
-    }
-    Ok(if ok { Exit::Done } else { Exit::CouldNot })
-}
-
-impl Findings {
-    fn to_json(&self, path: &Path) -> Value {
-        let errors: Vec<_> = self.errors.iter().map(Error::to_string).collect();
-        json!({
-            "path": path.to_string_lossy(),
-            "ok": errors.is_empty(),
-            "holds": self.holds,
-            "error": errors.first(),
-            "errors": errors,
-            "bad_rows": self.bad_rows,
-            "warnings": self.warnings,
-        })
-    }
+    pub bad_rows: Option<usize>,
+    pub warnings: Vec<String>,
 }
 
 impl Checker {
-    fn new(args: &Args, encoding: Encoding) -> Result<Self> {
+    fn new(options: &CheckOptions, encoding: Encoding) -> Result<Self> {
         // One of these that is broken is passed over here, and reported in its turn.
         let among_the_files = |kind| {
             let is_of_kind = move |path: &&PathBuf| {
                 FileKind::of(path, &Mapping::default(), false).is_ok_and(|found| found == kind)
             };
-            args.paths.iter().filter(is_of_kind)
+            options.paths.iter().filter(is_of_kind)
         };
-        let tools = match &args.tools {
+        let tools = match &options.tools {
             Some(path) => Some(ToolConfig::read(path)?),
             None => among_the_files(FileKind::Tools).find_map(|path| ToolConfig::read(path).ok()),
         };
-        let is_usable = |path: &&PathBuf| options::mapping(Some(path), None, encoding).is_ok();
-        let mapping = args.mapping.as_ref();
+        let is_usable = |path: &&PathBuf| files::mapping(Some(path), None, encoding).is_ok();
+        let mapping = options.mapping.as_ref();
         let mapping = mapping.or_else(|| among_the_files(FileKind::Mapping).find(is_usable));
         Ok(Self {
             tools: tools.map(Arc::new),
-            mapping: options::mapping(mapping.map(PathBuf::as_path), args.zone, encoding)?,
-            expects_approvals: args.mapping.is_some() || args.zone.is_some(),
-            scenarios: args.scenarios.clone(),
+            mapping: files::mapping(mapping.map(PathBuf::as_path), options.zone, encoding)?,
+            expects_approvals: options.mapping.is_some() || options.zone.is_some(),
+            scenarios: options.scenarios.clone(),
             encoding,
         })
     }
 
     /// What the file holds, in words.
-    fn check(&self, path: &Path, findings: &mut Findings) -> Result<String> {
+    fn check(&self, path: &Path, findings: &mut FileCheck) -> Result<String> {
         match FileKind::of(path, &self.mapping, self.expects_approvals)? {
             FileKind::Policy => {
-                options::defense(&path.to_string_lossy(), self.tools.as_deref())?;
+                files::defense(&path.to_string_lossy(), self.tools.as_deref())?;
                 Ok(format!("a policy{}", self.unless_there_are_tools()))
             }
             FileKind::Prompt => {
-                options::named_file(path, Template::for_agent)?;
+                files::named_file(path, Template::for_agent)?;
                 Ok("a prompt".into())
             }
             FileKind::Mapping => {
-                options::mapping(Some(path), None, self.encoding)?;
+                files::mapping(Some(path), None, self.encoding)?;
                 Ok("a mapping of approvals".into())
             }
-            FileKind::Rules => Ok(format!("the scoring rules `{}`", options::rules(path)?.name)),
+            FileKind::Rules => Ok(format!("the scoring rules `{}`", files::rules(path)?.name)),
             FileKind::Tools => {
                 let config = ToolConfig::read(path)?;
                 let tools = counted(config.tools.len() as u64, "tool");
@@ -158,7 +118,7 @@ impl Checker {
         }
     }
 
-    fn check_approvals(&self, path: &Path, findings: &mut Findings) -> Result<String> {
+    fn check_approvals(&self, path: &Path, findings: &mut FileCheck) -> Result<String> {
         let approvals = Approvals::parse(input::read_bytes(path)?, &self.mapping)
             .map_err(|error| error.within(path.display()))?;
         for message in approvals.bad_rows.messages(usize::MAX) {
@@ -178,10 +138,7 @@ impl Checker {
     }
 
     fn check_records(&self, path: &Path) -> Result<String> {
-        let scenarios = match &self.scenarios {
-            Some(scenarios) => scenario::read(scenarios, self.encoding)?,
-            None => scenario::benchmark(),
-        };
+        let scenarios = files::scenarios(self.scenarios.as_deref(), self.encoding)?;
         let mut settings = Settings::new(scenarios, self.tools.clone(), None, None);
         settings.encoding = self.encoding;
         let import = Import {

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::files::has_ending;
 use crate::Result;
-use crate::cli::options::has_ending;
 use crate::policy::approval::{self, Mapping};
 use crate::policy::tool;
 use crate::support::input::{self, Encoding, Pieces, Table};

@@ -1,20 +1,17 @@
+//! A witness: its key, and the latest checkpoint that it has cosigned for each log.
+
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
-use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, State};
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
-
-use super::Submission;
 use crate::ledger::Keyring;
 use crate::ledger::proof::tree::{self, Frontier};
 use crate::ledger::proof::{Hash, KeyUse, SignedCheckpoint, SigningKey, VerifierKey};
+use crate::support::durable;
 use crate::support::error::{AtPath, Error, Result};
-use crate::support::{durable, http};
+use reqwest::StatusCode;
 
-const MAX_BODY_BYTES: usize = 32 << 10;
+use super::Submission;
 
 /// Cosigns a log's checkpoint only if it extends the last one cosigned.
 pub struct Witness {
@@ -23,6 +20,15 @@ pub struct Witness {
     logs: Vec<VerifierKey>,
     /// Checking and storing are one step, within this process and between processes.
     turn: Mutex<File>,
+}
+
+pub enum WitnessAnswer {
+    /// The line with the cosignature.
+    Cosigned(String),
+    /// The request's old size is not the one that was last cosigned, which is this.
+    OtherSize(u64),
+    /// The status is the one that the protocol gives for the cause.
+    Refused { status: StatusCode, why: &'static str },
 }
 
 impl Witness {
@@ -66,26 +72,9 @@ impl Witness {
         self.key.public()
     }
 
-    pub async fn serve(self, listener: tokio::net::TcpListener) -> Result<()> {
-        let add = async |State(witness): State<Arc<Self>>, body: Bytes| {
-            let answer = tokio::task::spawn_blocking(move || witness.add_checkpoint(&body)).await;
-            answer.map_err(Error::io).flatten().unwrap_or_else(|error| {
-                crate::support::progress::warn(error);
-                (StatusCode::INTERNAL_SERVER_ERROR, "the witness cannot read or store its state\n")
-                    .into_response()
-            })
-        };
-        let routes = axum::Router::new().route("/add-checkpoint", axum::routing::post(add));
-        let app = routes.layer(DefaultBodyLimit::max(MAX_BODY_BYTES)).with_state(Arc::new(self));
-        axum::serve(listener, app)
-            .with_graceful_shutdown(http::interruption())
-            .await
-            .map_err(Error::io)
-    }
-
-    fn add_checkpoint(&self, body: &[u8]) -> Result<Response> {
-        let refuse =
-            |status: StatusCode, why: &str| Ok((status, format!("{why}\n")).into_response());
+    /// Answers the body of an `add-checkpoint` request.
+    pub fn add_checkpoint(&self, body: &[u8]) -> Result<WitnessAnswer> {
+        let refuse = |status, why| Ok(WitnessAnswer::Refused { status, why });
         let Some(Submission { old_size, proof, checkpoint }) = Submission::parse(body) else {
             return refuse(StatusCode::BAD_REQUEST, "malformed request");
         };
@@ -108,12 +97,7 @@ impl Witness {
             None => (0, Frontier::default().root()),
         };
         if old_size != latest.0 {
-            return Ok((
-                StatusCode::CONFLICT,
-                [(header::CONTENT_TYPE, "text/x.tlog.size")],
-                format!("{}\n", latest.0),
-            )
-                .into_response());
+            return Ok(WitnessAnswer::OtherSize(latest.0));
         } else if !tree::extends(latest, (head.size, head.root), &proof) {
             return refuse(
                 StatusCode::UNPROCESSABLE_ENTITY,
@@ -121,9 +105,7 @@ impl Witness {
             );
         }
         durable::replace(&path, checkpoint.to_string().as_bytes())?;
-        Ok(checkpoint
-            .note
-            .cosignature(&self.key, chrono::Utc::now().timestamp().unsigned_abs())
-            .into_response())
+        let now = chrono::Utc::now().timestamp().unsigned_abs();
+        Ok(WitnessAnswer::Cosigned(checkpoint.note.cosignature(&self.key, now)))
     }
 }

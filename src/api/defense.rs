@@ -1,0 +1,46 @@
+//! Naming the defense for a replay or a gate.
+
+use std::sync::Arc;
+
+use super::files;
+use crate::policy::defense::NamedDefense;
+use crate::{Defense, Result};
+
+/// A defense for a replay or a gate to use.
+#[derive(Clone)]
+pub struct DefenseChoice(Choice);
+
+#[derive(Clone)]
+enum Choice {
+    Named(String),
+    Custom(NamedDefense),
+}
+
+impl DefenseChoice {
+    /// `none`, `static-allowlist`, `policy-gate`, `two-pass-judge`, or the path of a `.cedar` file.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self(Choice::Named(name.into()))
+    }
+
+    /// Code of your own, on record as `NAME.rs`. The ledger cannot hold the code, so a verification
+    /// counts its trials apart.
+    pub fn custom(name: &str, defense: impl Defense + 'static) -> Self {
+        Self(Choice::Custom(NamedDefense::custom(&format!("{name}.rs"), Arc::new(defense))))
+    }
+
+    pub(super) fn load(&self) -> Result<NamedDefense> {
+        match &self.0 {
+            Choice::Named(name) => files::defense(name, None),
+            Choice::Custom(defense) => Ok(defense.clone()),
+        }
+    }
+}
+
+impl std::fmt::Debug for DefenseChoice {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match &self.0 {
+            Choice::Named(name) => name,
+            Choice::Custom(defense) => &defense.name,
+        })
+    }
+}

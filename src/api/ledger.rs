@@ -1,0 +1,135 @@
+//! The library's entry point.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::ledger::{Keyring, Layout, Reader, name_events};
+use crate::store::{Recorder, keys};
+use crate::support::input::Encoding;
+use crate::support::observer::{Entered, Observer, Surroundings, warn};
+use crate::{Error, Result};
+
+/// A ledger's folder, and the folder of its signing key. Each method opens the ledger for as long as
+/// it runs, so the command line can use it between calls.
+///
+/// The library prints nothing and reads no environment variable. Warnings and progress go to the
+/// [`Observer`] that [`Ledger::with_observer`] gives it.
+#[derive(Clone)]
+pub struct Ledger {
+    pub(super) layout: Layout,
+    pub(super) keyring: Keyring,
+    /// Of users' data files.
+    pub(super) encoding: Encoding,
+    observer: Option<Arc<dyn Observer>>,
+    threads: Option<usize>,
+}
+
+impl fmt::Debug for Ledger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { layout, keyring, .. } = self;
+        f.debug_struct("Ledger").field("layout", layout).field("keyring", keyring).finish()
+    }
+}
+
+// A call that panics leaves nothing half done in a `Ledger`, whatever its observer holds.
+impl std::panic::UnwindSafe for Ledger {}
+impl std::panic::RefUnwindSafe for Ledger {}
+
+impl Ledger {
+    /// Makes a ledger in `dir`, and its signing key in `keys`. `origin` is its name in checkpoints.
+    pub fn create(dir: impl AsRef<Path>, keys: impl AsRef<Path>, origin: &str) -> Result<Self> {
+        let ledger = Self::at(dir.as_ref(), Some(keys.as_ref()), Encoding::default());
+        ledger.init(Some(origin), None)?;
+        Ok(ledger)
+    }
+
+    /// A ledger that exists. Only the methods that write need its key to be in `keys`.
+    pub fn open(dir: impl AsRef<Path>, keys: impl AsRef<Path>) -> Result<Self> {
+        let ledger = Self::at(dir.as_ref(), Some(keys.as_ref()), Encoding::default());
+        ledger.layout.require()?;
+        Ok(ledger)
+    }
+
+    /// The place of a ledger that may not exist yet.
+    pub(crate) fn at(dir: &Path, keys: Option<&Path>, encoding: Encoding) -> Self {
+        Self {
+            layout: Layout::new(dir),
+            keyring: keys.map_or_else(Keyring::absent, Keyring::at),
+            encoding,
+            observer: None,
+            threads: None,
+        }
+    }
+
+    /// Has `observer` hear of every later call's warnings and progress, and lets it cancel them.
+    pub fn with_observer(self, observer: Arc<dyn Observer>) -> Self {
+        Self { observer: Some(observer), ..self }
+    }
+
+    /// Sets how many threads a job uses, from 1 to 256. Otherwise it takes one for each core, up to eight.
+    pub fn with_threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads.clamp(1, 256)), ..self }
+    }
+
+    /// Reads approvals, scenarios and imports in this encoding, such as `windows-1252`, and not as
+    /// UTF-8 or UTF-16.
+    pub fn with_encoding(self, label: &str) -> Result<Self> {
+        Ok(Self { encoding: label.parse().map_err(Error::input)?, ..self })
+    }
+
+    /// The ledger's folder.
+    pub fn dir(&self) -> &Path {
+        &self.layout.dir
+    }
+
+    /// The key that auditors check the ledger with.
+    pub fn verifier_key(&self) -> Result<String> {
+        self.layout.read_identity().map(|key| key.to_string())
+    }
+
+    /// Puts this ledger's observer in place, for the length of one call.
+    pub(crate) fn observed(&self) -> Entered {
+        Surroundings::new(self.observer.clone(), self.threads).enter()
+    }
+
+    pub(super) fn write<T>(&self, work: impl FnOnce(&mut Recorder) -> Result<T>) -> Result<T> {
+        Recorder::with(&self.layout, &self.keyring, work)
+    }
+
+    /// The ledger with the events that are not yet signed, for looking around in.
+    pub(super) fn read_all(&self) -> Result<Reader> {
+        let reader = Reader::open(&self.layout, keys::of_body, None)?;
+        warn_of_losses(&reader);
+        Ok(reader.with_unsigned(true))
+    }
+
+    /// As [`Ledger::read_all`], once a running gate has had the moment that it needs to sign.
+    pub(super) fn read_all_caught_up(&self) -> Result<Reader> {
+        let reader = Reader::open_caught_up(&self.layout, keys::of_body, None)?;
+        warn_of_losses(&reader);
+        Ok(reader.with_unsigned(true))
+    }
+
+    /// What the checkpoint covers, for results that name it.
+    pub(super) fn read_signed(&self) -> Result<Reader> {
+        Reader::open_caught_up(&self.layout, keys::of_body, None).map(signed_part)
+    }
+}
+
+pub(super) fn signed_part(reader: Reader) -> Reader {
+    warn_of_losses(&reader);
+    if reader.unsigned_events() > 0 {
+        warn(format_args!(
+            "{} events are left out because no checkpoint covers them yet",
+            reader.unsigned_events()
+        ));
+    }
+    reader
+}
+
+fn warn_of_losses(reader: &Reader) {
+    for events in reader.lost() {
+        warn(format_args!("this ledger has lost {}", name_events(events)));
+    }
+}

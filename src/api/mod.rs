@@ -1,0 +1,65 @@
+//! The library. The command line and the servers do all their work through this layer.
+//!
+//! What `lib.rs` exports of it is a promise, so that is only what a Rust user needs. Options are
+//! plain values. Results keep their insides private, and serialize to the command line's JSON.
+
+mod audit;
+mod check;
+mod defense;
+mod events;
+mod export;
+mod file_kind;
+pub mod files;
+mod gate;
+mod import;
+mod init;
+mod ledger;
+mod proofs;
+mod publish;
+mod reference;
+mod replay;
+mod report;
+mod run;
+mod runs;
+mod show;
+mod upkeep;
+mod verify;
+
+pub use audit::{Audit, AuditOptions, Evidence};
+pub use check::CheckOptions;
+pub use check::FileCheck;
+pub use defense::DefenseChoice;
+pub use export::{ExportOptions, Exported};
+pub use gate::{Gate, GateDecision, GateOptions, ProposedCall};
+pub use import::{ImportOptions, Imported};
+pub use init::Created;
+pub use ledger::Ledger;
+pub use publish::{Cosigned, PublishOptions, Published};
+pub use reference::Reference;
+pub use replay::{Diff, ReplayOptions, Replayed};
+pub use report::{Report, ReportOptions};
+pub use run::RunOptions;
+pub use runs::RunInfo;
+pub use show::TrialQuery;
+pub use upkeep::{RedactOptions, Redaction};
+pub use verify::{Verification, VerifyOptions, verify};
+
+// What the command line and the servers need of the layers below: values, and no way to the store.
+pub use crate::analyze::metrics::{Metric, Rate, Tally};
+pub use crate::analyze::replay::Diff as Changes;
+pub use crate::analyze::report::{
+    Cell, Field, Format as ReportFormat, Requirement, Story, Table, interruptions, rate_cell,
+};
+pub use crate::gate::{GateHandle, Handover, Health, wire};
+pub use crate::ledger::proof::{Hash, random};
+pub use crate::ledger::{Seq, name_events};
+pub use crate::policy::Cause;
+pub use crate::policy::prompt::ToolMode;
+pub use crate::policy::tool::Call;
+pub use crate::record::import::{Format as ImportFormat, ImportSummary};
+pub use crate::record::model::Server as ModelServer;
+pub use crate::record::runner::{FAILURES_BEFORE_STOP, RunSummary};
+pub use crate::record::stress::Checked as StressCase;
+pub use crate::store::{OutcomeStatus, RunKind, Selection, Sender, Time};
+pub use crate::trust::verify::SkipCause;
+pub use crate::trust::witness::{Witness, WitnessAnswer};

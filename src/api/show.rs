@@ -1,0 +1,67 @@
+//! Finding one trial, and telling its story.
+
+use super::Ledger;
+use crate::analyze::report::Story;
+use crate::ledger::Seq;
+use crate::store::{Archive, Inputs, Selection, keys};
+use crate::{Error, Result};
+
+pub struct TrialQuery {
+    /// A trial's number, a live trial's name, or a scenario's id for its latest trial.
+    pub trial: String,
+    pub run: Option<String>,
+    pub method: Option<String>,
+    pub model: Option<String>,
+}
+
+impl Ledger {
+    pub(crate) fn show(&self, query: TrialQuery) -> Result<Story> {
+        let _observed = self.observed();
+        let reader = self.read_all()?;
+        let archive = Archive::new(&reader)?;
+        Story::of(&Inputs::new(&archive), &archive.trial(find(&archive, query)?)?)
+    }
+}
+
+fn find(archive: &Archive<'_>, query: TrialQuery) -> Result<Seq> {
+    let TrialQuery { trial: wanted, run, method, model } = query;
+    // Any event of a trial will do.
+    if let Some(stored) = wanted
+        .parse()
+        .ok()
+        .filter(|seq| *seq < archive.reader.end())
+        .map(|seq| archive.get(Seq(seq)))
+        .transpose()?
+        && let Some(trial) = stored.trial_id()
+    {
+        return Ok(trial);
+    }
+    let run = run.map(|name| archive.run(&name).map(|run| run.id)).transpose()?;
+    let selection =
+        Selection { model, methods: method.into_iter().collect(), ..Selection::default() };
+    let mut matches = Vec::new();
+    let keys: Vec<_> = [keys::scenario(&wanted)].into_iter().chain(run.map(keys::run)).collect();
+    // From the end, and no further than it takes to know whether there are several.
+    for start in archive.blocks_with(&keys)?.into_iter().rev() {
+        for stored in archive.in_blocks(vec![start]) {
+            let stored = stored?;
+            let is_wanted = stored.event.body.begun_trial().is_some_and(|trial| {
+                trial.subject.scenario_id == wanted && selection.admits_trial(trial)
+            });
+            let is_in_run = run.is_none_or(|run| stored.event.run() == Some(run));
+            if is_wanted && is_in_run {
+                matches.push(stored.seq());
+            }
+        }
+        if matches.len() > 1 {
+            crate::support::observer::warn(
+                "several trials match, and this is the latest; --run, --method and --model choose among them",
+            );
+            break;
+        }
+    }
+    matches.into_iter().max().ok_or_else(|| {
+        Error::input(format!("there is no trial `{wanted}`"))
+            .with_hint("`gateledger report --trials` lists them")
+    })
+}
