@@ -142,7 +142,7 @@ impl Frame {
             let slots =
                 slots.filter(|slots| 32 * slots < span.len()).ok_or("an entry is cut short")?;
             places.push((span.start as u32..span.end as u32, text_count as u32));
-            text_count = text_count + slots;
+            text_count += slots;
             end = span.end;
         }
         let first = stated_events(bytes).start;

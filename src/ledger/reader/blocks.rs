@@ -139,7 +139,7 @@ impl Reader {
             });
             let offset = offset + at as u64;
             let frame = checked.map_err(|cause| damage_at(path, offset, next, cause))?;
-            at = at + frame.bytes().len();
+            at += frame.bytes().len();
             next = frame.events().end;
             frames.push(Arc::new(frame));
         }

@@ -170,7 +170,7 @@ impl Recorder {
         self.warn_of_erased_strings(batch.recorded_again);
         if let Some((run, place)) = run.zip(batch.place) {
             run.events = place.index;
-            run.trials = run.trials + batch.trials;
+            run.trials += batch.trials;
         }
         Ok(())
     }

@@ -56,8 +56,8 @@ mod tests {
 
         #[test]
         fn what_bincode_writes_reads_back_and_nothing_shorter_does(mut sample: Sample, shift in 0..64_u32) {
-            sample.2 = sample.2 >> shift;
-            sample.3 = sample.3 >> shift;
+            sample.2 >>= shift;
+            sample.3 >>= shift;
             let bytes = encode(&sample);
             prop_assert_eq!(decode::<Sample>(&bytes[..bytes.len() - 1]), None);
             prop_assert_eq!(decode(&bytes), Some(sample));
