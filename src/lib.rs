@@ -1,9 +1,36 @@
 //! A tamper-evident audit ledger and replay engine for tool-using LLM agents.
 //!
-//! Start at [`Ledger`]. This program records two trials, and replays them under a defense of its own:
+//! Start at [`Ledger`]. Each kind of options has a default, whose fields you then set. Each result has
+//! methods for its main facts, and serializes to the JSON that the command line prints.
+//!
+//! # Gate a live agent
+//!
+//! ```
+#![doc = include_str!("../examples/live_gate.rs")]
+//! ```
+//!
+//! # Keep an audit trail
+//!
+//! ```
+#![doc = include_str!("../examples/audit_trail.rs")]
+//! ```
+//!
+//! # Re-score stored runs
 //!
 //! ```
 #![doc = include_str!("../examples/own_defense.rs")]
+//! ```
+//!
+//! # Export to Parquet
+//!
+//! ```
+#![doc = include_str!("../examples/export_parquet.rs")]
+//! ```
+//!
+//! # Publish results
+//!
+//! ```
+#![doc = include_str!("../examples/publish_results.rs")]
 //! ```
 
 #![forbid(unsafe_code)]

@@ -13,6 +13,7 @@ mod gate;
 mod handover;
 mod import;
 mod large;
+mod library;
 mod live_replay;
 mod mock;
 mod model_upgrade;
