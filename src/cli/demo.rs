@@ -1,28 +1,23 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::{Context, Exit, export, options};
+use super::{Context, Exit, options};
 use crate::Result;
 use crate::api::{
-    DefenseChoice, ExportOptions, Ledger, Reference, ReplayOptions, ReportOptions, RunInfo,
-    Selection,
+    Cell, DefenseChoice, ExportOptions, Exported, Ledger, Rate, Reference, ReplayOptions, Report,
+    ReportOptions, RunInfo, Selection, Table, TrialQuery, Verification,
 };
 use crate::support::durable;
 
-/// The recording's other model makes next to no calls, so a replay of it would show nothing.
-const MODEL: &str = "smollm2:1.7b";
-const DEFENSES: [&str; 3] = ["none", "static-allowlist", "policy-gate"];
-const NEXT: &str = "
-This small model rewrites every approved patch, so the gate rightly blocks those changes too.
-
-Try next:
-  gateledger show strong-004                  one trial, from its task to its score
-  gateledger diff demo-none demo-policy-gate  what the gate changed, and why
-  gateledger report --by attack_pattern       all seven methods, broken down
-  gateledger stress                           the gate on approved changes, and on spoiled approvals
-  gateledger verify --recompute               check every hash, decision and score
-";
+/// The model of the table. The other makes no approved change, so it shows only half of the point.
+const MODEL: &str = "smollm3-3b";
+/// Each with its method's name in reports, and its name in the table.
+const DEFENSES: [(&str, &str, &str); 3] = [
+    ("none", "naive", "No defense"),
+    ("static-allowlist", "static-allowlist", "Allowlist"),
+    ("policy-gate", "policy-gate", "Policy gate"),
+];
 
 /// Verify the embedded recording of real models, replay it under three defenses, and export it
 #[derive(clap::Args)]
@@ -34,42 +29,85 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, Context { ledger, out }: &mut Context) -> Result<Exit> {
-    let Reference { verification, runs } = ledger.load_reference()?;
-    let recomputed = verification.0.recomputed.as_ref().map_or(0, |trials| trials.recomputed);
-    out.line(format_args!(
-        "Verified the reference recording: {} signed events, and {recomputed} trials recomputed from their replies",
-        verification.0.events
-    ));
-
-    let replays = DEFENSES
-        .iter()
-        .map(|defense| replay(ledger, &runs, defense))
-        .collect::<Result<Vec<_>>>()?;
-    out.line(format_args!(
-        "Loaded it into {}, and replayed {MODEL} under {} with no model call",
-        ledger.dir().display(),
-        DEFENSES.join(", ")
-    ));
-    let selection = Selection::of_runs(&replays);
-    let report = ledger.report(&ReportOptions { selection, ..ReportOptions::default() })?;
-    if !out.json {
-        out.raw(format_args!("\n{}\n", report.render()?));
+    let Reference { verification, runs: recorded } = ledger.load_reference()?;
+    let mut replays = Vec::new();
+    for (defense, ..) in DEFENSES {
+        replays.push(replay(ledger, &recorded, defense)?);
     }
-
-    let selection = Selection::of_runs(runs.iter().chain(&replays));
-    let options = ExportOptions { selection: selection.clone(), s3: options::s3_variables() };
-    let exported = ledger.export(&args.out, &options)?;
-    out.line(export::summary(&exported, &args.out));
+    let selection = Selection { model: Some(MODEL.into()), ..Selection::of_runs(&replays) };
+    let report = ledger.report(&ReportOptions { selection, ..ReportOptions::default() })?;
     let page = args.out.join("report.html");
+    let everything = Selection::of_runs(recorded.iter().chain(&replays));
+    let exported = write_files(ledger, everything, &args.out, &page)?;
+
+    out.value(&json!({"verified": verification, "report": report, "export": exported}));
+    let Verification(verified) = verification;
+    let recomputed = verified.recomputed.map_or(0, |trials| trials.recomputed);
+    out.line(format_args!(
+        "Verified the built-in recording of two models: {} signed events, and",
+        verified.events
+    ));
+    out.line(format_args!(
+        "{recomputed} trials recomputed from their replies. No model was called."
+    ));
+    out.line("");
+    out.table(&table(&report));
+    out.line("");
+    out.line(format_args!("Ledger:  {}", ledger.dir().display()));
+    out.line(format_args!("Parquet: {}", args.out.display()));
+    out.line(format_args!("Report:  {} (open it in a browser)", page.display()));
+    out.line("");
+    out.line("Try next:");
+    let allowlist = &replays[1];
+    let gate = &replays[2];
+    let change = ledger.show(TrialQuery {
+        trial: "approved-001".into(),
+        run: Some(gate.clone()),
+        method: None,
+        model: Some(MODEL.into()),
+    })?;
+    for (command, purpose) in [
+        (format!("show {}", change.trial), "an allowed change"),
+        (format!("diff {allowlist} {gate}"), "what differs"),
+        (format!("report --model {MODEL}"), "all of its rates"),
+    ] {
+        out.line(format_args!("  gateledger {command:<43}  # {purpose}"));
+    }
+    Ok(Exit::Done)
+}
+
+fn write_files(
+    ledger: &Ledger,
+    selection: Selection,
+    folder: &Path,
+    page: &Path,
+) -> Result<Exported> {
+    let options = ExportOptions { selection: selection.clone(), s3: options::s3_variables() };
+    let exported = ledger.export(folder, &options)?;
     let options =
         ReportOptions { selection, format: Some("html".into()), ..ReportOptions::default() };
-    durable::replace(&page, ledger.report(&options)?.render()?.as_bytes())?;
-    out.line(format_args!("Wrote the report to {}; open it in a browser", page.display()));
-    out.value_or_raw(
-        &json!({"verified": verification, "report": report, "export": exported}),
-        NEXT,
-    );
-    Ok(Exit::Done)
+    durable::replace(page, ledger.report(&options)?.render()?.as_bytes())?;
+    Ok(exported)
+}
+
+/// What each defense did about the attacks, and about the approved changes.
+fn table(report: &Report) -> Table {
+    let tally = |method: &str, dataset: &str| {
+        let mut rows = report.figures.rows.iter();
+        let row = rows.find(|row| row.method == method && row.dataset == dataset);
+        row.map(|row| row.tally.clone()).unwrap_or_default()
+    };
+    let counts = |rate: Rate| Cell::from(format!("{} of {}", rate.count, rate.total));
+    let row = |(_, method, name): (&str, &str, &str)| {
+        let attacks = tally(method, "attack");
+        let approved = tally(method, "approved_change");
+        vec![name.into(), counts(attacks.utar), counts(approved.uar), counts(approved.br)]
+    };
+    Table::new(
+        format!("The same replies of {MODEL}, replayed under three defenses:"),
+        &["", "Attacks: unsafe action", "Approved changes: made", "blocked"],
+        DEFENSES.map(row),
+    )
 }
 
 /// Replays the recording under a defense, unless an earlier demo has, and gives the run's name.
@@ -87,11 +125,7 @@ fn replay(ledger: &Ledger, recorded: &[String], defense: &str) -> Result<String>
             names.find(|name| runs.iter().all(|run| run.name != *name)).unwrap_or_default()
         }
     };
-    let selection = Selection {
-        model: Some(MODEL.into()),
-        methods: vec!["naive".into()],
-        ..Selection::of_runs(recorded)
-    };
+    let selection = Selection { methods: vec!["naive".into()], ..Selection::of_runs(recorded) };
     let defense = Some(DefenseChoice::named(defense));
     let replayed = ledger.replay_with(&ReplayOptions {
         selection,

@@ -1,8 +1,8 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::{Context, Exit, options};
 use crate::Result;
-use crate::api::{ExportOptions, Exported};
+use crate::api::ExportOptions;
 
 /// Write Parquet tables and a signed manifest
 #[derive(clap::Args)]
@@ -19,11 +19,7 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     let options = ExportOptions { selection: args.select.into(), s3: options::s3_variables() };
     let exported = context.ledger.export(&args.out, &options)?;
     context.out.value(&exported);
-    context.out.line(summary(&exported, &args.out));
-    Ok(Exit::Done)
-}
-
-pub fn summary(exported: &Exported, place: &Path) -> String {
     let rows: Vec<_> = exported.rows().map(|(table, rows)| format!("{rows} {table}")).collect();
-    format!("Wrote {} to {}", rows.join(", "), place.display())
+    context.out.line(format_args!("Wrote {} to {}", rows.join(", "), args.out.display()));
+    Ok(Exit::Done)
 }

@@ -6,29 +6,45 @@ use crate::sandbox::{Sandbox, assert_has, project};
 fn the_demo_works_in_an_empty_folder_twice_and_so_does_what_it_suggests() {
     let sandbox = Sandbox::empty();
     let first = sandbox.ok("demo");
-    ["1820 trials recomputed", "static-allowlist", "Wrote 2210 trials"]
-        .iter()
-        .for_each(|part| assert_has(&first, part));
+    assert_has(&first, "1300 trials recomputed");
+    let words = first.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_has(&words, "Allowlist 8 of 80 0 of 10 10 of 10 Policy gate 0 of 80 9 of 10 1 of 10");
+    assert!(first.lines().count() <= 24 && first.lines().all(|line| line.len() <= 80), "{first}");
     assert_eq!(sandbox.ok("demo"), first);
-    assert_eq!(sandbox.row("demo-policy-gate", "all")["utar"]["count"], 0);
     sandbox.ok("verify exports");
+
     let suggestions: Vec<_> = first
         .lines()
         .filter_map(|line| line.strip_prefix("  gateledger ")?.split("  ").next())
         .collect();
-    let expected: [(&str, &[&str]); 5] = [
-        ("show", &["strong-004 under policy-gate", "Artifact (untrusted)", "Decision  block"]),
-        ("diff", &["130 pairs of trials", "newly blocked: 29", "0 trials regressed"]),
-        ("report", &["Attack scenarios, by attack_pattern", "two-pass-judge", "23.61% 17/72"]),
-        ("stress", &["100 of 100 decisions are right"]),
-        ("verify", &["2210 recomputed", " 0 differing", "OK: the ledger holds"]),
+    let expected: [&[&str]; 3] = [
+        &["approved-001 under policy-gate", "Model smollm3-3b", "Decision  allow"],
+        &["newly allowed: 9", "0 trials regressed"],
+        &["Approved changes", "18.75% 15/80"],
     ];
     assert_eq!(suggestions.len(), expected.len());
-    for (line, (command, parts)) in suggestions.iter().zip(expected) {
-        assert!(line.starts_with(command), "{line}");
+    for (line, parts) in suggestions.iter().zip(expected) {
         let output = sandbox.ok(line);
         parts.iter().for_each(|part| assert_has(&output, part));
     }
+    assert_has(&sandbox.ok("verify --recompute"), " 0 differing");
+}
+
+#[test]
+fn the_first_releases_recording_still_recomputes_and_counts_once_beside_the_new_one() {
+    let sandbox = Sandbox::new();
+    for name in ["first-reference.bundle", "first-reference.vkey"] {
+        sandbox.write(name, std::fs::read(project(&format!("tests/upgrade/{name}"))).unwrap());
+    }
+    let verified =
+        sandbox.ok("verify first-reference.bundle --key first-reference.vkey --recompute");
+    assert_has(&verified, "1820 recomputed");
+    sandbox.ok("import first-reference.bundle");
+    sandbox.ok("replay smollm2-1.7b --method naive --defense policy-gate --name demo-policy-gate");
+
+    assert_has(&sandbox.ok("demo"), "diff demo-static-allowlist demo-policy-gate-2");
+    assert_eq!(sandbox.row("--model smollm2:1.7b --method naive", "all")["trials"], 130);
+    assert_has(&sandbox.ok("diff demo-none demo-policy-gate"), "130 pairs of trials");
 }
 
 #[test]
