@@ -47,7 +47,7 @@ record_part() {
     for method in ${methods_of[$prompt]}; do options+=(--method "$method"); done
     use_ledger "$work/recording" gateledger.invalid/smollm3-3b
     gateledger run --endpoint "http://$llama_address/v1" --model smollm3-3b --model-version "$smollm3_version" \
-        "${options[@]}" --max-tokens 256 --timeout 3000 --name "smollm3-3b-$prompt"
+        "${options[@]}" --concurrency "$concurrency" --max-tokens 256 --timeout 3000 --name "smollm3-3b-$prompt"
     publish_as "$reference/parts/smollm3-3b-$prompt" "smollm3-3b-$prompt"
 }
 

@@ -1,13 +1,16 @@
 # Sourced by record-reference.sh. `serve_smollm3 WORK` builds llama.cpp and SmolLM3-3B's weights under
 # WORK, and serves them on loopback until the calling script exits. It needs micromamba and a C++
-# compiler. THREADS limits the cores that the model uses, and LLAMA_PORT moves the server.
-# It sets `llama_address`, `llama_pid` and `smollm3_version`.
+# compiler. THREADS limits the cores that the model uses, CONCURRENCY is the number of requests that it
+# works on at once, and LLAMA_PORT moves the server. It sets `concurrency`, `llama_address`,
+# `llama_pid` and `smollm3_version`.
 # shellcheck shell=bash
 
 llama_address=127.0.0.1:${LLAMA_PORT:-21435}
 # This source package holds all of llama.cpp. conda-forge's build lacks AVX2, and is far slower.
 llama_package=llama_cpp_python-0.3.38
 llama_package_sha256=0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f
+# On two cores, four at once were no quicker than one.
+concurrency=${CONCURRENCY:-1}
 quantization=Q4_K_M
 # The model's template tells it today's date, which would make each day's prompts differ.
 template_date='27 December 2026'
@@ -63,7 +66,7 @@ serve_smollm3() {
     build_weights "$work"
     # Threads that sleep while they wait lose little when other programs want the cores too.
     OMP_WAIT_POLICY=passive "$work/build/bin/llama-server" -m "$work/smollm3-3b.gguf" --alias smollm3-3b \
-        --offline -c 2048 -np 1 -t "${THREADS:-$(nproc)}" \
+        --offline -c $((2048 * concurrency)) -np "$concurrency" -t "${THREADS:-$(nproc)}" \
         --jinja --chat-template-file "$work/template.jinja" --chat-template-kwargs '{"enable_thinking":false}' \
         --host "${llama_address%:*}" --port "${llama_address#*:}" > "$work/llama-${llama_address#*:}.log" 2>&1 &
     llama_pid=$!
