@@ -61,7 +61,7 @@ impl GateThread {
         let queue = Queue { orders, health: Arc::clone(&handle.health) };
         let (is_open, opened) = mpsc::channel();
         let run = move || {
-            Recorder::with(&layout, &keyring, |recorder| {
+            Recorder::for_gate(&layout, &keyring, |recorder| {
                 let mut engine = Engine::open(recorder, policy)?;
                 let _ = is_open.send(());
                 let worked = queue.work(&mut engine);
@@ -178,7 +178,7 @@ impl Queue {
             if is_last {
                 return Ok(());
             }
-            engine.sign_if_due()?;
+            engine.tick()?;
         }
     }
 

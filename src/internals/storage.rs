@@ -6,6 +6,7 @@ use crate::Result;
 use crate::ledger::proof::{KeyUse, SigningKey};
 use crate::ledger::{Key, Keyring, Layout, NewText, Reader, Writer};
 use crate::store::{Archive, Body, keys};
+use crate::support::task::Pace;
 
 /// What a store is given of an event.
 pub struct Event {
@@ -47,7 +48,14 @@ impl Appender {
             &keyring,
             &SigningKey::generate("benchmark.invalid", KeyUse::Log)?,
         )?;
-        Writer::open(&layout, &keyring, keys::of_body, crate::store::Event::vocabulary()).map(Self)
+        Writer::open(
+            &layout,
+            &keyring,
+            keys::of_body,
+            crate::store::Event::vocabulary(),
+            Pace::Foreground,
+        )
+        .map(Self)
     }
 
     pub fn append(&mut self, events: &[Event]) -> Result<()> {

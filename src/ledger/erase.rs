@@ -1,20 +1,19 @@
-//! Erasing texts from both copies, with every entry and hash left as it is.
+//! Erasing texts from frames and segments, with every entry and hash left as it is.
 
 use std::fs;
 use std::sync::Arc;
 
-use super::recovery::{open_segment, rebuild_store, restore_indexes};
+use super::frame::COMPRESSION_LEVEL;
+use super::recovery::restore_index;
 use super::segment::{Piece, pieces};
-use super::store::Store;
-use super::writer::COMPRESSION_LEVEL;
-use super::{Absence, Frame, FrameBuilder, REPAIR_HINT, Reader, Seq, Text, Writer};
+use super::{Absence, Frame, FrameBuilder, Indexer, Layout, REPAIR_HINT, Seq, Text};
 use crate::support::durable;
 use crate::support::error::{AtPath, Error, Result};
 
 /// The frame's bytes less the texts that `erased` names, or `None` if it has none of them.
 pub(super) fn without_texts(
     frame: &Arc<Frame>,
-    erased: &impl Fn(Seq, usize) -> bool,
+    erased: &(impl Fn(Seq, usize) -> bool + ?Sized),
 ) -> Result<Option<Vec<u8>>> {
     if !frame
         .entries()
@@ -37,44 +36,12 @@ pub(super) fn without_texts(
     changed.then(|| builder.finish(frame.mac(), COMPRESSION_LEVEL)).transpose()
 }
 
-impl Writer {
-    /// Leaves a mark that makes every later writer finish the erasure. It comes before the event
-    /// that records the intent, so that no such event is ever without one.
-    pub fn begin_erasing(&mut self) -> Result<()> {
-        self.layout.write(&self.layout.erasing(), b"")
-    }
-
-    pub fn is_erasing(&self) -> bool {
-        self.layout.erasing().exists()
-    }
-
-    /// Replaces each segment that has a named text, rebuilds sled, and takes the mark away. Done
-    /// again after a crash, it comes to the same end.
-    pub fn erase(&mut self, erased: impl Fn(Seq, usize) -> bool) -> Result<()> {
-        self.sign()?;
-        self.guarded(|writer| {
-            writer.store = None;
-            let layout = writer.layout.clone();
-            for first in layout.segments()? {
-                rewrite_segment(&layout, first, &erased)?;
-            }
-            writer.reader =
-                Reader::open(&layout, writer.indexer, Some(&writer.key))?.with_unsigned(true);
-            restore_indexes(&layout, &writer.reader)?;
-            let tail = &writer.reader.tail()?.summary;
-            writer.segment = open_segment(&layout, tail.first, tail.bytes)?;
-            // sled never overwrites in place, so only a new store is free of the texts.
-            rebuild_store(&layout, &writer.reader, false)?;
-            writer.store = Some(Store::open(&layout.sled(), layout.sled_ownership())?);
-            durable::remove(&layout.erasing())
-        })
-    }
-}
-
-fn rewrite_segment(
-    layout: &super::Layout,
+/// Replaces a segment if it has a named text, and its index if it is sealed.
+pub(super) fn rewrite_segment(
+    layout: &Layout,
     first: u64,
-    erased: &impl Fn(Seq, usize) -> bool,
+    indexer: Indexer,
+    erased: &(impl Fn(Seq, usize) -> bool + ?Sized),
 ) -> Result<()> {
     let path = layout.segment(first);
     durable::remove(&durable::partial_path(&path))?;
@@ -89,18 +56,15 @@ fn rewrite_segment(
                 );
             }
             Piece::Junk { bytes, cause } => {
-                return Err(Error::damaged(format!(
-                    "{}, byte {}: {cause}",
-                    path.display(),
-                    bytes.start
-                ))
-                .with_hint(REPAIR_HINT));
+                let place = format!("{}, byte {}", path.display(), bytes.start);
+                return Err(Error::damaged(cause).within(place).with_hint(REPAIR_HINT));
             }
         }
     }
-    if new == old {
-        return Ok(());
+    if new != old {
+        durable::remove(&layout.index(first))?;
+        durable::replace(&path, &new)?;
     }
-    durable::remove(&layout.index(first))?;
-    durable::replace(&path, &new)
+    // At once, since a gate that lacks a segment's index has to scan the segment.
+    restore_index(layout, first, indexer)
 }

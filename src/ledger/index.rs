@@ -182,6 +182,22 @@ impl SegmentIndex {
         [&len[..], &summary, &checksum(&summary), &buckets.concat()].concat()
     }
 
+    /// An index that was built in memory, for a file that is checked as a whole.
+    pub(super) fn to_unchecked_bytes(&self) -> Vec<u8> {
+        [codec::encode(&self.summary), self.buckets().concat()].concat()
+    }
+
+    /// The index of [`SegmentIndex::to_unchecked_bytes`], which can take in more frames.
+    pub(super) fn from_unchecked_bytes(bytes: &[u8]) -> Option<Self> {
+        let (summary, postings): (SegmentSummary, _) = codec::decode_prefix(bytes)?;
+        let posting = |&[key @ .., a, b, c, d]: &[u8; 12]| {
+            let offset = u32::from_be_bytes([a, b, c, d]);
+            (Key(u64::from_be_bytes(key)), summary.first.saturating_add(offset.into()))
+        };
+        let postings = Postings::Memory(postings.as_chunks().0.iter().map(posting).collect());
+        Some(Self { summary, postings })
+    }
+
     /// Reads an index's summary, or gives `None` if the file is missing or damaged.
     pub(super) fn load(path: &Path) -> Option<Self> {
         let len = u64::from(u32::from_le_bytes(read_range(path, 0..4).ok()?.try_into().ok()?));

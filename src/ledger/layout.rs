@@ -11,8 +11,6 @@ use crate::support::error::{AtPath, Error, Result};
 use crate::support::ownership::Ownership;
 
 const IDENTITY_PREFIX: &str = "gateledger ledger format ";
-const LOCK_HINT: &str = "one command writes at a time, and `serve` or `mcp` holds the lock until you \
-    stop it; commands that only read work beside it";
 
 #[derive(Clone, Debug)]
 pub struct Layout {
@@ -82,6 +80,16 @@ impl Layout {
         self.dir.join("vocabulary")
     }
 
+    /// The folder of the files that can be rebuilt from the journal.
+    pub fn side_files(&self) -> PathBuf {
+        self.dir.join("lookup")
+    }
+
+    /// Where a running gate takes jobs from other commands.
+    pub fn gate_socket(&self) -> PathBuf {
+        self.dir.join("gate.sock")
+    }
+
     pub fn set_aside(&self) -> PathBuf {
         self.dir.join("set-aside")
     }
@@ -99,7 +107,7 @@ impl Layout {
     }
 
     /// What a new file gets. It may hold texts, so it is as private as the journal.
-    fn file_ownership(&self) -> Ownership {
+    pub fn file_ownership(&self) -> Ownership {
         Ownership::like(&[self.segment(0), self.identity(), self.checkpoint()])
     }
 
@@ -114,6 +122,15 @@ impl Layout {
     /// Replaces one of the ledger's files, or makes it with the owner and mode of the others.
     pub fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         durable::replace_or_create(path, bytes, || self.file_ownership())
+    }
+
+    /// As [`Layout::write`], with what `write` writes.
+    pub(super) fn write_with(
+        &self,
+        path: &Path,
+        write: impl FnOnce(&mut std::fs::File) -> Result<()>,
+    ) -> Result<()> {
+        durable::replace_or_create_with(path, || self.file_ownership(), write)
     }
 
     pub(super) fn open_to_append(&self, path: &Path) -> Result<std::fs::File> {
@@ -222,13 +239,22 @@ impl Layout {
         let path = self.dir.join("lock");
         let file = self.open_to_append(&path)?;
         match file.try_lock() {
-            Ok(()) => Ok(file),
+            // A gate that was killed has left its socket.
+            Ok(()) => durable::remove(&self.gate_socket()).map(|()| file),
             Err(std::fs::TryLockError::Error(cause)) => Err(cause).at(&path),
             Err(std::fs::TryLockError::WouldBlock) => Err(Error::new(
                 crate::ErrorKind::Locked,
                 format!("the ledger at {} is locked by another writer", self.dir.display()),
             )
-            .with_hint(LOCK_HINT)),
+            .with_hint(self.lock_hint())),
+        }
+    }
+
+    fn lock_hint(&self) -> &'static str {
+        if self.gate_socket().exists() {
+            "`serve` or `mcp` holds the lock until you stop it"
+        } else {
+            "one command writes at a time, so wait for it to end"
         }
     }
 }

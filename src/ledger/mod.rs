@@ -17,6 +17,7 @@ mod reader;
 mod recovery;
 mod repair;
 mod segment;
+mod side;
 mod sled_check;
 mod store;
 mod text;
@@ -39,12 +40,13 @@ pub use index::SegmentIndex;
 pub use inspect::{Scope, Visitor, inspect};
 pub use keyring::Keyring;
 pub use layout::Layout;
-pub use reader::{BundleBytes, Reader};
+pub use reader::{BundleBytes, Reader, TAIL_INDEX};
 pub use repair::{Erasures, first_entry, repair};
 pub use segment::frames_in;
+pub use side::{Posting, STRIPE_EVENTS, SideFile, Stamp, Table, Tables};
 pub use text::{Absence, NewText, Text};
 pub use unit::Unit;
-pub use writer::Writer;
+pub use writer::{Backlog, Milestone, OwnLedger, Writer};
 
 /// An event's place in the chain, from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -58,7 +60,7 @@ impl fmt::Display for Seq {
 
 /// The fingerprint of something to look events up by. Two things may share one, so whoever looks
 /// up must check what comes back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Key(pub u64);
 
 impl Key {

@@ -17,6 +17,7 @@ use super::{
 };
 use crate::support::durable;
 use crate::support::error::{AtPath, Error, Result};
+use crate::support::task::Pace;
 
 pub struct Repaired {
     pub actions: Vec<String>,
@@ -102,7 +103,14 @@ pub fn repair(
     Ok(Repaired {
         actions,
         lost,
-        writer: Some(Writer::open_locked(layout.clone(), lock, key, indexer, vocabulary)?),
+        writer: Some(Writer::open_locked(
+            layout.clone(),
+            lock,
+            key,
+            indexer,
+            vocabulary,
+            Pace::Foreground,
+        )?),
     })
 }
 

@@ -3,6 +3,7 @@
 
 mod query;
 mod schema;
+pub mod side_files;
 mod write;
 
 pub use query::*;

@@ -21,13 +21,21 @@ pub fn replace_or_create(
     bytes: &[u8],
     if_new: impl FnOnce() -> Ownership,
 ) -> Result<()> {
-    let ownership = Ownership::replacing(path).unwrap_or_else(if_new);
-    write_and_rename(path, &ownership, |file| file.write_all(bytes).at(path))
+    replace_or_create_with(path, if_new, |file| file.write_all(bytes).at(path))
+}
+
+/// As [`replace_or_create`], with what `write` writes.
+pub fn replace_or_create_with<T>(
+    path: &Path,
+    if_new: impl FnOnce() -> Ownership,
+    write: impl FnOnce(&mut File) -> Result<T>,
+) -> Result<T> {
+    write_and_rename(path, &Ownership::replacing(path).unwrap_or_else(if_new), write)
 }
 
 /// Gives `path` what `write` writes, whole or not at all. It keeps its owner and mode.
 pub fn replace_with<T>(path: &Path, write: impl FnOnce(&mut File) -> Result<T>) -> Result<T> {
-    write_and_rename(path, &Ownership::replacing(path).unwrap_or_default(), write)
+    replace_or_create_with(path, Ownership::default, write)
 }
 
 fn write_and_rename<T>(

@@ -12,4 +12,5 @@ pub mod observer;
 pub mod ownership;
 pub mod parallel;
 pub mod plural;
+pub mod task;
 pub mod word;

@@ -5,8 +5,8 @@ use std::ops::Range;
 use serde::Serialize;
 
 use crate::ledger::proof::VerifierKey;
-use crate::ledger::{self, Entry, Erasures, Keyring, Layout, Seq};
-use crate::store::{Body, Event, Recorder, Redacted, Stored, keys};
+use crate::ledger::{self, Backlog, Entry, Erasures, Keyring, Layout, Seq};
+use crate::store::{Body, Event, Recorder, Redacted, Stored, keys, side_files};
 use crate::{ErrorKind, Result};
 
 #[derive(Debug, Serialize)]
@@ -35,13 +35,17 @@ pub fn repair(layout: &Layout, keyring: &Keyring) -> Result<Repair> {
     let key = keyring.require(&identity(layout)?)?;
     let repaired =
         ledger::repair(layout, key, keys::of_body, Event::vocabulary(), &mut Redacted::default())?;
-    let actions = repaired.actions;
+    let mut actions = repaired.actions;
     if let Some(writer) = repaired.writer {
-        Recorder::with_writer(writer, |recorder| match actions.is_empty() {
-            true => Ok(()),
-            false => {
-                recorder.record_alone(Body::Repair { actions: actions.clone() }, &[]).map(drop)
+        Recorder::with_writer(writer, |recorder| {
+            if !side_files::are_sound(layout)? {
+                recorder.writer.purge_side_files()?;
+                actions.push("rebuilt the side files".into());
             }
+            if !actions.is_empty() {
+                recorder.record_alone(Body::Repair { actions: actions.clone() }, &[])?;
+            }
+            recorder.writer.update_side_files(side_files::update, Backlog::Any)
         })?;
     }
     Ok(Repair { actions, lost: repaired.lost })

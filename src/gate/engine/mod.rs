@@ -132,8 +132,8 @@ impl<'a> Engine<'a> {
     }
 
     /// To be called some ten times a second.
-    pub fn sign_if_due(&mut self) -> Result<()> {
-        self.recorder.writer.tick()
+    pub fn tick(&mut self) -> Result<()> {
+        self.recorder.keep_up().map(drop)
     }
 
     /// The checkpoint, with all that is recorded signed.

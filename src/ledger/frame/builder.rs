@@ -8,6 +8,7 @@ use crate::ledger::proof::Hash;
 use crate::ledger::{Seq, Text};
 use crate::{Error, Result};
 
+pub(in crate::ledger) const COMPRESSION_LEVEL: i32 = 1;
 /// Large enough to compress well, small enough to decode for one look-up.
 const TARGET_BYTES: usize = 512 << 10;
 

@@ -17,6 +17,7 @@ use super::text::commitment;
 use super::{Absence, Seq, Text, name_events};
 use crate::{Error, Result};
 
+pub(super) use self::builder::COMPRESSION_LEVEL;
 pub use self::builder::FrameBuilder;
 pub use self::entry::Entry;
 

@@ -6,8 +6,11 @@ use std::sync::{Arc, PoisonError};
 use super::{Frames, Pick, Reader, damage_at, missing, with_repair_hint};
 use crate::ledger::index::{Block, read_range};
 use crate::ledger::proof::Hash;
-use crate::ledger::{Entry, Frame, Key};
+use crate::ledger::{Entry, Frame, Key, Table};
 use crate::support::error::{AtPath, Result};
+
+/// A gate's reader lives for as long as the gate does, so it cannot remember every block.
+const MOST_VOUCHED_BLOCKS: usize = 1 << 15;
 
 impl Reader {
     /// The entries in `events`, in order.
@@ -27,16 +30,22 @@ impl Reader {
         self.entries_in(self.blocks_near(keys))
     }
 
-    /// What `pick` makes of the last entry near `key` that it makes anything of.
-    pub fn last_near<T>(&self, key: Key, pick: impl Pick<T>) -> Result<Option<T>> {
-        self.last_in_blocks(self.blocks_near(&[key])?, pick)
+    /// Searches backwards through the entries that may have `key`, and returns the first that `pick`
+    /// accepts.
+    pub fn last_near<T>(&self, key: Key, mut pick: impl Pick<T>) -> Result<Option<T>> {
+        let tables = self.tables();
+        let newest = self.blocks_by_indexes(&[key], tables.end()..u64::MAX)?;
+        let mut picked = self.last_in_blocks(in_order(newest), &mut pick)?;
+        for table in tables.0.iter().rev() {
+            if picked.is_some() {
+                break;
+            }
+            picked = self.last_in_blocks(in_order(self.blocks_by_table(table, key)?), &mut pick)?;
+        }
+        Ok(picked)
     }
 
-    pub(in crate::ledger) fn last_in_blocks<T>(
-        &self,
-        starts: Vec<u64>,
-        mut pick: impl Pick<T>,
-    ) -> Result<Option<T>> {
+    fn last_in_blocks<T>(&self, starts: Vec<u64>, mut pick: impl Pick<T>) -> Result<Option<T>> {
         for start in starts.into_iter().rev() {
             let entries: Vec<Entry> = self.entries_in(Ok(vec![start])).collect::<Result<_>>()?;
             if let Some(picked) = entries.into_iter().rev().find_map(|e| pick(e).transpose()) {
@@ -54,17 +63,52 @@ impl Reader {
 
     /// The first event of each block that may hold one of `keys`, in order.
     pub fn blocks_near(&self, keys: &[Key]) -> Result<Vec<u64>> {
+        self.blocks_near_from(keys, 0)
+    }
+
+    /// As [`Reader::blocks_near`], less the blocks that end before event `from`.
+    pub fn blocks_near_from(&self, keys: &[Key], from: u64) -> Result<Vec<u64>> {
+        let tables = self.tables();
+        let mut starts = self.blocks_by_indexes(keys, from.max(tables.end())..u64::MAX)?;
+        for table in tables.0.iter().filter(|table| table.events.end > from) {
+            for key in keys {
+                starts.extend(self.blocks_by_table(table, *key)?);
+            }
+        }
+        let first = self.first_block_from(from)?;
+        starts.retain(|start| *start >= first);
+        Ok(in_order(starts))
+    }
+
+    fn blocks_by_table(&self, table: &Table, key: Key) -> Result<Vec<u64>> {
+        match self.blocks_in_table(table, &(key..=key))? {
+            Some(starts) => Ok(starts),
+            None => self.blocks_by_indexes(&[key], table.events.clone()),
+        }
+    }
+
+    /// Asks the index of each segment that has any of `events`.
+    fn blocks_by_indexes(&self, keys: &[Key], events: Range<u64>) -> Result<Vec<u64>> {
         let mut starts = Vec::new();
-        for number in (0..self.segments.len()).filter(|_| !keys.is_empty()) {
+        if keys.is_empty() {
+            return Ok(starts);
+        }
+        for number in self.segment_of(events.start)..=self.segment_of(events.end - 1) {
             let index = self.index(number)?;
             match keys.iter().map(|key| index.find(*key)).collect::<Option<Vec<_>>>() {
                 Some(found) => starts.extend(found.into_iter().flatten()),
                 None => starts.extend(self.find_by_scan(number, keys)?),
             }
         }
-        starts.sort_unstable();
-        starts.dedup();
+        let first = self.first_block_from(events.start)?;
+        starts.retain(|start| (first..events.end).contains(start));
         Ok(starts)
+    }
+
+    /// No block that begins before this has an event from `from` on.
+    fn first_block_from(&self, from: u64) -> Result<u64> {
+        let block = if from == 0 { None } else { self.block_at(from)? };
+        Ok(block.map_or(from, |block| block.events.start))
     }
 
     fn read_blocks(
@@ -79,7 +123,7 @@ impl Reader {
             .filter(move |entry| entry.as_ref().map_or(true, |e| events.contains(&e.seq().0)))
     }
 
-    pub(super) fn segment_of(&self, seq: u64) -> usize {
+    pub(in crate::ledger) fn segment_of(&self, seq: u64) -> usize {
         self.segments.partition_point(|segment| segment.first <= seq) - 1
     }
 
@@ -143,9 +187,21 @@ impl Reader {
             next = frame.events().end;
             frames.push(Arc::new(frame));
         }
-        vouched().extend(unproven.filter(|_| at == bytes.len()).map(|(_, hash)| hash));
+        if let Some((_, hash)) = unproven.filter(|_| at == bytes.len()) {
+            let mut vouched = vouched();
+            if vouched.len() >= MOST_VOUCHED_BLOCKS {
+                vouched.clear();
+            }
+            vouched.insert(hash);
+        }
         Ok(frames.into())
     }
+}
+
+fn in_order(mut starts: Vec<u64>) -> Vec<u64> {
+    starts.sort_unstable();
+    starts.dedup();
+    starts
 }
 
 fn flatten<I: IntoIterator>(items: Result<I>) -> impl Iterator<Item = Result<I::Item>> {

@@ -5,7 +5,6 @@ use std::ops::Range;
 use super::{Reader, Segment, damage_at, missing, with_repair_hint};
 use crate::ledger::index::SegmentSummary;
 use crate::ledger::proof::Hash;
-use crate::ledger::proof::tree::Frontier;
 use crate::ledger::segment::{Piece, pieces};
 use crate::ledger::{Frame, Key, SegmentIndex};
 use crate::{Error, Result};
@@ -19,13 +18,6 @@ impl Reader {
 
     pub(in crate::ledger) fn tail(&self) -> Result<&SegmentIndex> {
         self.index(self.segments.len() - 1)
-    }
-
-    pub(in crate::ledger) fn frontier_before_tail(&self) -> Result<Frontier> {
-        match self.segments.len().checked_sub(2) {
-            Some(number) => Ok(self.index(number)?.summary.frontier.clone()),
-            None => Ok(Frontier::default()),
-        }
     }
 
     pub(in crate::ledger) fn index(&self, number: usize) -> Result<&SegmentIndex> {
@@ -48,13 +40,15 @@ impl Reader {
     pub(in crate::ledger) fn scan(&self, number: usize) -> Result<SegmentIndex> {
         let Segment { first, path, .. } = &self.segments[number];
         let next = self.segments.get(number + 1).map(|next| next.first);
-        let mut index = match number.checked_sub(1) {
-            Some(previous) => SegmentIndex::after(&self.index(previous)?.summary, *first),
-            None => SegmentIndex::default(),
-        };
-        for piece in pieces(&crate::support::durable::read_if_present(path)?.unwrap_or_default()) {
+        let bytes = crate::support::durable::read_if_present(path)?.unwrap_or_default();
+        let saved = if next.is_none() { self.saved_tail_index(*first, &bytes) } else { None };
+        let mut index = saved.map_or_else(|| self.empty_index(number), Ok)?;
+        for piece in pieces(&bytes[index.summary.bytes as usize..]) {
             let SegmentSummary { end, bytes: offset, head, .. } = index.summary;
             let unsigned = next.is_none() && end >= self.checkpoint.head.size;
+            if unsigned && self.stops_at_checkpoint {
+                break;
+            }
             let checked = match piece {
                 Piece::Junk { cause, .. } => Err(cause),
                 Piece::Frame(frame) => self.check_link(frame, end, head, unsigned),
@@ -71,6 +65,12 @@ impl Reader {
             }
             _ => Ok(index),
         }
+    }
+
+    /// A segment's index before its first frame.
+    pub(super) fn empty_index(&self, number: usize) -> Result<SegmentIndex> {
+        let Some(previous) = number.checked_sub(1) else { return Ok(SegmentIndex::default()) };
+        Ok(SegmentIndex::after(&self.index(previous)?.summary, self.segments[number].first))
     }
 
     fn check_link(

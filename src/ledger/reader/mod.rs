@@ -4,6 +4,8 @@ mod blocks;
 mod indexes;
 mod proofs;
 mod replaced;
+mod side_files;
+mod tail_index;
 pub(super) mod vocabulary;
 
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -14,8 +16,10 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::index::Block;
 use super::proof::tree::Tree;
 use super::proof::{Hash, SignedCheckpoint, SigningKey, VerifierKey};
-use super::{Entry, Frame, Indexer, Layout, REPAIR_HINT, SegmentIndex, Seq, name_events};
+use super::{Entry, Frame, Indexer, Layout, REPAIR_HINT, SegmentIndex, Seq, Tables, name_events};
 use crate::{Error, Result};
+
+pub use self::tail_index::TAIL_INDEX;
 
 type Frames = Arc<[Arc<Frame>]>;
 
@@ -34,6 +38,11 @@ pub struct Reader {
     memory: Option<Vec<u8>>,
     lost: Vec<Range<u64>>,
     shows_unsigned: bool,
+    /// It has not so much as indexed what comes after its checkpoint.
+    stops_at_checkpoint: bool,
+    /// The ledger whose side files it uses.
+    side_files: Option<Layout>,
+    tables: Mutex<Option<Arc<Tables>>>,
     /// It holds only some trials of its runs.
     pub is_excerpt: bool,
     is_bundle: bool,
@@ -82,7 +91,29 @@ pub(super) fn mac_key(key: &SigningKey) -> [u8; 32] {
 impl Reader {
     /// Opens the signed part of a ledger. With its signing key, frames are authenticated as well.
     pub fn open(layout: &Layout, indexer: Indexer, key: Option<&SigningKey>) -> Result<Self> {
-        Self::open_journal(layout, indexer, key).map_err(with_repair_hint)
+        let reader = Self::open_unchecked(layout, indexer).map_err(with_repair_hint)?;
+        Self { mac_key: key.map(mac_key), side_files: Some(layout.clone()), ..reader }
+            .checked(layout)
+    }
+
+    /// Opens the ledger as it stood at one of its checkpoints, however it has grown since.
+    pub fn open_at(
+        layout: &Layout,
+        indexer: Indexer,
+        key: Option<&SigningKey>,
+        checkpoint: SignedCheckpoint,
+    ) -> Result<Self> {
+        let mut reader = Self::open_unchecked(layout, indexer).map_err(with_repair_hint)?;
+        checkpoint.verify(&reader.key)?;
+        reader.segments.retain(|segment| segment.first < checkpoint.head.size.max(1));
+        let reader = Self { checkpoint, stops_at_checkpoint: true, ..reader };
+        Self { mac_key: key.map(mac_key), side_files: Some(layout.clone()), ..reader }
+            .checked(layout)
+    }
+
+    /// As [`Reader::open`], for checking the side files against.
+    pub fn open_without_side_files(layout: &Layout, indexer: Indexer) -> Result<Self> {
+        Self::open_unchecked(layout, indexer).map_err(with_repair_hint)?.checked(layout)
     }
 
     /// As [`Reader::open`], but gives a writer the moment that it needs to sign what it has answered.
@@ -105,7 +136,8 @@ impl Reader {
         Self::open(layout, indexer, key)
     }
 
-    fn open_journal(layout: &Layout, indexer: Indexer, key: Option<&SigningKey>) -> Result<Self> {
+    /// Reads no segment yet, and so has not shown that they are what the checkpoint signs.
+    pub(super) fn open_unchecked(layout: &Layout, indexer: Indexer) -> Result<Self> {
         let public = layout.read_identity()?;
         // The checkpoint comes first: the journal is then at least as long, even beside a writer.
         let checkpoint = layout.read_checkpoint()?;
@@ -118,21 +150,28 @@ impl Reader {
         }
         let segment = |first| Segment::unread(first, layout.segment(first));
         let mut reader = Self::over(firsts.into_iter().map(segment), public, checkpoint, indexer);
-        reader.mac_key = key.map(mac_key);
         reader.lost = layout.read_lost()?;
         reader.vocabulary_mark = vocabulary_mark;
+        Ok(reader)
+    }
 
-        let end = reader.tail()?.summary.end;
-        let signed = reader.checkpoint.head.clone();
+    fn checked(self, layout: &Layout) -> Result<Self> {
+        self.check_against_checkpoint(layout).map_err(with_repair_hint)?;
+        Ok(self)
+    }
+
+    fn check_against_checkpoint(&self, layout: &Layout) -> Result<()> {
+        let end = self.tail()?.summary.end;
+        let signed = &self.checkpoint.head;
         let place = layout.journal();
-        if end < signed.size && !reader.is_lost(&(end..signed.size)) {
+        if end < signed.size && !self.is_lost(&(end..signed.size)) {
             return Err(missing(&(end..signed.size)).within(place.display()));
         }
-        if reader.lost.is_empty() && reader.root(0..signed.size)? != signed.root {
+        if self.lost.is_empty() && self.root(0..signed.size)? != signed.root {
             let cause = "these are not the events that the checkpoint signs";
             return Err(Error::damaged(cause).within(place.display()));
         }
-        Ok(reader)
+        Ok(())
     }
 
     /// Reads frames that the caller has indexed and checked.
@@ -174,6 +213,9 @@ impl Reader {
             memory: None,
             lost,
             shows_unsigned: false,
+            stops_at_checkpoint: false,
+            side_files: None,
+            tables: Mutex::default(),
             is_excerpt: false,
             is_bundle: false,
             vocabulary_mark: None,
@@ -194,6 +236,17 @@ impl Reader {
 
     pub fn checkpoint(&self) -> &SignedCheckpoint {
         &self.checkpoint
+    }
+
+    /// Shows witnesses' cosignatures on its checkpoint from now on.
+    pub fn keep_cosigned(&mut self, cosigned: SignedCheckpoint) {
+        assert_eq!(cosigned.head, self.checkpoint.head, "a cosignature changes no checkpoint");
+        self.checkpoint = cosigned;
+    }
+
+    /// Whether every event before [`Reader::end`] is there, as in a ledger that has lost none.
+    pub fn is_whole(&self) -> bool {
+        !self.is_bundle && self.lost.is_empty()
     }
 
     /// The events that a repair found in neither copy. Reading passes over them.
@@ -230,6 +283,6 @@ fn damage_at(path: &Path, offset: u64, seq: u64, cause: &str) -> Error {
     Error::damaged(format!("{}, byte {offset}, from event {seq}: {cause}", path.display()))
 }
 
-fn with_repair_hint(error: Error) -> Error {
+pub(super) fn with_repair_hint(error: Error) -> Error {
     if error.kind() == crate::ErrorKind::Damaged { error.with_hint(REPAIR_HINT) } else { error }
 }

@@ -28,11 +28,10 @@ impl Reader {
     pub fn require_known(&self, vocabulary: u64) -> Result<()> {
         // Versions that leave no mark know no more than we do. A reader relies on that, since it
         // cannot leave a mark itself and would have to read everything each time.
-        let unchecked = match self.vocabulary_mark {
-            Some(_) => self.segments_under_mark(vocabulary),
-            None => self.segments.len() - 1,
-        };
-        self.require_known_from(unchecked)
+        let under_mark = self.segments_under_mark(vocabulary);
+        let unread =
+            if self.vocabulary_mark.is_some() { under_mark } else { self.segments.len() - 1 };
+        self.require_known_from(under_mark, unread)
     }
 
     /// The number of sealed segments that the mark shows to be readable with this vocabulary.
@@ -48,19 +47,23 @@ impl Reader {
         covered().unwrap_or(0).min(self.segments.len() - 1)
     }
 
-    /// Looks in every index, and reads the sealed segments from number `unchecked` on.
-    pub(in crate::ledger) fn require_known_from(&self, unchecked: usize) -> Result<()> {
+    /// Looks in the indexes from number `unmarked` on, and reads the sealed segments from `unread` on.
+    pub(in crate::ledger) fn require_known_from(
+        &self,
+        unmarked: usize,
+        unread: usize,
+    ) -> Result<()> {
         let check = || {
-            self.check_indexed()?;
-            let sealed = unchecked..self.segments.len() - 1;
+            self.check_indexed(unmarked)?;
+            let sealed = unread..self.segments.len() - 1;
             parallel::in_order(sealed, |number| self.check_segment(number), Ok)
         };
         self.all_known.get_or_init(check).clone()
     }
 
-    fn check_indexed(&self) -> Result<()> {
+    fn check_indexed(&self, from: usize) -> Result<()> {
         // A segment that cannot be indexed is reported by whoever needs its events.
-        let indexes = (0..self.segments.len()).filter_map(|number| self.index(number).ok());
+        let indexes = (from..self.segments.len()).filter_map(|number| self.index(number).ok());
         for index in indexes.filter(|index| index.has_unknown_events()) {
             for entry in self.entries(index.summary.first..index.summary.end) {
                 self.check_entry(&entry?, &mut Vec::new())?;
@@ -84,8 +87,7 @@ impl Reader {
             return Ok(());
         }
         // A changed byte can look like a later kind too. A bundle was checked when it was opened.
-        let can_prove = !self.is_bundle && self.lost.is_empty();
-        if can_prove && entry.seq() < Seq(self.checkpoint.head.size) {
+        if self.is_whole() && entry.seq() < Seq(self.checkpoint.head.size) {
             self.prove(entry.seq())?;
         }
         Err(Error::later_event().within(format_args!("event {}", entry.seq())))

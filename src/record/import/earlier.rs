@@ -11,9 +11,9 @@ use crate::ledger::Seq;
 use crate::ledger::proof::Hash;
 use crate::policy::{Status, Version};
 use crate::store::{
-    Archive, Body, Reply, Stored, StoredTrial, Superseded, TrialAssembler, keys, name_in_clear,
-    slot,
+    Archive, Body, Reply, Stored, StoredTrial, Superseded, TrialAssembler, name_in_clear, slot,
 };
+use crate::store::{Catalogue, ImportedFiles};
 use crate::support::codec;
 use crate::support::word::Word;
 
@@ -43,21 +43,14 @@ pub struct KnownFiles {
 impl KnownFiles {
     pub fn read(archive: &Archive<'_>) -> Result<Self> {
         let mut known = Self::default();
-        for stored in archive.near(&[keys::SOURCE_FILES]) {
-            let stored = stored?;
-            if let Body::SourceFile { identity, sha256, .. } = stored.event.body {
-                known.identities.insert(identity);
-                for mark in path_mark(&stored)?.into_iter().chain([sha256]) {
-                    known.runs.entry(mark).or_default().extend(stored.event.run());
-                }
+        for file in ImportedFiles::read(archive.reader)?.0 {
+            known.identities.insert(file.identity);
+            for mark in file.path_hash.into_iter().chain([file.sha256]) {
+                known.runs.entry(mark).or_default().extend(file.run);
             }
         }
         Ok(known)
     }
-}
-
-fn path_mark(source_file: &Stored) -> Result<Option<Hash>> {
-    Ok(source_file.text(slot::CONTENT)?.ok().map(|path| Hash::blake3(path.as_bytes())))
 }
 
 fn marks(source: &InputFile) -> [Hash; 2] {
@@ -184,7 +177,7 @@ impl Earlier {
                     trials = Vec::new();
                 }
                 let mut its_marks =
-                    Vec::from_iter(path_mark(&stored)?.into_iter().chain([*sha256]));
+                    Vec::from_iter(ImportedFiles::path_hash(&stored)?.into_iter().chain([*sha256]));
                 its_marks.retain(|mark| wanted.contains(mark));
                 if !its_marks.is_empty() {
                     let file = self.add_file(*sha256, *bytes, *identity, trials);

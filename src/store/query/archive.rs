@@ -3,33 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use super::catalogue::{Catalogue, Run, Runs};
 use super::live_trials::LiveTrials;
 use crate::ledger::{Key, Reader, Seq};
-use crate::store::{
-    Body, Document, Part, RunKind, RunStart, Stored, StoredStep, StoredTrial, Time, TrialAssembler,
-    keys,
-};
+use crate::store::{Body, Document, Part, Stored, StoredStep, StoredTrial, TrialAssembler, keys};
 use crate::support::input::nearest;
 use crate::{Error, Result};
 
-#[derive(Clone, Debug)]
-pub struct Run {
-    pub id: Seq,
-    pub start: RunStart,
-    pub started: Time,
-    /// The import that brought it from another ledger.
-    pub import: Option<Seq>,
-    /// Its last event and the number of its trials, once it is finished.
-    pub end: Option<(Seq, u64)>,
-}
-
-impl Run {
-    /// A live run takes trials for as long as the ledger does.
-    pub fn is_live(&self) -> bool {
-        self.start.kind == RunKind::Serve
-    }
-}
-
+/// A ledger or a bundle as runs and trials. It is as the reader saw it, whatever is appended since.
 pub struct Archive<'a> {
     pub reader: &'a Reader,
     pub runs: BTreeMap<Seq, Run>,
@@ -40,21 +21,7 @@ pub struct Archive<'a> {
 impl<'a> Archive<'a> {
     pub fn new(reader: &'a Reader) -> Result<Self> {
         reader.require_known(crate::store::Event::vocabulary())?;
-        let mut runs = BTreeMap::new();
-        for entry in reader.entries_near(&[keys::RUN_BOUNDS]) {
-            let Stored { entry, event } = Stored::decode(entry?)?;
-            let Some(id) = event.run() else { continue };
-            match event.body {
-                Body::RunStart(start) => {
-                    let import = event.copy_of.map(|original| original.import);
-                    runs.insert(id, Run { id, start, started: event.time, import, end: None });
-                }
-                Body::RunEnd { trials, .. } => {
-                    runs.entry(id).and_modify(|run| run.end = Some((entry.seq(), trials)));
-                }
-                _ => {}
-            }
-        }
+        let Runs(runs) = Runs::read(reader)?;
         let has_copies = runs.values().any(|run| run.import.is_some());
         Ok(Self { runs, has_copies, ..Self::without_runs(reader) })
     }

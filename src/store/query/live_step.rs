@@ -4,7 +4,7 @@ use crate::Result;
 use crate::ledger::Absence;
 use crate::policy::live::{ApprovalMatch, Summary};
 use crate::store::schema::{CallerClaims, slot};
-use crate::store::{LiveRequest, OutcomeStatus, Stored};
+use crate::store::{Body, LiveRequest, OutcomeStatus, Stored};
 
 /// What a live step has beyond its proposal, decision, fallback and final action.
 #[derive(Clone, Debug)]
@@ -25,6 +25,18 @@ pub struct Reported {
     pub event: Stored,
 }
 
+impl Reported {
+    /// `None` unless it is an `outcome`.
+    pub fn of(stored: &Stored) -> Option<Self> {
+        match stored.event.body {
+            Body::Outcome { status, by_hash, .. } => {
+                Some(Self { status, by_hash, event: stored.clone() })
+            }
+            _ => None,
+        }
+    }
+}
+
 impl Stored {
     /// Of a `request`.
     pub fn approval_match(&self) -> Result<Result<ApprovalMatch, Absence>> {
@@ -38,6 +50,16 @@ impl Stored {
 }
 
 impl LiveStep {
+    /// Takes its next outcome. Only a call that `has_run` has any, and none after a final one.
+    pub(super) fn take_outcome(&mut self, has_run: bool, stored: Stored) -> Result<()> {
+        let has_ended = self.outcome.as_ref().is_some_and(|outcome| outcome.status.is_final());
+        let outcome = Reported::of(&stored).filter(|_| has_run && !has_ended);
+        let outcome =
+            outcome.ok_or_else(|| stored.malformed("it does not follow on in its live trial"))?;
+        self.earlier_outcomes.extend(self.outcome.replace(outcome));
+        Ok(())
+    }
+
     pub fn approval_match(&self) -> Result<Result<ApprovalMatch, Absence>> {
         self.request_event.approval_match()
     }

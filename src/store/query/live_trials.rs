@@ -3,7 +3,6 @@
 
 use std::collections::HashMap;
 
-use super::live_step::{LiveStep, Reported};
 use crate::Result;
 use crate::ledger::Seq;
 use crate::policy::score::Score;
@@ -37,22 +36,13 @@ impl LiveTrials {
                 Ok(())
             }
             Part::Outcome(event) => {
-                let Body::Outcome { trial: id, step, status, by_hash } = event.event.body else {
-                    return Ok(());
-                };
+                let Body::Outcome { trial: id, step, .. } = event.event.body else { return Ok(()) };
                 let trial = self.0.get_mut(&id).ok_or_else(|| stray(&event))?;
-                let step = trial.steps.get_mut(step as usize).filter(|step| step.ran());
-                let live = step.and_then(|step| step.live.as_mut());
-                let has_ended =
-                    |live: &LiveStep| live.outcome.as_ref().is_some_and(|o| o.status.is_final());
-                let live = live.filter(|live| !has_ended(live)).ok_or_else(|| stray(&event))?;
+                let step = trial.steps.get_mut(step as usize).ok_or_else(|| stray(&event))?;
+                let has_run = step.ran();
+                let live = step.live.as_mut().ok_or_else(|| stray(&event))?;
                 trial.last = event.entry.clone();
-                live.earlier_outcomes.extend(live.outcome.replace(Reported {
-                    status,
-                    by_hash,
-                    event,
-                }));
-                Ok(())
+                live.take_outcome(has_run, event)
             }
             Part::Message(event) => {
                 let trial = event.trial_id().and_then(|id| self.0.get_mut(&id));

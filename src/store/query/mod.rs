@@ -2,7 +2,10 @@
 
 mod archive;
 mod assembler;
+mod call_keys;
+mod catalogue;
 mod inputs;
+mod live_calls;
 mod live_inputs;
 mod live_step;
 mod live_trials;
@@ -19,13 +22,16 @@ mod trial;
 mod trial_state;
 mod versions;
 
-pub use archive::{Archive, Run};
+pub use archive::Archive;
 pub use assembler::{Part, TrialAssembler};
+pub use call_keys::{CallFilter, argument_values, postings_of};
+pub use catalogue::{Catalogue, ImportedFiles, Run, Runs};
 pub use inputs::{Inputs, Unavailable};
+pub use live_calls::LiveCall;
 pub use live_inputs::CallDetails;
 pub use live_step::LiveStep;
 pub use logged::Logged;
-pub use redacted::Redacted;
+pub use redacted::{Redacted, has_texts_as_of};
 pub use selection::Selection;
 pub use stored::Stored;
 pub use superseded::Superseded;

@@ -2,8 +2,8 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use crate::Result;
-use crate::ledger::Seq;
-use crate::store::{Body, Erasure, Stored};
+use crate::ledger::{Reader, Seq};
+use crate::store::{Body, Erasure, Stored, keys};
 
 /// The texts that recorded redactions name.
 #[derive(Debug, Default)]
@@ -47,4 +47,15 @@ impl Redacted {
         let range = self.whole.get(self.whole.partition_point(|events| events.end <= seq.0));
         range.is_some_and(|events| events.contains(&seq.0)) || self.slots.contains(&(seq.0, slot))
     }
+}
+
+/// Whether what was read of the texts, when the ledger had `size` events, is all still there.
+pub fn has_texts_as_of(reader: &Reader, size: u64) -> Result<bool> {
+    for entry in reader.entries_in(reader.blocks_near_from(&[keys::REDACTIONS], size)) {
+        let stored = Stored::decode(entry?)?;
+        if stored.seq().0 >= size && matches!(stored.event.body, Body::Redaction { .. }) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }

@@ -1,6 +1,6 @@
 //! What events can be looked up by. Indexes hold these fingerprints, so they must not change.
 
-use super::{Body, Document, Event, RunKey};
+use super::{Body, Document, Event, RunKey, Time};
 use crate::ledger::proof::Hash;
 use crate::ledger::{Key, Seq};
 
@@ -91,6 +91,35 @@ pub fn idempotency_key(keyed: Hash) -> Key {
 
 pub fn approval_use(keyed: Hash) -> Key {
     of_hash(21, keyed)
+}
+
+// Only lookup tables have the keys from here to `of_event`. Some are of texts, which can be erased.
+
+/// The live calls whose devices or change requests cannot be listed, so that any may be among them.
+pub const UNLISTED_CALLS: Key = mix(30, 0);
+
+/// The live calls that name a device or a change request, given in the form that they are compared in.
+pub fn named_by_call(name: &str) -> Key {
+    of_text(31, name)
+}
+
+pub fn tool_called(tool: &str) -> Key {
+    of_text(32, tool)
+}
+
+pub fn caller(name: &str) -> Key {
+    of_text(33, name)
+}
+
+/// The live calls of one second. These keys are in the order of time, so a period is a range of them.
+pub fn second_of_call(time: Time) -> Key {
+    const SPACE: u64 = 34 << 56;
+    // Every second that a time can have fits in 45 bits.
+    Key(SPACE | (time.0.div_euclid(1_000_000) + (1 << 44)) as u64)
+}
+
+pub fn outcomes(trial: Seq, step: u32) -> Key {
+    mix(35, live_trial(trial).0.wrapping_add(step.into()))
 }
 
 pub fn of_event(event: &Event, keys: &mut Vec<Key>) {

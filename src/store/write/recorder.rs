@@ -7,10 +7,12 @@ use super::batch::Batch;
 use super::erased_strings::{ErasedStrings, Fingerprint};
 use crate::Result;
 use crate::ledger::proof::{Hash, KeyUse, SignedCheckpoint, SigningKey, VerifierKey};
-use crate::ledger::{Key, Keyring, Layout, Seq, Writer};
+use crate::ledger::{Backlog, Key, Keyring, Layout, Milestone, Seq, Writer};
 use crate::store::{
-    Archive, Body, Document, Event, OpenRun, Place, RunKind, RunStart, SOFTWARE, Stored, Time, keys,
+    Archive, Body, Document, Event, OpenRun, Place, RunKind, RunStart, SOFTWARE, Stored, Time,
+    keys, side_files,
 };
+use crate::support::task::Pace;
 
 pub struct Recorder {
     pub writer: Writer,
@@ -31,9 +33,7 @@ impl Recorder {
         let key = SigningKey::generate(origin, KeyUse::Log)?;
         Writer::create(layout, keyring, &key)?;
         let after = after.map(|(key, checkpoint)| (key.to_string(), checkpoint.to_string()));
-        Self::start(Writer::open(layout, keyring, keys::of_body, Event::vocabulary())?, after)?
-            .writer
-            .close()?;
+        Self::start(open_writer(layout, keyring, Pace::Foreground)?, after)?.close()?;
         Ok(key.public().clone())
     }
 
@@ -43,14 +43,44 @@ impl Recorder {
         keyring: &Keyring,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        Self::with_writer(Writer::open(layout, keyring, keys::of_body, Event::vocabulary())?, work)
+        Self::with_writer(open_writer(layout, keyring, Pace::Foreground)?, work)
+    }
+
+    /// As [`Recorder::with`], with no wait for sled. `work` must call [`Recorder::keep_up`] often.
+    pub fn for_gate<T>(
+        layout: &Layout,
+        keyring: &Keyring,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        Self::with_writer(open_writer(layout, keyring, Pace::Background)?, work)
     }
 
     pub fn with_writer<T>(writer: Writer, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let mut recorder = Self::start(writer, None)?;
         let done = work(&mut recorder);
-        let closed = recorder.writer.close();
-        done.and_then(|value| closed.map(|_| value))
+        let closed = recorder.close();
+        done.and_then(|value| closed.map(|()| value))
+    }
+
+    fn close(mut self) -> Result<()> {
+        if self.writer.settle()? {
+            self.record_set_aside()?;
+        }
+        self.writer.update_side_files(side_files::update, Backlog::Small)?;
+        self.writer.close().map(drop)
+    }
+
+    /// Signs if that is due, and takes up what has been finished in the background.
+    pub fn keep_up(&mut self) -> Result<Option<Milestone>> {
+        self.writer.tick()?;
+        let milestone = self.writer.advance()?;
+        match milestone {
+            Some(Milestone::SledOpen) => self.record_set_aside()?,
+            Some(Milestone::TextsErased) => self.documents.clear(),
+            None => {}
+        }
+        self.writer.update_side_files_if_due(side_files::update);
+        Ok(milestone)
     }
 
     fn start(writer: Writer, after: Option<(String, String)>) -> Result<Self> {
@@ -96,7 +126,8 @@ impl Recorder {
     pub fn finish_redactions(&mut self) -> Result<()> {
         let erased = crate::store::Redacted::read(self.near(keys::REDACTIONS))?;
         self.documents.clear();
-        self.writer.erase(|seq, slot| erased.covers(seq, slot))
+        self.writer.start_erasure(Pace::Foreground, move |seq, slot| erased.covers(seq, slot))?;
+        self.writer.settle().map(drop)
     }
 
     /// From now on, any writer of this ledger warns when it records one of `strings`.
@@ -203,4 +234,8 @@ impl Recorder {
         self.record(Some(run), |batch| batch.push(end, &[]))?;
         self.writer.commit()
     }
+}
+
+fn open_writer(layout: &Layout, keyring: &Keyring, pace: Pace) -> Result<Writer> {
+    Writer::open(layout, keyring, keys::of_body, Event::vocabulary(), pace)
 }

@@ -1,7 +1,7 @@
 use super::structure::Structure;
 use super::{Checks, Verification, recompute};
 use crate::ledger::{Key, Layout, Reader, Scope, inspect, name_events};
-use crate::store::{Archive, Body, Stored, keys};
+use crate::store::{Archive, Stored, has_texts_as_of, keys, side_files};
 use crate::{Error, ErrorKind, Result};
 
 /// A repair replaces files under a reader, and a writer begins to change sled. Damage outlasts both.
@@ -34,14 +34,8 @@ pub fn check(layout: &Layout, options: &Checks) -> Result<Verification> {
 
 /// Whether the checkpoint now signs a redaction among the events from `first` on.
 fn has_redaction_from(layout: &Layout, first: u64) -> Result<bool> {
-    let reader = Reader::open(layout, keys::of_body, None)?;
-    for stored in Archive::without_runs(&reader).near(&[keys::REDACTIONS]) {
-        let stored = stored?;
-        if stored.seq().0 >= first && matches!(stored.event.body, Body::Redaction { .. }) {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+    let reader = Reader::open_without_side_files(layout, keys::of_body)?;
+    Ok(!has_texts_as_of(&reader, first)?)
 }
 
 fn check_once(layout: &Layout, options: &Checks) -> Result<Verification> {
@@ -103,11 +97,15 @@ fn check_once(layout: &Layout, options: &Checks) -> Result<Verification> {
     result
         .check_signatures(&key, &checkpoint, options, |size| Ok(found.roots.get(&size).copied()))?;
     result.findings.require_known()?;
+    // They are held against the journal, so it must be sound. A redaction is about to remove them.
+    if result.findings.problems.is_empty() && !layout.erasing().exists() {
+        side_files::check(layout, &mut result.findings)?;
+    }
 
     if options.recompute && !result.findings.problems.is_empty() {
         result.findings.note("nothing was recomputed, since the record itself does not hold");
     } else if options.recompute {
-        let reader = Reader::open(layout, keys::of_body, None)?;
+        let reader = Reader::open_without_side_files(layout, keys::of_body)?;
         result.recomputed = Some(recompute::check(
             &Archive::new(&reader)?,
             true,

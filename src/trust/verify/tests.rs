@@ -224,7 +224,11 @@ fn a_redaction_reaches_sealed_segments_and_leaves_their_indexes_right() {
 #[test]
 fn a_text_erased_with_no_redaction_on_record_is_missing() {
     let fixture = Fixture::with_imports(&[1]);
-    fixture.write(|recorder| recorder.writer.erase(|seq, _| seq == Seq(5)));
+    fixture.write(|recorder| {
+        recorder
+            .writer
+            .start_erasure(crate::support::task::Pace::Foreground, |seq, _| seq == Seq(5))
+    });
     assert_has(&fixture.problems(), "event 5: text 0 is missing, and no redaction accounts for it");
 }
 

@@ -7,6 +7,7 @@ use crate::ErrorKind;
 use crate::ledger::{Key, Writer};
 use crate::store::{Document, DocumentKind, Event, Time};
 use crate::support::codec::encode;
+use crate::support::task::Pace;
 use crate::support::word::Word;
 
 fn body_of(body: Body) -> Vec<u8> {
@@ -38,8 +39,14 @@ fn later_indexer(body: &[u8], found: &mut Vec<Key>) {
 /// Appends `body` as the later version would, and then so many ordinary events. Gives its number.
 fn append_as_later_version(fixture: &Fixture, body: &[u8], followers: usize) -> Seq {
     let vocabulary = Event::vocabulary() + 1;
-    let mut writer =
-        Writer::open(&fixture.layout, &fixture.keyring, later_indexer, vocabulary).unwrap();
+    let mut writer = Writer::open(
+        &fixture.layout,
+        &fixture.keyring,
+        later_indexer,
+        vocabulary,
+        Pace::Foreground,
+    )
+    .unwrap();
     let seq = writer.unit().next_seq();
     let ordinary = body_of(Body::Repair { actions: Vec::new() });
     let bodies = std::iter::once(body).chain(std::iter::repeat_n(&ordinary[..], followers));

@@ -1,40 +1,49 @@
 //! The one writer. The order is: append to the journal, sync, acknowledge, copy to sled, sign.
 
+mod background;
+mod erasure;
+mod own_ledger;
+mod side_files;
+mod sled_copy;
+
 use std::fs::File;
 use std::io::Write;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use super::frame::{chain, mac, spans};
+use self::background::{SideFileUpkeep, Sled};
+use super::frame::{COMPRESSION_LEVEL, chain, mac, spans};
 use super::proof::{Hash, SignedCheckpoint, SigningKey};
-use super::reader::{Pick, Segment, mac_key, vocabulary};
-use super::recovery::{check_frontier, open_segment, open_store};
-use super::store::Store;
+use super::reader::{Pick, Segment, mac_key, vocabulary, with_repair_hint};
+use super::recovery::{LastClose, check_frontier, has_torn_tail, open_segment, open_store};
 use super::{
-    Digest, Entry, FrameBuilder, Indexer, Key, Keyring, Layout, REPAIR_HINT, Reader, SegmentIndex,
-    Seq, Unit, name_events,
+    Digest, Entry, FrameBuilder, Indexer, Key, Keyring, Layout, Reader, SegmentIndex, Seq, Unit,
+    name_events,
 };
 use crate::support::durable;
 use crate::support::error::{AtPath, Error, Result};
+use crate::support::task::Pace;
+
+pub use self::own_ledger::OwnLedger;
+pub use self::side_files::Backlog;
+pub use self::sled_copy::Milestone;
 
 /// A segment is sealed past either bound, which bounds the scan that opening a ledger costs.
 const SEGMENT_BYTES: u64 = 8 << 20;
 const SEGMENT_EVENTS: u64 = if cfg!(test) { 600 } else { 1 << 16 };
 /// Under a second, so that a caller who ticks ten times a second keeps the promise of one.
 const SIGN_EVERY: Duration = Duration::from_millis(800);
-pub(super) const COMPRESSION_LEVEL: i32 = 1;
 
 /// Appends to a ledger. Dropping it without [`Writer::close`] is as a crash: it loses what was not
 /// committed, and nothing else.
 pub struct Writer {
-    pub(super) layout: Layout,
-    pub(super) reader: Reader,
-    pub(super) key: SigningKey,
-    pub(super) indexer: Indexer,
+    ledger: OwnLedger,
+    reader: Reader,
     vocabulary: u64,
     mac_key: [u8; 32],
-    pub(super) segment: File,
-    pub(super) store: Option<Store>,
+    segment: File,
+    sled: Sled,
+    side_files: SideFileUpkeep,
     /// The frame being filled, with the chain hashes and keys of its events.
     frame: FrameBuilder,
     hashes: Vec<Hash>,
@@ -46,7 +55,7 @@ pub struct Writer {
     uncopied: Vec<(u64, Vec<u8>)>,
     signed_at: Instant,
     failure: OnceLock<Error>,
-    // Last, so that it is released after sled is.
+    // Last, so that it is released after sled is, and after every thread behind the writer has stopped.
     _lock: File,
 }
 
@@ -71,15 +80,16 @@ impl Writer {
     }
 
     /// `vocabulary` is the number of kinds and words that `indexer` knows. A ledger with an event
-    /// that needs more is refused, and left as it is.
+    /// that needs more is refused, and left as it is. `pace` says whether to wait for sled.
     pub fn open(
         layout: &Layout,
         keyring: &Keyring,
         indexer: Indexer,
         vocabulary: u64,
+        pace: Pace,
     ) -> Result<Self> {
         let key = keyring.require(&layout.read_identity()?)?;
-        Self::open_locked(layout.clone(), layout.lock()?, key, indexer, vocabulary)
+        Self::open_locked(layout.clone(), layout.lock()?, key, indexer, vocabulary, pace)
     }
 
     pub(super) fn open_locked(
@@ -88,6 +98,7 @@ impl Writer {
         key: SigningKey,
         indexer: Indexer,
         vocabulary: u64,
+        pace: Pace,
     ) -> Result<Self> {
         if let Some(lost) = layout.read_lost()?.first() {
             return Err(Error::damaged(format!("this ledger has lost {}", name_events(lost)))
@@ -95,17 +106,21 @@ impl Writer {
         }
         let reader = Reader::open(&layout, indexer, Some(&key))?.with_unsigned(true);
         let under_mark = reader.segments_under_mark(vocabulary);
-        reader.require_known_from(under_mark)?;
+        reader.require_known_from(under_mark, under_mark)?;
         let tail = reader.tail()?.summary.clone();
         let head = match tail.end.checked_sub(1) {
             Some(last) => reader.entry(Seq(last))?.hash(),
             None => Hash::default(),
         };
-        check_frontier(&reader).map_err(|error| error.with_hint(REPAIR_HINT))?;
-        let store = open_store(&layout, &reader).map_err(|error| match error.kind() {
-            crate::ErrorKind::Damaged => error.with_hint(REPAIR_HINT),
-            _ => error,
-        })?;
+        check_frontier(&reader).map_err(with_repair_hint)?;
+        let last_close = LastClose::take(&layout, &reader).map_err(with_repair_hint)?;
+        // sled may have whole what is torn here, and that must be known before anything is appended.
+        let waits_for_sled = pace == Pace::Foreground || has_torn_tail(&layout, &reader)?;
+        let sled = if waits_for_sled {
+            Sled::Open(open_store(&layout, &reader, last_close).map_err(with_repair_hint)?)
+        } else {
+            Sled::Closed
+        };
         let sealed = reader.segments.len() - 1;
         if under_mark < sealed {
             let last = &reader.index(sealed - 1)?.summary;
@@ -114,7 +129,8 @@ impl Writer {
         let mut writer = Self {
             segment: open_segment(&layout, tail.first, tail.bytes)?,
             mac_key: mac_key(&key),
-            store: Some(store),
+            sled,
+            side_files: SideFileUpkeep::default(),
             frame: FrameBuilder::new(Seq(tail.end), head),
             hashes: Vec::new(),
             keys: Vec::new(),
@@ -122,20 +138,21 @@ impl Writer {
             uncopied: Vec::new(),
             signed_at: Instant::now(),
             failure: OnceLock::new(),
-            layout,
+            ledger: OwnLedger { layout, key, indexer },
             reader,
-            key,
-            indexer,
             vocabulary,
             head,
             _lock: lock,
         };
         writer.sign()?;
+        if !waits_for_sled {
+            writer.start_opening_sled(last_close);
+        }
         Ok(writer)
     }
 
     pub fn layout(&self) -> &Layout {
-        &self.layout
+        &self.ledger.layout
     }
 
     /// Reads what has been written out. [`Writer::commit`] writes out everything.
@@ -146,18 +163,18 @@ impl Writer {
     /// Signs, and gives a reader of the ledger as it now stands, to use while writing goes on.
     pub fn snapshot(&mut self) -> Result<Reader> {
         self.sign()?;
-        Reader::open(&self.layout, self.indexer, Some(&self.key))
+        self.ledger.read_signed()
     }
 
-    /// As [`Reader::entries_near`], answered by sled.
+    /// As [`Reader::entries_near`], answered by sled while that is open.
     pub fn entries_near(&self, key: Key) -> impl Iterator<Item = Result<Entry>> {
         self.reader.entries_in(self.blocks_near(key))
     }
 
-    /// As [`Reader::last_near`], answered by sled, and among uncommitted events too.
+    /// As [`Reader::last_near`], among uncommitted events too.
     pub fn last_near<T>(&mut self, key: Key, pick: impl Pick<T>) -> Result<Option<T>> {
         self.write_out(key)?;
-        self.reader.last_in_blocks(self.blocks_near(key)?, pick)
+        self.reader.last_near(key, pick)
     }
 
     /// Lets [`Writer::reader`] see every appended event that has `key`.
@@ -166,8 +183,9 @@ impl Writer {
     }
 
     fn blocks_near(&self, key: Key) -> Result<Vec<u64>> {
+        let Some(store) = self.store() else { return self.reader.blocks_near(&[key]) };
         // A sled that fails once goes on failing, until the next writer rebuilds it.
-        let mut starts = self.store()?.find(key).inspect_err(|error| self.stop_writing(error))?;
+        let mut starts = store.find(key).inspect_err(|error| self.stop_writing(error))?;
         // sled gets the last segment's postings when that is sealed or the ledger is closed.
         starts.extend(self.reader.tail()?.find(key).unwrap_or_default());
         starts.sort_unstable();
@@ -177,7 +195,7 @@ impl Writer {
 
     /// A key for hashes that only the holder of the signing key can make.
     pub fn secret(&self, purpose: &str) -> [u8; 32] {
-        self.key.derive(purpose)
+        self.ledger.key.derive(purpose)
     }
 
     /// An empty unit. It must be appended before another is.
@@ -222,26 +240,21 @@ impl Writer {
 
     /// Takes the present checkpoint back with witnesses' cosignatures on it.
     pub fn keep_cosigned(&mut self, cosigned: SignedCheckpoint) -> Result<()> {
-        assert_eq!(
-            cosigned.head, self.reader.checkpoint.head,
-            "nothing is signed while cosignatures are collected"
-        );
-        self.reader.checkpoint = cosigned;
-        self.guarded(|writer| writer.layout.write_checkpoint(&writer.reader.checkpoint))
+        self.reader.keep_cosigned(cosigned);
+        self.guarded(|writer| writer.layout().write_checkpoint(&writer.reader.checkpoint))
     }
 
     pub fn close(mut self) -> Result<SignedCheckpoint> {
+        self.settle()?;
         self.sign()?;
+        self.close_sled()?;
         let checkpoint = self.reader.checkpoint.clone();
-        self.store()?.put_postings(self.reader.tail()?)?;
-        self.store()?.put_checkpoint(&checkpoint.to_string())?;
-        self.store.take().map_or(Ok(()), Store::close)?;
-        self.layout.write_clean_close(checkpoint.head.size)?;
+        self.layout().write_clean_close(checkpoint.head.size)?;
         Ok(checkpoint)
     }
 
     /// After one failure the state of the disk is unknown, so nothing more is written.
-    pub(super) fn guarded(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    fn guarded<T>(&mut self, write: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if let Some(failure) = self.failure.get() {
             return Err(failure.clone());
         }
@@ -252,10 +265,6 @@ impl Writer {
     /// a crash.
     pub fn stop_writing(&self, cause: &Error) {
         self.failure.get_or_init(|| cause.clone());
-    }
-
-    fn store(&self) -> Result<&Store> {
-        self.store.as_ref().ok_or_else(|| Error::io("sled is closed"))
     }
 
     fn write_frame(&mut self) -> Result<()> {
@@ -287,22 +296,18 @@ impl Writer {
         if self.unsynced.is_empty() {
             return Ok(());
         }
-        self.segment.sync_data().at(&self.layout.segment(self.reader.tail()?.summary.first))?;
+        self.segment.sync_data().at(&self.layout().segment(self.reader.tail()?.summary.first))?;
         self.uncopied.append(&mut self.unsynced);
         Ok(())
-    }
-
-    fn copy_to_sled(&mut self) -> Result<()> {
-        let frames = std::mem::take(&mut self.uncopied);
-        if frames.is_empty() { Ok(()) } else { self.store()?.put_frames(&frames) }
     }
 
     fn sign_synced(&mut self) -> Result<()> {
         self.copy_to_sled()?;
         let frontier = &self.reader.tail()?.summary.frontier;
         if frontier.size() > self.reader.checkpoint.head.size {
-            let checkpoint = SignedCheckpoint::sign(frontier.size(), frontier.root(), &self.key);
-            self.layout.write_checkpoint(&checkpoint)?;
+            let checkpoint =
+                SignedCheckpoint::sign(frontier.size(), frontier.root(), &self.ledger.key);
+            self.layout().write_checkpoint(&checkpoint)?;
             self.reader.checkpoint = checkpoint;
         }
         self.signed_at = Instant::now();
@@ -314,15 +319,18 @@ impl Writer {
         self.sync()?;
         self.sign_synced()?;
         let sealed = self.reader.tail()?;
-        self.layout.write(&self.layout.index(sealed.summary.first), &sealed.to_bytes())?;
-        self.layout.write_vocabulary_mark(&vocabulary::mark(self.vocabulary, &sealed.summary))?;
-        self.store()?.put_postings(sealed)?;
+        self.layout().write(&self.layout().index(sealed.summary.first), &sealed.to_bytes())?;
+        self.layout().write_vocabulary_mark(&vocabulary::mark(self.vocabulary, &sealed.summary))?;
+        if let Some(store) = self.store() {
+            store.put_postings(sealed)?;
+        }
         let first = sealed.summary.end;
         let index = SegmentIndex::after(&sealed.summary, first);
-        self.segment = open_segment(&self.layout, first, 0)?;
+        self.segment = open_segment(self.layout(), first, 0)?;
         // The sealed index is read back from its file when needed, which keeps memory flat.
         self.reader.segments.last_mut().map(|sealed| sealed.index.take());
-        self.reader.segments.push(Segment::indexed(first, self.layout.segment(first), index));
+        let path = self.layout().segment(first);
+        self.reader.segments.push(Segment::indexed(first, path, index));
         Ok(())
     }
 }
