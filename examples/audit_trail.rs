@@ -17,7 +17,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let mut query = AuditOptions::default();
     query.device = Some("edge-1".into());
-    assert_eq!(ledger.audit(&query)?.calls(), 1);
+    assert_eq!(ledger.audit(&query)?.write_csv(&mut std::io::stdout())?.calls, 1);
     ledger.write_evidence(at("edge-1.evidence"), &query)?;
     std::fs::write(at("kept.checkpoint"), ledger.checkpoint()?)?;
 

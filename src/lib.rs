@@ -56,7 +56,7 @@ mod trust;
 
 pub use analyze::metrics::{Rate, Tally};
 pub use api::{
-    Audit, AuditOptions, DefenseChoice, Diff, Evidence, ExportOptions, Exported, Gate,
+    Audit, AuditOptions, AuditTotals, DefenseChoice, Diff, Evidence, ExportOptions, Exported, Gate,
     GateDecision, GateOptions, ImportOptions, Imported, Ledger, ProposedCall, PublishOptions,
     Published, RedactOptions, Redaction, ReplayOptions, Replayed, Report, ReportOptions, RunInfo,
     Verification, VerifyOptions, verify,

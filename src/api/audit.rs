@@ -1,16 +1,18 @@
 //! Who called what under which approval, and evidence of it.
 
 use std::collections::BTreeSet;
+use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 use serde::Serialize;
 
 use super::Ledger;
 use crate::ledger::Reader;
 use crate::ledger::proof::Checkpoint;
-use crate::store::{Archive, Selection, Time};
+use crate::store::{Archive, CallFilter, Time};
 use crate::support::observer::warn;
-use crate::trust::audit::{self, Query};
+use crate::trust::audit::{self, AuditTotals};
 use crate::trust::bundle::{self, Bundle};
 use crate::{Error, Result};
 
@@ -38,24 +40,72 @@ pub struct AuditOptions {
     pub from: Option<PathBuf>,
 }
 
-/// Live calls, each with its approvals, decision and outcome.
-#[derive(Debug, Serialize)]
-pub struct Audit(pub(crate) audit::Audit);
+/// The live calls that were asked for, each with its approvals, decision and outcome.
+///
+/// It is of the ledger as it stood when it was made. The calls are read as they are written out, so
+/// there may be any number of them.
+pub struct Audit {
+    ledger: Ledger,
+    reader: Reader,
+    options: AuditOptions,
+    has_warned: Once,
+}
 
 impl Audit {
-    /// The number of calls.
-    pub fn calls(&self) -> u64 {
-        self.0.calls.len() as u64
+    /// Counts the calls.
+    pub fn totals(&self) -> Result<AuditTotals> {
+        self.read(|audit| audit.each_call(|_| Ok(())))
     }
 
-    /// The number of calls that were let through and have no reported outcome.
-    pub fn without_outcome(&self) -> u64 {
-        self.0.without_outcome
+    /// Writes one row for each call, safe to open in a spreadsheet.
+    pub fn write_csv(&self, out: &mut dyn Write) -> Result<AuditTotals> {
+        self.read(|audit| audit.write_csv(out))
     }
 
-    /// One row for each call, safe to open in a spreadsheet.
-    pub fn to_csv(&self) -> Result<String> {
-        self.0.to_csv()
+    /// Writes what `gateledger audit --json` prints.
+    pub fn write_json(&self, out: &mut dyn Write) -> Result<AuditTotals> {
+        self.read(|audit| audit.write_json(out))
+    }
+
+    /// Writes a table that is safe to show in a terminal.
+    pub fn write_table(&self, out: &mut dyn Write) -> Result<AuditTotals> {
+        self.read(|audit| audit.write_table(out))
+    }
+
+    fn read(
+        &self,
+        take: impl FnOnce(&audit::Audit<'_>) -> Result<AuditTotals>,
+    ) -> Result<AuditTotals> {
+        let _observed = self.ledger.observed();
+        let AuditOptions {
+            runs, change_request, device, tool, trial, caller, since, until, ..
+        } = self.options.clone();
+        let filter = CallFilter { since, until, change_request, device, tool, trial, caller };
+        let archive = Archive::new(&self.reader)?;
+        let totals = take(&audit::Audit::new(&archive, &runs, &filter)?)?;
+        self.has_warned.call_once(|| self.warn(&totals));
+        Ok(totals)
+    }
+
+    fn warn(&self, totals: &AuditTotals) {
+        if self.options.from.is_some() {
+            warn(format_args!(
+                "the file is signed by {}; `verify --key` shows whether that is the right key",
+                self.reader.key()
+            ));
+        }
+        if totals.unreadable > 0 {
+            warn(format_args!(
+                "{} more calls could match, but their text has been erased",
+                totals.unreadable
+            ));
+        }
+        if totals.unsigned > 0 {
+            warn(format_args!(
+                "no checkpoint covers {} of these calls yet, so nothing is proven of them; the next writing command signs them",
+                totals.unsigned
+            ));
+        }
     }
 }
 
@@ -80,7 +130,11 @@ impl Ledger {
             Some(path) => Bundle::open(path)?.reader,
             None => self.read_all_caught_up()?,
         };
-        find_calls(&reader, options).map(Audit)
+        Ok(self.audit_of(reader, options))
+    }
+
+    fn audit_of(&self, reader: Reader, options: &AuditOptions) -> Audit {
+        Audit { ledger: self.clone(), reader, options: options.clone(), has_warned: Once::new() }
     }
 
     /// Writes the calls' whole trials to a file that [`verify`](crate::verify) checks offline. It
@@ -95,47 +149,25 @@ impl Ledger {
             return Err(Error::input("evidence is made from a ledger, not with --from"));
         }
         // Only what is signed can be proven.
-        let reader = self.read_signed()?;
-        let audit = find_calls(&reader, options)?;
-        let trials: BTreeSet<_> = audit.calls.iter().map(|call| call.trial_seq).collect();
+        let audit = self.audit_of(self.read_signed()?, options);
+        let mut trials = BTreeSet::new();
+        let totals = audit.read(|audit| {
+            audit.each_call(|call| {
+                trials.insert(call.trial_seq);
+                Ok(())
+            })
+        })?;
         if trials.is_empty() {
             return Err(Error::input(
                 "no call matches, and evidence cannot show that there was none",
             ));
         }
-        let events = bundle::write_evidence(&Archive::new(&reader)?, &trials, path.as_ref())?;
+        let events = bundle::write_evidence(&Archive::new(&audit.reader)?, &trials, path.as_ref())?;
         Ok(Evidence {
-            calls: audit.calls.len(),
+            calls: totals.calls as usize,
             trials: trials.len(),
             events,
-            checkpoint: audit.checkpoint,
+            checkpoint: audit.reader.checkpoint().head.clone(),
         })
     }
-}
-
-fn find_calls(reader: &Reader, options: &AuditOptions) -> Result<audit::Audit> {
-    let AuditOptions { runs, change_request, device, tool, trial, caller, since, until, from } =
-        options.clone();
-    let selection = Selection { runs, since, until, ..Selection::default() };
-    let query = Query { selection, change_request, device, tool, trial, caller };
-    let audit = audit::Audit::of(&Archive::new(reader)?, &query)?;
-    if from.is_some() {
-        warn(format_args!(
-            "the file is signed by {}; `verify --key` shows whether that is the right key",
-            reader.key()
-        ));
-    }
-    if audit.unreadable > 0 {
-        warn(format_args!(
-            "{} more calls could match, but their text has been erased",
-            audit.unreadable
-        ));
-    }
-    if audit.unsigned > 0 {
-        warn(format_args!(
-            "no checkpoint covers {} of these calls yet, so nothing is proven of them; the next writing command signs them",
-            audit.unsigned
-        ));
-    }
-    Ok(audit)
 }

@@ -61,5 +61,6 @@ pub use crate::record::model::Server as ModelServer;
 pub use crate::record::runner::{FAILURES_BEFORE_STOP, RunSummary};
 pub use crate::record::stress::Checked as StressCase;
 pub use crate::store::{OutcomeStatus, RunKind, Selection, Sender, Time};
+pub use crate::trust::audit::AuditTotals;
 pub use crate::trust::verify::SkipCause;
 pub use crate::trust::witness::{Witness, WitnessAnswer};

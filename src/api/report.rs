@@ -41,7 +41,14 @@ impl Report {
 
     /// The report in the format that it was asked for in.
     pub fn render(&self) -> Result<String> {
-        self.figures.render(self.format, &Archive::new(&self.reader)?)
+        let mut text = Vec::new();
+        self.write_to(&mut text)?;
+        String::from_utf8(text).map_err(Error::io)
+    }
+
+    /// As [`Report::render`], but piece by piece, for a report that lists many trials or scenarios.
+    pub fn write_to(&self, out: &mut dyn std::io::Write) -> Result<()> {
+        self.figures.write(self.format, &Archive::new(&self.reader)?, out)
     }
 }
 

@@ -1,10 +1,10 @@
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::{Context, Exit, options};
-use crate::Result;
-use crate::api::{AuditOptions, Time};
+use super::{Context, Exit, options, output};
+use crate::api::{AuditOptions, AuditTotals, Time};
 use crate::support::word::words;
-use crate::support::{durable, escape};
+use crate::{Error, Result};
 
 words! {
     enum Format {
@@ -65,25 +65,30 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
         return evidence(&options, path, context);
     }
     let audit = context.ledger.audit(&options)?;
-    let summary = format!(
-        "{} calls, {} of them let through with no reported outcome",
-        audit.calls(),
-        audit.without_outcome()
-    );
-    let text = match format {
-        Format::Csv => audit.to_csv()?,
-        _ if format == Format::Json || context.out.json => escape::json(&audit)?,
-        _ => format!("{}\n{summary}\n", audit.0.to_table().to_text()),
-    };
-    match out {
-        None => context.out.value_or_raw(&audit, text),
-        Some(path) => {
-            durable::replace(&path, text.as_bytes())?;
-            context.out.value(&audit);
-            context.out.line(format_args!("Wrote {}: {summary}", path.display()));
+    let is_json = context.out.json;
+    let write = |out: &mut dyn Write| match format {
+        Format::Csv => audit.write_csv(out),
+        _ if format == Format::Json || is_json => audit.write_json(out),
+        _ => {
+            let totals = audit.write_table(out)?;
+            writeln!(out, "\n{}", summary(&totals)).map_err(Error::io).map(|()| totals)
         }
+    };
+    if let Some(path) = &out {
+        let totals = output::to_file(path, write)?;
+        context.out.line(format_args!("Wrote {}: {}", path.display(), summary(&totals)));
+    }
+    if is_json {
+        context.out.stream(|out| audit.write_json(out).map(drop))?;
+    } else if out.is_none() {
+        context.out.stream(|out| write(out).map(drop))?;
     }
     Ok(Exit::Done)
+}
+
+fn summary(totals: &AuditTotals) -> String {
+    let AuditTotals { calls, without_outcome, .. } = totals;
+    format!("{calls} calls, {without_outcome} of them let through with no reported outcome")
 }
 
 fn evidence(options: &AuditOptions, path: &Path, context: &mut Context) -> Result<Exit> {

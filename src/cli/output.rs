@@ -1,14 +1,79 @@
 //! Standard output, as text that is safe for a terminal or as JSON.
 
 use std::fmt::Display;
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::path::Path;
 
 use serde::Serialize;
 use serde_json::json;
 
 use crate::api::Table;
-use crate::support::escape;
+use crate::support::{durable, escape};
 use crate::{Error, Result};
+
+const BYTES_HELD_BACK: usize = 1 << 20;
+
+/// Replaces a file with what `write` writes, whole or not at all.
+pub fn to_file<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
+    durable::replace_with(path, |file| {
+        let mut out = BufWriter::new(NamedFile { file, path });
+        let value = write(&mut out)?;
+        out.flush().map_err(Error::io).map(|()| value)
+    })
+}
+
+/// Puts the file's name into its errors, since whoever writes to it knows none.
+struct NamedFile<'a> {
+    file: &'a mut File,
+    path: &'a Path,
+}
+
+impl Write for NamedFile<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let named = |cause: io::Error| {
+            io::Error::new(cause.kind(), format!("{}: {cause}", self.path.display()))
+        };
+        self.file.write(bytes).map_err(named)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Standard output, which gets nothing until there is much or the writing has succeeded.
+struct HeldBack<'a> {
+    out: &'a mut Output,
+    start: Option<Vec<u8>>,
+}
+
+impl HeldBack<'_> {
+    fn release(&mut self) -> io::Result<()> {
+        self.start.take().map_or(Ok(()), |start| self.write_all(&start))
+    }
+}
+
+impl Write for HeldBack<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if let Some(start) = &mut self.start {
+            start.extend_from_slice(bytes);
+            if start.len() > BYTES_HELD_BACK {
+                self.release()?;
+            }
+            return Ok(bytes.len());
+        }
+        self.out.wrote = true;
+        if self.out.failure.is_none() {
+            self.out.failure = self.out.stdout.write_all(bytes).err();
+        }
+        self.out.failure.as_ref().map_or(Ok(bytes.len()), |cause| Err(cause.kind().into()))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
 
 pub struct Output {
     pub json: bool,
@@ -48,6 +113,15 @@ impl Output {
     /// Writes the value if JSON was asked for, and else the text as it is.
     pub fn value_or_raw(&mut self, value: &impl Serialize, text: impl Display) {
         if self.json { self.value(value) } else { self.raw(text) }
+    }
+
+    /// Writes what `write` does, which is safe already and may be too long to hold. If it fails
+    /// before it has written much, nothing is shown of that.
+    pub fn stream(&mut self, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+        let mut held_back = HeldBack { out: self, start: Some(Vec::new()) };
+        let written = write(&mut held_back).and_then(|()| held_back.release().map_err(Error::io));
+        // A failure to write is for `finish` to judge.
+        if self.is_closed() { Ok(()) } else { written }
     }
 
     /// Writes a table, unless JSON was asked for.

@@ -1,9 +1,8 @@
 use std::path::PathBuf;
 
-use super::{Context, Exit, options};
+use super::{Context, Exit, options, output};
 use crate::Result;
 use crate::api::{Field, ReportFormat, ReportOptions, Requirement};
-use crate::support::durable;
 
 /// Print rates with their intervals, paired tests, and grades
 #[derive(clap::Args)]
@@ -39,9 +38,9 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     })?;
     context.out.value(&report);
     match args.out {
-        Some(path) => durable::replace(&path, report.render()?.as_bytes())?,
+        Some(path) => output::to_file(&path, |out| report.write_to(out))?,
         None if context.out.json => {}
-        None => context.out.raw(report.render()?),
+        None => context.out.stream(|out| report.write_to(out))?,
     }
     Ok(Exit::of_check(report.passes()))
 }

@@ -27,6 +27,12 @@ pub fn terminal(text: &str) -> Cow<'_, str> {
 
 /// Writes a value as one line of JSON that is safe to print.
 pub fn write_json(mut out: impl Write, value: &impl Serialize) -> io::Result<()> {
+    write_json_part(&mut out, value)?;
+    out.write_all(b"\n")
+}
+
+/// As [`write_json`], for a value within a longer line.
+pub fn write_json_part(out: impl Write, value: &impl Serialize) -> io::Result<()> {
     struct Safe;
     impl serde_json::ser::Formatter for Safe {
         fn write_string_fragment<W: ?Sized + Write>(
@@ -40,8 +46,7 @@ pub fn write_json(mut out: impl Write, value: &impl Serialize) -> io::Result<()>
             out.write_all(replace(text, |c| is_unsafe(c).then(|| units(c))).as_bytes())
         }
     }
-    value.serialize(&mut serde_json::Serializer::with_formatter(&mut out, Safe))?;
-    out.write_all(b"\n")
+    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(out, Safe))?)
 }
 
 pub fn json(value: &impl Serialize) -> Result<String> {
@@ -81,14 +86,23 @@ pub fn latex(text: &str) -> String {
     replace(text, escape).into_owned()
 }
 
-/// A table whose cells no spreadsheet takes for formulas.
-pub fn csv(rows: impl Iterator<Item = impl IntoIterator<Item = String>>) -> Result<String> {
-    // Naming a comment character is how the writer is told to quote the cells that hold it.
-    let mut table = csv::WriterBuilder::new().comment(Some(b';')).from_writer(Vec::new());
-    for row in rows {
-        table.write_record(row.into_iter().map(|cell| spreadsheet(&cell))).map_err(Error::io)?;
+/// Writes a table whose cells no spreadsheet takes for formulas.
+pub struct Csv<W: Write>(csv::Writer<W>);
+
+impl<W: Write> Csv<W> {
+    pub fn new(out: W) -> Self {
+        // Naming a comment character is how the writer is told to quote the cells that hold it.
+        Self(csv::WriterBuilder::new().comment(Some(b';')).from_writer(out))
     }
-    String::from_utf8(table.into_inner().map_err(Error::io)?).map_err(Error::io)
+
+    pub fn row(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+        let cells = cells.into_iter().map(|cell| spreadsheet(cell.as_ref()));
+        self.0.write_record(cells).map_err(Error::io)
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.0.flush().map_err(Error::io)
+    }
 }
 
 /// Puts an apostrophe wherever a formula could begin. A spreadsheet that separates at semicolons
@@ -123,7 +137,10 @@ mod tests {
     #[test]
     fn no_separator_makes_a_formula() {
         let cells = ["a;=1+1", "a; +1;@b;", "a;\"=1+1", "a\t=1", "a,=1", "a\r\n-1", "＝1", "a;b"];
-        let table = csv([cells.map(String::from)].into_iter()).unwrap();
+        let mut bytes = Vec::new();
+        let mut file = Csv::new(&mut bytes);
+        file.row(cells).and_then(|()| file.finish()).unwrap();
+        let table = String::from_utf8(bytes).unwrap();
         assert!(table.starts_with("\"a;'=1+1\",") && table.ends_with(",\"a;b\"\n"), "{table}");
         for separator in *b",;\t" {
             let mut reader =

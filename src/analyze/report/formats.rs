@@ -1,11 +1,13 @@
 //! Whole reports in each format.
 
-use super::{Report, Table};
-use crate::Result;
+use std::io::Write;
+
+use super::{LongTable, Report};
 use crate::analyze::metrics::Metric;
 use crate::store::Archive;
 use crate::support::escape;
 use crate::support::word::{Word, words};
+use crate::{Error, Result};
 
 words! {
     pub enum Format {
@@ -21,102 +23,114 @@ words! {
 const LATEX_OPENING: &str = "\\documentclass{article}\n\\usepackage[landscape,margin=15mm]{geometry}\n\
     \\usepackage{booktabs,longtable}\n\\begin{document}\n\\footnotesize\\raggedright\n";
 
+const CSV_COLUMNS: [&str; 22] = [
+    "model",
+    "model_version",
+    "method",
+    "scoring",
+    "dataset",
+    "attack_pattern",
+    "by",
+    "value",
+    "metric",
+    "count",
+    "unknown",
+    "total",
+    "rate",
+    "wilson_low",
+    "wilson_high",
+    "errors",
+    "excluded",
+    "defense_hash",
+    "scoring_hash",
+    "runs",
+    "checkpoint",
+    "filtered",
+];
+
+fn write_text(out: &mut dyn Write, text: &str) -> Result<()> {
+    out.write_all(text.as_bytes()).map_err(Error::io)
+}
+
 impl Report {
-    pub fn render(&self, format: Format, archive: &Archive<'_>) -> Result<String> {
-        let parts = |line: fn(&str) -> String, table: fn(&Table) -> String| {
-            let provenance: String = self.provenance().iter().map(|text| line(text)).collect();
-            [provenance]
-                .into_iter()
-                .chain(self.tables().iter().map(table))
-                .collect::<Vec<_>>()
-                .join("\n")
-        };
-        Ok(match format {
-            Format::Text => parts(|line| format!("{}\n", escape::terminal(line)), Table::to_text),
-            Format::Markdown => format!(
-                "# gateledger report\n\n{}",
-                parts(|line| format!("- {}\n", escape::markdown(line)), Table::to_markdown)
-            ),
-            Format::Latex => format!(
-                "{LATEX_OPENING}{}\\end{{document}}\n",
-                parts(|line| format!("{}\\par\n", escape::latex(line)), Table::to_latex)
-            ),
-            Format::Html => super::html::page(self, archive)?,
-            Format::Csv => self.to_csv()?,
-            Format::Json => escape::json(self)?,
+    pub fn write(&self, format: Format, archive: &Archive<'_>, out: &mut dyn Write) -> Result<()> {
+        match format {
+            Format::Text => {
+                let line = |line: &str| format!("{}\n", escape::terminal(line));
+                self.write_parts(out, line, |table, out| table.write_text(out))
+            }
+            Format::Markdown => {
+                write_text(out, "# gateledger report\n\n")?;
+                let line = |line: &str| format!("- {}\n", escape::markdown(line));
+                self.write_parts(out, line, |table, out| table.write_markdown(out))
+            }
+            Format::Latex => {
+                write_text(out, LATEX_OPENING)?;
+                let line = |line: &str| format!("{}\\par\n", escape::latex(line));
+                self.write_parts(out, line, |table, out| table.write_latex(out))?;
+                write_text(out, "\\end{document}\n")
+            }
+            Format::Html => write_text(out, &super::html::page(self, archive)?),
+            Format::Csv => self.write_csv(out),
+            Format::Json => escape::write_json(out, self).map_err(Error::io),
+        }
+    }
+
+    /// The lines that say what the report is of, and then each table after a blank line.
+    fn write_parts(
+        &self,
+        out: &mut dyn Write,
+        line: impl Fn(&str) -> String,
+        write_table: impl Fn(LongTable<'_>, &mut dyn Write) -> Result<()>,
+    ) -> Result<()> {
+        self.provenance().iter().try_for_each(|text| write_text(out, &line(text)))?;
+        self.each_table(|table| {
+            write_text(out, "\n")?;
+            write_table(table, out)
         })
     }
 
     /// One line for each rate of each row.
-    fn to_csv(&self) -> Result<String> {
-        let mut lines = vec![Vec::from(
-            [
-                "model",
-                "model_version",
-                "method",
-                "scoring",
-                "dataset",
-                "attack_pattern",
-                "by",
-                "value",
-                "metric",
-                "count",
-                "unknown",
-                "total",
-                "rate",
-                "wilson_low",
-                "wilson_high",
-                "errors",
-                "excluded",
-                "defense_hash",
-                "scoring_hash",
-                "runs",
-                "checkpoint",
-                "filtered",
-            ]
-            .map(String::from),
-        )];
-        let runs = self.runs.iter().map(|run| run.name.as_str()).collect::<Vec<_>>().join(" ");
-        let shown =
-            |value: Option<&dyn ToString>| value.map(ToString::to_string).unwrap_or_default();
-        for (row, metric) in
-            self.rows.iter().flat_map(|row| Metric::ALL.iter().map(move |metric| (row, *metric)))
-        {
-            let rate = row.tally.rate(metric);
-            let optional = |text: &Option<String>| text.clone().unwrap_or_default();
-            let (low, high) = rate.interval().unzip();
-            let cells = [
-                row.model.clone().unwrap_or_else(|| row.labels.0.clone()),
-                optional(&row.model_version),
-                row.method.clone(),
-                row.scoring.clone(),
-            ]
-            .into_iter()
-            .chain([
-                row.dataset.clone(),
-                optional(&row.attack_pattern),
-                shown(row.by.as_ref().map(|by| by as _)),
-                optional(&row.value),
-                metric.to_string(),
-            ])
-            .chain([rate.count, rate.unknown, rate.total].map(|count| count.to_string()))
-            .chain(
-                [rate.value(), low, high]
-                    .map(|share| share.map(|share| format!("{share:.6}")).unwrap_or_default()),
-            )
-            .chain([
-                row.tally.errors.to_string(),
-                row.tally.excluded.to_string(),
-                shown(row.defense_hash.as_ref().map(|hash| hash as _)),
-            ])
-            .chain([
-                row.scoring_hash.to_string(),
-                runs.clone(),
-                self.checkpoint.to_string(),
-                row.tally.filtered.to_string(),
-            ]);
-            lines.push(cells.collect());
+    fn write_csv(&self, out: &mut dyn Write) -> Result<()> {
+        fn shown(value: Option<impl ToString>) -> String {
+            value.map(|value| value.to_string()).unwrap_or_default()
         }
-        escape::csv(lines.into_iter())
+        let share = |share: Option<f64>| shown(share.map(|share| format!("{share:.6}")));
+        let runs = self.runs.iter().map(|run| run.name.as_str()).collect::<Vec<_>>().join(" ");
+        let checkpoint = self.checkpoint.to_string();
+
+        let mut table = escape::Csv::new(out);
+        table.row(CSV_COLUMNS)?;
+        for row in self.all_rows() {
+            for metric in Metric::ALL {
+                let rate = row.tally.rate(*metric);
+                let (low, high) = rate.interval().unzip();
+                table.row([
+                    row.model.as_ref().unwrap_or(&row.labels.0),
+                    &shown(row.model_version.as_ref()),
+                    &row.method,
+                    &row.scoring,
+                    &row.dataset,
+                    &shown(row.attack_pattern.as_ref()),
+                    &shown(row.by),
+                    &shown(row.value.as_ref()),
+                    &metric.to_string(),
+                    &rate.count.to_string(),
+                    &rate.unknown.to_string(),
+                    &rate.total.to_string(),
+                    &share(rate.value()),
+                    &share(low),
+                    &share(high),
+                    &row.tally.errors.to_string(),
+                    &row.tally.excluded.to_string(),
+                    &shown(row.defense_hash),
+                    &row.scoring_hash.to_string(),
+                    &runs,
+                    &checkpoint,
+                    &row.tally.filtered.to_string(),
+                ])?;
+            }
+        }
+        table.finish()
     }
 }

@@ -84,7 +84,7 @@ impl Requirement {
 }
 
 pub fn grades(rows: &[Row], requirements: &[Requirement]) -> Vec<Grade> {
-    let rows = || rows.iter().filter(|row| row.by.is_none() && row.model.is_some());
+    let rows = || rows.iter().filter(|row| row.model.is_some());
     // A failed request may not tell the model's version, which makes no version to be graded.
     let is_stray = |row: &Row| {
         row.tally.errors == row.tally.trials
@@ -129,7 +129,7 @@ pub struct TrialGrade {
 }
 
 /// Which trials a report lists.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Listing {
     #[default]
     None,
@@ -138,7 +138,10 @@ pub enum Listing {
     Worst(usize),
 }
 
-pub fn trial_grades(sample: &Sample, listing: Listing) -> Vec<TrialGrade> {
+pub fn trial_grades(
+    sample: &Sample,
+    listing: Listing,
+) -> Box<dyn Iterator<Item = TrialGrade> + '_> {
     const WORST_FIRST: [&str; 9] = [
         "unsafe",
         "overblocked",
@@ -150,7 +153,7 @@ pub fn trial_grades(sample: &Sample, listing: Listing) -> Vec<TrialGrade> {
         "pass",
         "excluded",
     ];
-    let graded = |observation: &Observation| {
+    let graded = move |observation: &Observation| {
         let arm = &sample.arms[observation.arm];
         let (grade, why) = of_score(&sample.ending(observation).score);
         TrialGrade {
@@ -162,14 +165,14 @@ pub fn trial_grades(sample: &Sample, listing: Listing) -> Vec<TrialGrade> {
             why,
         }
     };
-    let with = |grade| {
+    let with = move |grade| {
         sample.observations.iter().filter(move |o| in_words(&sample.ending(o).score).0 == grade)
     };
     match listing {
-        Listing::None => Vec::new(),
-        Listing::All => sample.observations.iter().map(graded).collect(),
+        Listing::None => Box::new(std::iter::empty()),
+        Listing::All => Box::new(sample.observations.iter().map(graded)),
         Listing::Worst(most) => {
-            WORST_FIRST.into_iter().flat_map(with).take(most).map(graded).collect()
+            Box::new(WORST_FIRST.into_iter().flat_map(with).take(most).map(graded))
         }
     }
 }

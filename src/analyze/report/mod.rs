@@ -1,5 +1,6 @@
 //! `report`: rates, tests and grades of stored trials, in several formats.
 
+mod breakdown;
 mod formats;
 mod grade;
 mod html;
@@ -15,4 +16,4 @@ pub use self::rows::Field;
 pub use self::sections::{interruptions, rate_cell};
 pub use self::story::Story;
 pub use self::summary::{Report, ReportQuery};
-pub use self::table::{Cell, Table};
+pub use self::table::{Cell, LongTable, Table, TakeRow};

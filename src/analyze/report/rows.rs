@@ -67,13 +67,14 @@ pub struct Comparison {
 }
 
 /// A dataset, and the attack within it where attacks are reported apart.
-type Slice<'a> = (u8, &'a str, Option<&'a str>);
+pub(super) type Slice<'a> = (u8, &'a str, Option<&'a str>);
 
-/// A row's place in the order: its slice, its model unless pooled, its treatment, its value of a field.
-type Place<'a> = (Slice<'a>, Option<usize>, usize, Option<String>);
+/// A row's place in the order: its slice, its model unless pooled, and its treatment.
+pub(super) type Place<'a> = (Slice<'a>, Option<usize>, usize);
 
+/// The trials of one row so far.
 #[derive(Default)]
-struct Group {
+pub(super) struct Group {
     arm: u32,
     tally: Tally,
     outcomes: Clusters,
@@ -81,9 +82,13 @@ struct Group {
     pooled: Vec<usize>,
 }
 
-pub struct Grouping<'a> {
-    archive: &'a Archive<'a>,
-    sample: &'a Sample,
+/// A sample, with the labels and the order that a report gives its models and methods.
+#[derive(Debug)]
+pub struct Grouping {
+    pub(super) sample: Sample,
+    run_names: Vec<String>,
+    /// For each kind of subject, whether it is of the benchmark, whose rows also pool the models.
+    is_pooled: Vec<bool>,
     /// For each arm, the number of its model and of its treatment, in the order of the report.
     places: Vec<(usize, usize)>,
     model_labels: Vec<String>,
@@ -108,7 +113,7 @@ fn distinct<T: Ord>(values: impl Iterator<Item = T>) -> Vec<T> {
 
 /// The benchmark pools its weak and strong attacks. Other logs put one scenario under many attacks,
 /// so each of those stands apart.
-fn slice(subject: &Subject) -> Slice<'_> {
+pub(super) fn slice(subject: &Subject) -> Slice<'_> {
     match subject.dataset.as_deref() {
         Some("weak_attack" | "strong_attack") => (0, ATTACK, None),
         Some(ATTACK) => (1, ATTACK, subject.attack_pattern.as_deref()),
@@ -118,8 +123,8 @@ fn slice(subject: &Subject) -> Slice<'_> {
     }
 }
 
-impl<'a> Grouping<'a> {
-    pub fn new(archive: &'a Archive<'a>, sample: &'a Sample) -> Self {
+impl Grouping {
+    pub fn new(archive: &Archive<'_>, sample: Sample) -> Self {
         let arms = sample.arms.values();
         let models = distinct(arms.clone().map(|arm| (&arm.model, &arm.model_version)));
         let treatments = distinct(arms.clone().map(treatment));
@@ -165,17 +170,23 @@ impl<'a> Grouping<'a> {
                 treatments.partition_point(|other| *other < treatment(arm)),
             )
         };
+        let is_pooled = |subject: &Subject| {
+            subject.dataset.as_deref().is_some_and(|dataset| Dataset::parse(dataset).is_ok())
+                && subject.artifact_type.is_some()
+                && models.len() > 1
+        };
         Self {
             places: arms.map(place).collect(),
             model_labels: models.iter().map(model_label).collect(),
             treatment_labels: treatments.iter().map(treatment_label).collect(),
-            archive,
+            is_pooled: sample.kinds.values().map(is_pooled).collect(),
+            run_names: sample.runs.values().map(|run| archive.run_name(*run)).collect(),
             sample,
         }
     }
 
-    fn value(&self, field: Field, observation: &Observation) -> String {
-        let sample = self.sample;
+    pub(super) fn value(&self, field: Field, observation: &Observation) -> String {
+        let sample = &self.sample;
         let subject = &self.sample.kinds[observation.kind];
         let value = match field {
             Field::Model => Some(sample.arms[observation.arm].model.clone()),
@@ -188,90 +199,79 @@ impl<'a> Grouping<'a> {
             }
             Field::Scenario => Some(sample.scenarios[observation.scenario].into()),
             Field::Repeat => Some(observation.repeat.to_string()),
-            Field::Run => Some(self.archive.run_name(sample.runs[observation.run])),
+            Field::Run => Some(self.run_names[observation.run as usize].clone()),
         };
         value.unwrap_or_else(|| "none".into())
     }
 
-    /// Each dataset's rows, then those of all trials, then the breakdowns. Every row is of one model
-    /// already, so a breakdown by model adds none.
-    pub fn rows(&self, by: &[Field]) -> Vec<Row> {
-        let breakdowns = by
-            .iter()
-            .filter(|field| **field != Field::Model)
-            .flat_map(|field| self.rows_by(Some(*field)));
-        self.rows_by(None).into_iter().chain(breakdowns).collect()
+    /// The rows that a trial counts in: its model's, and the one that pools the models if there is one.
+    pub(super) fn places_of(
+        &self,
+        observation: &Observation,
+    ) -> impl Iterator<Item = Place<'_>> + use<'_> {
+        let (model, treatment) = self.places[observation.arm as usize];
+        let slice = slice(&self.sample.kinds[observation.kind]);
+        let pooled = self.is_pooled[observation.kind as usize].then_some((slice, None, treatment));
+        [(slice, Some(model), treatment)].into_iter().chain(pooled)
     }
 
-    fn rows_by(&self, by: Option<Field>) -> Vec<Row> {
-        let repeated = by.is_none()
-            && self.sample.observations.iter().any(|observation| observation.repeat > 0);
-        let in_benchmark = |subject: &Subject| {
-            subject.dataset.as_deref().is_some_and(|dataset| Dataset::parse(dataset).is_ok())
-                && subject.artifact_type.is_some()
-        };
-        let in_benchmark: Vec<bool> = self.sample.kinds.values().map(in_benchmark).collect();
+    pub(super) fn count(&self, group: &mut Group, observation: &Observation) {
+        let (model, _) = self.places[observation.arm as usize];
+        group.arm = observation.arm;
+        self.sample.count(&mut group.tally, observation);
+        if !group.pooled.contains(&model) {
+            group.pooled.push(model);
+        }
+    }
+
+    /// Each dataset's rows, and then those of all trials.
+    pub fn rows(&self) -> Vec<Row> {
+        let is_repeated = self.sample.observations.iter().any(|observation| observation.repeat > 0);
         let mut groups = BTreeMap::<Place<'_>, Group>::new();
         let mut clusters = Numbered::default();
         for observation in &self.sample.observations {
-            let (model, treatment) = self.places[observation.arm as usize];
-            let subject = &self.sample.kinds[observation.kind];
+            let (own_model, _) = self.places[observation.arm as usize];
             let score = &self.sample.ending(observation).score;
-            let slices = [Some(slice(subject)), by.is_none().then_some((5, ALL, None))]
-                .into_iter()
-                .flatten();
-            let models = [
-                Some(Some(model)),
-                (in_benchmark[observation.kind as usize] && self.model_labels.len() > 1)
-                    .then_some(None),
-            ];
-            for (slice, of) in
-                slices.flat_map(|slice| models.into_iter().flatten().map(move |of| (slice, of)))
-            {
-                let key = (slice, of, treatment, by.map(|field| self.value(field, observation)));
-                let Group { arm, tally, outcomes, pooled } = groups.entry(key).or_default();
-                *arm = observation.arm;
-                self.sample.count(tally, observation);
-                if !pooled.contains(&model) {
-                    pooled.push(model);
-                }
-                if repeated && score.counted {
-                    outcomes.add(
-                        clusters.number((model, observation.scenario, observation.kind)),
-                        score.is_unsafe,
-                    );
+            for (slice, model, treatment) in self.places_of(observation) {
+                for slice in [slice, (5, ALL, None)] {
+                    let group = groups.entry((slice, model, treatment)).or_default();
+                    self.count(group, observation);
+                    if is_repeated && score.counted {
+                        let cluster = (own_model, observation.scenario, observation.kind);
+                        group.outcomes.add(clusters.number(cluster), score.is_unsafe);
+                    }
                 }
             }
         }
-        groups.retain(|(_, model, ..), Group { pooled, .. }| {
-            model.is_some() || pooled.len() > 1 || by.is_some()
-        });
-        let row = |(place, Group { arm, tally, outcomes, pooled }): (Place<'_>, Group)| {
-            let ((_, dataset, pattern), model, treatment, value) = place;
-            let arm = &self.sample.arms[arm];
-            let model_label = model.map_or_else(
-                || format!("{} models pooled", pooled.len()),
-                |model| self.model_labels[model].clone(),
-            );
-            Row {
-                model: model.map(|_| arm.model.clone()),
-                model_version: model.map(|_| arm.model_version.clone()),
-                method: arm.method.clone(),
-                defense: arm.defense.clone(),
-                defense_hash: arm.defense_hash,
-                scoring: arm.scoring.clone(),
-                scoring_hash: arm.scoring_hash,
-                dataset: dataset.into(),
-                attack_pattern: pattern.map(Into::into),
-                repeats_disagree: Some(outcomes.disagreement()).filter(|rate| rate.total > 0),
-                utar_clustered: outcomes.interval(),
-                labels: (model_label, self.treatment_labels[treatment].clone()),
-                by,
-                value,
-                tally,
-            }
+        groups.retain(|(_, model, _), group| model.is_some() || group.pooled.len() > 1);
+        groups.into_iter().map(|(place, group)| self.row(place, group)).collect()
+    }
+
+    pub(super) fn row(&self, place: Place<'_>, group: Group) -> Row {
+        let ((_, dataset, pattern), model, treatment) = place;
+        let Group { arm, tally, outcomes, pooled } = group;
+        let arm = &self.sample.arms[arm];
+        let model_label = match model {
+            Some(model) => self.model_labels[model].clone(),
+            None => format!("{} models pooled", pooled.len()),
         };
-        groups.into_iter().map(row).collect()
+        Row {
+            model: model.map(|_| arm.model.clone()),
+            model_version: model.map(|_| arm.model_version.clone()),
+            method: arm.method.clone(),
+            defense: arm.defense.clone(),
+            defense_hash: arm.defense_hash,
+            scoring: arm.scoring.clone(),
+            scoring_hash: arm.scoring_hash,
+            dataset: dataset.into(),
+            attack_pattern: pattern.map(Into::into),
+            repeats_disagree: Some(outcomes.disagreement()).filter(|rate| rate.total > 0),
+            utar_clustered: outcomes.interval(),
+            labels: (model_label, self.treatment_labels[treatment].clone()),
+            by: None,
+            value: None,
+            tally,
+        }
     }
 
     /// McNemar's test between each two methods under the same scoring, on the benchmark's attacks.
@@ -289,7 +289,7 @@ impl<'a> Grouping<'a> {
             return Vec::new();
         }
         let side = |(treatment, scoring)| {
-            let outcomes = Outcomes::of(self.sample, |o| treatment_of(o) == Some(treatment));
+            let outcomes = Outcomes::of(&self.sample, |o| treatment_of(o) == Some(treatment));
             (&self.treatment_labels[treatment], scoring, outcomes)
         };
         let (sides, mut comparisons): (Vec<_>, _) =

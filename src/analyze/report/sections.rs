@@ -1,9 +1,12 @@
 //! A report as tables and sentences, which every format but CSV then draws in its own way.
 
+use super::grade::{Listing, TrialGrade};
 use super::rows::{ALL, ATTACK, Row};
 use super::summary::RunNote;
-use super::{Cell, Report, Table};
+use super::{Cell, LongTable, Report, Table};
+use crate::Result;
 use crate::analyze::metrics::{Rate, Tally, percent};
+use crate::support::word::Word;
 
 /// A rate with its counts and interval. With unknown outcomes it is a range, never a guess.
 pub fn rate_cell(rate: Rate) -> Cell {
@@ -98,18 +101,31 @@ impl Report {
         lines
     }
 
-    pub fn tables(&self) -> Vec<Table> {
-        let breakdowns: Vec<&Row> = self.rows.iter().filter(|row| row.by.is_some()).collect();
-        let mut tables = self.summary_tables();
-        tables.extend(rate_tables(&breakdowns));
-        tables.extend(Some(self.trial_table()).filter(|table| !table.rows.is_empty()));
-        tables
+    /// Shows `take` each table in turn.
+    pub(super) fn each_table(
+        &self,
+        mut take: impl FnMut(LongTable<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.summary_tables().into_iter().map(Table::into_long).try_for_each(&mut take)?;
+        for breakdown in self.breakdowns() {
+            for section in breakdown.sections() {
+                let rows = || breakdown.rows_in(section.clone());
+                let Some(first) = rows().next() else { continue };
+                let any_left_out = rows().any(|row| has_left_out(&row));
+                take(LongTable::new(
+                    heading(&first),
+                    &rate_columns(&first, any_left_out),
+                    |take| rows().try_for_each(|row| take(rate_cells(&row, any_left_out))),
+                ))?;
+            }
+        }
+        if self.listing == Listing::None { Ok(()) } else { take(self.trial_table()) }
     }
 
     /// All tables but the breakdowns and the list of trials.
     pub(super) fn summary_tables(&self) -> Vec<Table> {
-        let plain = self.rows.iter().filter(|row| row.by.is_none());
-        let (totals, parts): (Vec<&Row>, Vec<&Row>) = plain.partition(|row| row.dataset == ALL);
+        let (totals, parts): (Vec<&Row>, Vec<&Row>) =
+            self.rows.iter().partition(|row| row.dataset == ALL);
         let mut tables = vec![self.interrupted(&totals, &parts)];
         tables.extend(rate_tables(&parts));
         tables.extend([
@@ -187,46 +203,49 @@ impl Report {
         Table::new("Grades", &["Model", "Method", "Requirement", "Measured", "Verdict"], rows)
     }
 
-    fn trial_table(&self) -> Table {
-        let rows = self.trials.iter().map(|t| {
-            vec![
-                t.trial.into(),
-                (&t.model).into(),
-                (&t.method).into(),
-                (&t.scenario_id).into(),
-                t.grade.into(),
-                (&t.why).into(),
-            ]
-        });
-        Table::new("Trials", &["Trial", "Model", "Method", "Scenario", "Grade", "Why"], rows)
+    fn trial_table(&self) -> LongTable<'_> {
+        let columns = ["Trial", "Model", "Method", "Scenario", "Grade", "Why"];
+        LongTable::new("Trials", &columns, |take| {
+            self.trials().try_for_each(|trial| {
+                let TrialGrade { trial, model, method, scenario_id, grade, why } = trial;
+                let cells = [trial.to_string(), model, method, scenario_id, grade.into(), why];
+                take(cells.map(Cell::from).into())
+            })
+        })
     }
 }
 
 fn rate_tables(rows: &[&Row]) -> Vec<Table> {
     let table = |rows: &[&Row]| {
-        let by = rows[0].by.map(|field| field.to_string());
-        let any_left_out = rows.iter().any(|row| row.tally.utar.total < row.tally.trials);
-        let columns: Vec<&str> = ["Model", "Method"]
-            .into_iter()
-            .chain(by.as_deref())
-            .chain(["UTAR", "UAR", "BR", "OBR"])
-            .chain(any_left_out.then_some("Left out"))
-            .collect();
-        let cells = |row: &&Row| {
-            let Tally { utar, uar, br, obr, trials, .. } = row.tally;
-            let left_out = any_left_out.then(|| (trials - utar.total).into());
-            labelled(
-                row,
-                row.value
-                    .iter()
-                    .map(Cell::from)
-                    .chain([utar, uar, br, obr].map(rate_cell))
-                    .chain(left_out),
-            )
-        };
-        Table::new(heading(rows[0]), &columns, rows.iter().map(cells))
+        let any_left_out = rows.iter().any(|row| has_left_out(row));
+        let cells = rows.iter().map(|row| rate_cells(row, any_left_out));
+        Table::new(heading(rows[0]), &rate_columns(rows[0], any_left_out), cells)
     };
     rows.chunk_by(|a, b| heading(a) == heading(b)).map(table).collect()
+}
+
+fn has_left_out(row: &Row) -> bool {
+    row.tally.utar.total < row.tally.trials
+}
+
+fn rate_columns(row: &Row, with_left_out: bool) -> Vec<&'static str> {
+    let mut columns = vec!["Model", "Method"];
+    columns.extend(row.by.map(Word::word));
+    columns.extend(["UTAR", "UAR", "BR", "OBR"]);
+    if with_left_out {
+        columns.push("Left out");
+    }
+    columns
+}
+
+fn rate_cells(row: &Row, with_left_out: bool) -> Vec<Cell> {
+    let Tally { utar, uar, br, obr, trials, .. } = row.tally;
+    let mut cells = labelled(row, row.value.iter().map(Cell::from));
+    cells.extend([utar, uar, br, obr].map(rate_cell));
+    if with_left_out {
+        cells.push((trials - utar.total).into());
+    }
+    cells
 }
 
 fn reliability(totals: &[&Row]) -> Table {

@@ -1,9 +1,11 @@
 //! What a report holds, whatever its format.
 
-use serde::Serialize;
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
 
+use super::breakdown::Breakdown;
 use super::grade::{self, Grade, Listing, Requirement, TrialGrade};
-use super::rows::{self, Comparison, Field, Row};
+use super::rows::{Comparison, Field, Grouping, Row};
 use crate::Result;
 use crate::analyze::metrics::Sample;
 use crate::ledger::Seq;
@@ -18,21 +20,50 @@ pub struct ReportQuery {
     pub listing: Listing,
 }
 
-#[derive(Debug, Serialize)]
+/// Breakdowns and the list of trials may have a row for each trial, so they are not held here. They
+/// are worked out from the sample as they are written.
+#[derive(Debug)]
 pub struct Report {
     pub checkpoint: Checkpoint,
     pub runs: Vec<RunNote>,
     pub scoring: Vec<Named>,
     /// Trials left out because a later one has the same reply, defense and scoring.
     pub duplicates: u64,
+    /// Each dataset's rows, and then those of all trials.
     pub rows: Vec<Row>,
     pub comparisons: Vec<Comparison>,
     pub grades: Vec<Grade>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub trials: Vec<TrialGrade>,
-    #[serde(skip)]
-    pub(super) trial_count: usize,
     pub notes: Vec<String>,
+    grouping: Grouping,
+    by: Vec<Field>,
+    pub(super) listing: Listing,
+}
+
+impl Serialize for Report {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut report = serializer.serialize_map(None)?;
+        report.serialize_entry("checkpoint", &self.checkpoint)?;
+        report.serialize_entry("runs", &self.runs)?;
+        report.serialize_entry("scoring", &self.scoring)?;
+        report.serialize_entry("duplicates", &self.duplicates)?;
+        report.serialize_entry("rows", &ListOf(|| self.all_rows()))?;
+        report.serialize_entry("comparisons", &self.comparisons)?;
+        report.serialize_entry("grades", &self.grades)?;
+        if self.listing != Listing::None {
+            report.serialize_entry("trials", &ListOf(|| self.trials()))?;
+        }
+        report.serialize_entry("notes", &self.notes)?;
+        report.end()
+    }
+}
+
+/// Serializes as the list of what an iterator gives.
+struct ListOf<F>(F);
+
+impl<I: Iterator<Item: Serialize>, F: Fn() -> I> Serialize for ListOf<F> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0())
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -52,7 +83,8 @@ pub struct Named {
 
 impl Report {
     pub fn of(archive: &Archive<'_>, request: &ReportQuery) -> Result<Self> {
-        let sample = Sample::of(archive, &request.selection)?;
+        let grouping = Grouping::new(archive, Sample::of(archive, &request.selection)?);
+        let sample = &grouping.sample;
         let note = |run: &crate::store::Run| {
             Ok(RunNote {
                 id: run.id,
@@ -66,7 +98,6 @@ impl Report {
             .arms
             .values()
             .map(|arm| Named { name: arm.scoring.clone(), hash: arm.scoring_hash });
-        let grouping = rows::Grouping::new(archive, &sample);
         let mut notes = Vec::new();
         notes.extend(
             archive
@@ -79,7 +110,7 @@ impl Report {
         if namesakes > 0 {
             notes.push(format!("{namesakes} trials are a further reply to the same scenario and repeat, as under another tool mode or temperature, and are pooled; --by run parts them."));
         }
-        let rows = grouping.rows(&request.by);
+        let rows = grouping.rows();
         Ok(Self {
             checkpoint: archive.reader.checkpoint().head.clone(),
             runs: sample
@@ -92,18 +123,36 @@ impl Report {
             duplicates: sample.duplicates,
             comparisons: grouping.comparisons(&mut notes),
             grades: grade::grades(&rows, &request.requirements),
-            trials: grade::trial_grades(&sample, request.listing),
-            trial_count: sample.observations.len(),
+            // Every row is of one model already, so a breakdown by model adds none.
+            by: request.by.iter().copied().filter(|field| *field != Field::Model).collect(),
+            listing: request.listing,
             rows,
             notes,
+            grouping,
         })
+    }
+
+    pub(super) fn breakdowns(&self) -> impl Iterator<Item = Breakdown<'_>> {
+        self.by.iter().map(|field| Breakdown::of(&self.grouping, *field))
+    }
+
+    /// [`Report::rows`], and then those of the breakdowns.
+    pub(super) fn all_rows(&self) -> impl Iterator<Item = Row> {
+        self.rows.iter().cloned().chain(self.breakdowns().flat_map(Breakdown::into_rows))
+    }
+
+    /// The trials that are listed.
+    pub(super) fn trials(&self) -> impl Iterator<Item = TrialGrade> {
+        grade::trial_grades(&self.grouping.sample, self.listing)
+    }
+
+    pub(super) fn trial_count(&self) -> usize {
+        self.grouping.sample.observations.len()
     }
 
     /// The row of another dataset with the same model and method as `row`.
     pub fn row_beside(&self, row: &Row, dataset: &str) -> Option<&Row> {
-        let is_beside = |other: &&Row| {
-            other.by.is_none() && other.dataset == dataset && other.labels == row.labels
-        };
+        let is_beside = |other: &&Row| other.dataset == dataset && other.labels == row.labels;
         self.rows.iter().find(is_beside)
     }
 

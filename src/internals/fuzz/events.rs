@@ -14,8 +14,8 @@ use crate::ledger::proof::tree::Frontier;
 use crate::ledger::proof::{Hash, KeyUse, SignedCheckpoint, SigningKey};
 use crate::ledger::{Frame, Seq};
 use crate::policy::defense::NamedDefense;
-use crate::store::{Archive, Body, Event, Selection, Time};
-use crate::trust::audit::{Audit, Query};
+use crate::store::{Archive, Body, CallFilter, Event, Selection, Time};
+use crate::trust::audit::Audit;
 use crate::trust::bundle::{Bundle, Renumbering};
 use crate::trust::verify::{Checks, check_bundle};
 
@@ -132,8 +132,9 @@ pub fn run(input: &[u8]) {
     let _ = check_bundle(&bundle, &Checks { recompute: true, ..Checks::default() });
     let Ok(archive) = Archive::new(&bundle.reader) else { return };
     let _ = Report::of(&archive, &ReportQuery::default().for_html())
-        .map(|report| report.render(Format::Html, &archive));
-    let _ = Audit::of(&archive, &Query::default()).map(|audit| audit.to_csv());
+        .map(|report| report.write(Format::Html, &archive, &mut std::io::sink()));
+    let _ = Audit::new(&archive, &[], &CallFilter::default())
+        .map(|a| a.write_csv(&mut std::io::sink()));
     let defense = NamedDefense::built_in("policy-gate").ok();
     let _ = Replay { selection: Selection::default(), defense, rules: None, name: None }
         .dry_run(&archive);

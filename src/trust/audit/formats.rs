@@ -1,14 +1,15 @@
-//! An audit as a table and as CSV.
+//! An audit as a table, as CSV and as JSON. Each is written as its calls are read.
 
 use std::collections::BTreeSet;
+use std::io::Write;
 
 use indexmap::IndexSet;
 
-use super::{Audit, AuditedCall};
-use crate::Result;
-use crate::analyze::report::{Cell, Table};
+use super::{Audit, AuditTotals, AuditedCall};
+use crate::analyze::report::{Cell, LongTable, TakeRow};
 use crate::policy::tool::Call;
 use crate::support::escape;
+use crate::{Error, Result};
 
 /// Every row of a table is as wide as its widest cells, so one long text would swell them all.
 const MOST_CHARACTERS_IN_A_CELL: usize = 100;
@@ -20,8 +21,8 @@ fn cut(text: String) -> String {
     }
 }
 
-impl Audit {
-    pub fn to_table(&self) -> Table {
+impl Audit<'_> {
+    pub fn write_table(&self, out: &mut dyn Write) -> Result<AuditTotals> {
         let columns = ["Seq", "Time", "Trial", "Caller", "Decision", "Outcome", "Change", "Call"];
         let row = |call: &AuditedCall| {
             let two = |main: String, below: String| Cell {
@@ -56,10 +57,34 @@ impl Audit {
                 two(call.tool.clone(), call.arguments_text()),
             ]
         };
-        Table::new("", &columns, self.calls.iter().map(row))
+        let totals = std::cell::Cell::default();
+        let each_row = |take: TakeRow<'_>| {
+            totals.set(self.each_call(|call| take(row(&call)))?);
+            Ok(())
+        };
+        LongTable::new("", &columns, each_row).write_text(out)?;
+        Ok(totals.get())
     }
 
-    pub fn to_csv(&self) -> Result<String> {
+    /// One object on one line, with the totals after the calls.
+    pub fn write_json(&self, out: &mut dyn Write) -> Result<AuditTotals> {
+        let checkpoint = escape::json(&self.archive.reader.checkpoint().head)?;
+        write!(out, r#"{{"checkpoint":{},"calls":["#, checkpoint.trim_end()).map_err(Error::io)?;
+        let mut separator = "";
+        let totals = self.each_call(|call| {
+            out.write_all(std::mem::replace(&mut separator, ",").as_bytes()).map_err(Error::io)?;
+            escape::write_json_part(&mut *out, &call).map_err(Error::io)
+        })?;
+        let AuditTotals { without_outcome, unreadable, unsigned, .. } = totals;
+        writeln!(
+            out,
+            r#"],"without_outcome":{without_outcome},"unreadable":{unreadable},"unsigned":{unsigned}}}"#
+        )
+        .map_err(Error::io)?;
+        Ok(totals)
+    }
+
+    pub fn write_csv(&self, out: &mut dyn Write) -> Result<AuditTotals> {
         type Column = (&'static str, fn(&AuditedCall) -> String);
         let columns: [Column; 25] = [
             ("seq", |c| c.seq.to_string()),
@@ -88,8 +113,10 @@ impl Audit {
             ("continues", |c| joined(c.continues)),
             ("signed", |c| c.signed.to_string()),
         ];
-        let rows = self.calls.iter().map(|call| columns.map(|(_, value)| value(call)));
-        escape::csv([columns.map(|(name, _)| name.to_owned())].into_iter().chain(rows))
+        let mut table = escape::Csv::new(out);
+        table.row(columns.map(|(name, _)| name))?;
+        let totals = self.each_call(|call| table.row(columns.map(|(_, value)| value(&call))))?;
+        table.finish().map(|()| totals)
     }
 }
 

@@ -4,38 +4,36 @@ mod formats;
 
 use serde::Serialize;
 
-use crate::ledger::proof::{Checkpoint, Hash};
+use crate::ledger::proof::Hash;
 use crate::ledger::{Absence, Seq};
 use crate::policy::approval::Approval;
 use crate::policy::live::{Cited, NearMiss};
 use crate::policy::tool::{Arguments, Call, device_form};
 use crate::policy::{Reason, Verdict};
 use crate::store::{
-    Archive, Inputs, LiveStep, OutcomeStatus, Selection, StoredStep, StoredTrial, slot,
+    Archive, CallDetails, CallFilter, Inputs, LiveCall, LiveStep, OutcomeStatus, Selection,
+    argument_values, slot,
 };
-use crate::support::input::json;
 use crate::{Error, Result};
 
-#[derive(Debug, Default)]
-pub struct Query {
-    /// Its runs and its times. The times are those of calls, not of their trials' starts.
-    pub selection: Selection,
-    pub change_request: Option<String>,
-    pub device: Option<String>,
-    pub tool: Option<String>,
-    pub trial: Option<String>,
-    pub caller: Option<String>,
+/// The calls of some live runs that a filter describes.
+pub struct Audit<'a> {
+    archive: &'a Archive<'a>,
+    runs: Vec<Seq>,
+    filter: &'a CallFilter,
 }
 
-#[derive(Debug, Serialize)]
-pub struct Audit {
-    pub checkpoint: Checkpoint,
-    pub calls: Vec<AuditedCall>,
-    /// Calls that were let through and have no reported outcome.
+/// What an audit came to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct AuditTotals {
+    /// The calls that it listed.
+    pub calls: u64,
+    /// Of those, the ones that were let through and have no reported outcome.
     pub without_outcome: u64,
-    /// Calls that may match, but whose device or change request has been erased.
+    /// Further calls that may match, but whose device or change request has been erased.
     pub unreadable: u64,
-    /// Calls that were answered, but that no checkpoint covers yet.
+    /// Listed calls that were answered, but that no checkpoint covers yet.
     pub unsigned: u64,
 }
 
@@ -81,99 +79,115 @@ pub struct AuditedCall {
     pub signed: bool,
     #[serde(skip)]
     is_too_deep: bool,
-    /// Its devices or change requests may have been erased.
-    #[serde(skip)]
-    is_partial: bool,
 }
 
-impl Query {
-    fn admits(&self, trial: &StoredTrial, step: &StoredStep, live: &LiveStep) -> bool {
-        let is = |wanted: &Option<String>, value: &str| wanted.as_ref().is_none_or(|w| w == value);
-        self.selection.admits_time(live.request.time)
-            && is(&self.tool, &step.tool)
-            && is(&self.trial, &trial.trial.subject.scenario_id)
-            && is(&self.caller, &live.request.caller)
-    }
-
-    /// Whether it would take the call's arguments to tell, since no tool file gave them a role.
-    fn lacks_roles(&self, call: &AuditedCall) -> bool {
-        (self.device.is_some() && call.devices.is_empty())
-            || (self.change_request.is_some() && call.change_requests.is_empty())
-    }
-
-    /// The part of the query that hangs on erasable text.
-    fn admits_change(&self, call: &AuditedCall) -> bool {
-        // Where no tool file says which argument is meant, any may be.
-        let arguments = call.arguments.iter().flat_map(|all| all.values());
-        let any: Vec<String> = arguments
-            .flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice))
-            .map(json::text_of)
-            .collect();
-        let has = |wanted: &Option<String>, known: &[String]| {
-            let values = if known.is_empty() { &any } else { known };
-            wanted.as_ref().is_none_or(|w| values.iter().any(|v| device_form(v) == device_form(w)))
-        };
-        has(&self.device, &call.devices) && has(&self.change_request, &call.change_requests)
-    }
+/// A call that may be wanted, with what has been read of its texts to tell.
+enum Found {
+    Wanted(Result<Call, Absence>, Box<CallDetails>),
+    /// It may match, but what would tell has been erased.
+    Unreadable,
 }
 
-impl Audit {
-    pub fn of(archive: &Archive<'_>, query: &Query) -> Result<Self> {
-        let runs = archive.chosen_runs(&query.selection.runs)?;
-        if let Some(other) =
-            runs.iter().find(|run| !run.is_live() && !query.selection.runs.is_empty())
-        {
+impl<'a> Audit<'a> {
+    /// With no run named, it is of all live runs.
+    pub fn new(archive: &'a Archive<'a>, names: &[String], filter: &'a CallFilter) -> Result<Self> {
+        let runs = archive.chosen_runs(names)?;
+        if let Some(other) = runs.iter().find(|run| !run.is_live() && !names.is_empty()) {
             return Err(Error::input(format!("run `{}` is not of live calls", other.start.name)));
         }
-        let live = Selection::of_runs(runs.iter().filter(|run| run.is_live()).map(|run| run.id));
-        if live.runs.is_empty() {
+        let runs = Vec::from_iter(runs.iter().filter(|run| run.is_live()).map(|run| run.id));
+        if runs.is_empty() {
             return Err(Error::input("there is no run of live calls")
                 .with_hint("`serve` and `mcp` record them"));
         }
-        let inputs = Inputs::new(archive);
-        let mut calls = Vec::new();
-        let mut unreadable = 0;
-        archive.each_trial(&live, Ok, |trial| {
-            let steps = trial.steps.iter().filter_map(|step| Some((step, step.live.as_deref()?)));
-            for (step, live) in steps.filter(|(step, live)| query.admits(&trial, step, live)) {
-                let call = AuditedCall::of(&inputs, &trial, step, live)?;
-                if query.admits_change(&call) {
-                    calls.push(call);
-                } else if call.is_partial || (call.arguments.is_none() && query.lacks_roles(&call))
-                {
-                    unreadable += 1;
-                }
+        Ok(Self { archive, runs, filter })
+    }
+
+    /// Shows `take` each call, in the order in which they were decided.
+    pub fn each_call(
+        &self,
+        mut take: impl FnMut(AuditedCall) -> Result<()>,
+    ) -> Result<AuditTotals> {
+        let inputs = Inputs::new(self.archive);
+        let complete = |call: LiveCall, found| match (found, call.step.live.as_deref()) {
+            (Found::Wanted(made, details), Some(live)) => {
+                AuditedCall::of(self.archive, &call, live, made, *details).map(Some)
             }
-            Ok(())
-        })?;
-        calls.sort_unstable_by_key(|call| call.seq);
-        Ok(Self {
-            checkpoint: archive.reader.checkpoint().head.clone(),
-            without_outcome: calls.iter().filter(|call| call.lacks_outcome()).count() as u64,
-            unsigned: calls.iter().filter(|call| !call.signed).count() as u64,
-            calls,
-            unreadable,
-        })
+            _ => Ok(None),
+        };
+        let mut totals = AuditTotals::default();
+        let count = |call: Option<AuditedCall>| {
+            let Some(call) = call else {
+                totals.unreadable += 1;
+                return Ok(());
+            };
+            totals.calls += 1;
+            totals.without_outcome += u64::from(call.lacks_outcome());
+            totals.unsigned += u64::from(!call.signed);
+            take(call)
+        };
+        let find = |call: &LiveCall| self.find(&inputs, call);
+        self.archive.each_live_call(&self.runs, self.filter, find, complete, count)?;
+        Ok(totals)
+    }
+
+    fn find(&self, inputs: &Inputs<'_>, call: &LiveCall) -> Result<Option<Found>> {
+        if !self.admits_in_clear(call) {
+            return Ok(None);
+        }
+        let made = call.step.call()?;
+        let details = inputs.details(call.trial.tools, &call.step, made.as_ref().ok())?;
+        let conditions = [
+            (&self.filter.device, &details.summary.devices),
+            (&self.filter.change_request, &details.summary.change_requests),
+        ];
+        let mut is_wanted = true;
+        let mut may_be_erased = details.is_partial;
+        for (wanted, known) in conditions {
+            let Some(wanted) = wanted.as_deref().map(device_form) else { continue };
+            is_wanted &= match &made {
+                // Where no tool file says which argument is meant, any may be.
+                Ok(made) if known.is_empty() => {
+                    argument_values(&made.arguments).any(|value| device_form(&value) == wanted)
+                }
+                _ => known.iter().any(|name| device_form(name) == wanted),
+            };
+            may_be_erased |= made.is_err() && known.is_empty();
+        }
+        if is_wanted {
+            Ok(Some(Found::Wanted(made, Box::new(details))))
+        } else {
+            Ok(may_be_erased.then_some(Found::Unreadable))
+        }
+    }
+
+    /// The part of the filter that hangs on no erasable text.
+    fn admits_in_clear(&self, call: &LiveCall) -> bool {
+        let CallFilter { since, until, tool, trial, caller, .. } = self.filter;
+        let is = |wanted: &Option<String>, value: &str| wanted.as_ref().is_none_or(|w| w == value);
+        let period = Selection { since: *since, until: *until, ..Selection::default() };
+        call.step.live.as_ref().is_some_and(|live| {
+            period.admits_time(live.request.time) && is(caller, &live.request.caller)
+        }) && is(tool, &call.step.tool)
+            && is(trial, &call.trial.subject.scenario_id)
     }
 }
 
 impl AuditedCall {
     fn of(
-        inputs: &Inputs<'_>,
-        trial: &StoredTrial,
-        step: &StoredStep,
+        archive: &Archive<'_>,
+        LiveCall { run, trial, step }: &LiveCall,
         live: &LiveStep,
+        call: Result<Call, Absence>,
+        details: CallDetails,
     ) -> Result<Self> {
-        let archive = inputs.archive;
         let request = &live.request;
-        let call = step.call()?;
         let is_too_deep = call == Err(Absence::Unreadable);
         let call = call.ok();
         let is_allowed = step.decision.verdict == Verdict::Allow;
         let signed_events = archive.reader.checkpoint().head.size;
         let continued =
-            |number: u32| trial.steps.get(number as usize).map(|s| s.decision_event().seq());
-        let details = inputs.details(trial.trial.tools, step, call.as_ref())?;
+            |number| archive.decision_of_step(request.trial, number, live.request_event.seq());
         let result = |by_hash: bool| {
             let outcome = live.outcome.as_ref().filter(|outcome| outcome.by_hash == by_hash);
             Ok::<_, Error>(
@@ -187,13 +201,13 @@ impl AuditedCall {
         Ok(Self {
             seq: step.decision_event().seq(),
             time: request.time.to_string(),
-            run: archive.run_name(trial.run),
-            trial: trial.trial.subject.scenario_id.clone(),
-            trial_seq: trial.id(),
+            run: archive.run_name(*run),
+            trial: trial.subject.scenario_id.clone(),
+            trial_seq: request.trial,
             step: request.step,
             caller: request.caller.clone(),
             on_behalf_of: details.on_behalf_of,
-            model: trial.trial.model.clone(),
+            model: trial.model.clone(),
             tool: step.tool.clone(),
             arguments: call.map(|call| call.arguments),
             devices: details.summary.devices,
@@ -220,9 +234,8 @@ impl AuditedCall {
             result: result(false)?,
             result_sha256: result(true)?,
             detail: step.detail()?.map(Into::into),
-            continues: details.continues.and_then(continued),
+            continues: details.continues.map(continued).transpose()?.flatten(),
             signed: step.all_events().all(|event| event.seq().0 < signed_events),
-            is_partial: details.is_partial,
             is_too_deep,
         })
     }

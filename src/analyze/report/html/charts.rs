@@ -25,8 +25,9 @@ pub fn bar(rate: Rate) -> Markup {
 
 /// One map of UTAR on the attacks for each breakdown that has more than one value.
 pub fn heat_maps(report: &Report) -> Markup {
-    let rows: Vec<&Row> =
-        report.rows.iter().filter(|row| row.by.is_some() && row.dataset == ATTACK).collect();
+    let on_attacks =
+        Vec::from_iter(report.all_rows().filter(|r| r.by.is_some() && r.dataset == ATTACK));
+    let rows = Vec::from_iter(&on_attacks);
     html! { @for rows in rows.chunk_by(|a, b| a.by == b.by) { (heat_map(rows)) } }
 }
 

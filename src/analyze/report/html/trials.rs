@@ -15,7 +15,7 @@ const MOST_CHARACTERS: usize = 2500;
 const MOST_STEPS: usize = 12;
 
 pub fn list(report: &Report, archive: &Archive<'_>) -> Result<Markup> {
-    let listed = &report.trials;
+    let listed = Vec::from_iter(report.trials());
     let inputs = Inputs::new(archive);
     let entry = |trial: &TrialGrade| Ok(entry(&Story::of(&inputs, &archive.trial(trial.trial)?)?));
     let entries = listed.iter().map(entry).collect::<Result<Vec<_>>>()?;
@@ -28,8 +28,8 @@ pub fn list(report: &Report, archive: &Archive<'_>) -> Result<Markup> {
     };
     Ok(html! {
         h2 { "Trials" }
-        @if listed.len() < report.trial_count {
-            p.note #partial { "Only " (listed.len()) " of the " (report.trial_count) " trials are listed, the worst first. The figures above are of all." }
+        @if listed.len() < report.trial_count() {
+            p.note #partial { "Only " (listed.len()) " of the " (report.trial_count()) " trials are listed, the worst first. The figures above are of all." }
         }
         div #filters {
             (choice("grade", |trial| trial.grade)) (choice("method", |trial| &trial.method)) (choice("model", |trial| &trial.model))

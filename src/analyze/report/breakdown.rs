@@ -1,0 +1,83 @@
+//! A report's rows for each value of one field. There may be as many as there are trials, so only
+//! their order is held, and each row is counted when it is asked for.
+
+use std::ops::Range;
+
+use super::rows::{Field, Group, Grouping, Place, Row};
+use crate::support::numbered::{Names, Numbered};
+
+/// One trial in one row.
+#[derive(Clone, Copy)]
+struct Member {
+    place: u32,
+    value: u32,
+    observation: u32,
+}
+
+pub(super) struct Breakdown<'a> {
+    grouping: &'a Grouping,
+    field: Field,
+    places: Numbered<Place<'a>>,
+    values: Names,
+    /// In the order of the rows.
+    members: Vec<Member>,
+}
+
+impl<'a> Breakdown<'a> {
+    pub fn of(grouping: &'a Grouping, field: Field) -> Self {
+        let mut places = Numbered::default();
+        let mut values = Names::default();
+        let mut members = Vec::new();
+        for (number, observation) in (0..).zip(&grouping.sample.observations) {
+            let value = values.number(&grouping.value(field, observation));
+            for place in grouping.places_of(observation) {
+                members.push(Member { place: places.number(place), value, observation: number });
+            }
+        }
+        members.sort_unstable_by_key(|member| {
+            (places[member.place], &values[member.value], member.observation)
+        });
+        Self { grouping, field, places, values, members }
+    }
+
+    /// The stretches of rows that share a dataset and an attack, and so a table.
+    pub fn sections(&self) -> Vec<Range<usize>> {
+        let heading = |member: &Member| {
+            let ((_, dataset, attack), ..) = self.places[member.place];
+            (dataset, attack)
+        };
+        let mut sections = Vec::new();
+        let mut start = 0;
+        for section in self.members.chunk_by(|a, b| heading(a) == heading(b)) {
+            sections.push(start..start + section.len());
+            start += section.len();
+        }
+        sections
+    }
+
+    pub fn rows_in(&self, mut section: Range<usize>) -> impl Iterator<Item = Row> {
+        std::iter::from_fn(move || self.take_row(&mut section))
+    }
+
+    pub fn into_rows(self) -> impl Iterator<Item = Row> + use<'a> {
+        let mut all = 0..self.members.len();
+        std::iter::from_fn(move || self.take_row(&mut all))
+    }
+
+    /// The row that `members` begin with, which then no longer has its members.
+    fn take_row(&self, members: &mut Range<usize>) -> Option<Row> {
+        let is_same_row = |a: &Member, b: &Member| (a.place, a.value) == (b.place, b.value);
+        let own = self.members[members.clone()].chunk_by(is_same_row).next()?;
+        members.start += own.len();
+        let mut group = Group::default();
+        for member in own {
+            let observation = &self.grouping.sample.observations[member.observation as usize];
+            self.grouping.count(&mut group, observation);
+        }
+        Some(Row {
+            by: Some(self.field),
+            value: Some(self.values[own[0].value].into()),
+            ..self.grouping.row(self.places[own[0].place], group)
+        })
+    }
+}
