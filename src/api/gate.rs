@@ -129,7 +129,8 @@ impl GateDecision {
     }
 }
 
-/// A running gate. It holds the ledger's lock until it is closed or dropped.
+/// A running gate. It holds the ledger's lock until it is closed or dropped. Meanwhile the jobs of
+/// [`Ledger`] that write, in this process or another, go through it.
 ///
 /// Threads can share it, and calls that wait at the same time share one write to disk. If a method
 /// fails, nothing was allowed.

@@ -7,7 +7,7 @@ use crate::Result;
 use crate::gate::{Handover, Predecessor};
 use crate::ledger::Layout;
 use crate::ledger::proof::{SignedCheckpoint, VerifierKey, random};
-use crate::store::Recorder;
+use crate::store::OwnRecorder;
 use crate::support::observer::warn;
 
 pub struct Created {
@@ -28,7 +28,7 @@ impl Ledger {
             None => {
                 let random_origin = format!("gateledger.invalid/{}", hex::encode(random::<6>()?));
                 let origin = origin.unwrap_or(&random_origin);
-                (Recorder::create(&self.layout, &self.keyring, origin, None)?, None)
+                (OwnRecorder::create(&self.layout, &self.keyring, origin, None)?, None)
             }
         };
         Ok(Created { key_file: self.keyring.path_of(&key)?, key, handover })
@@ -44,8 +44,8 @@ impl Ledger {
         }
         let origin = origin.unwrap_or(&old_key.name).to_owned();
         let key =
-            Recorder::create(&self.layout, &self.keyring, &origin, Some((old_key, checkpoint)))?;
-        let handover = self.write(|recorder| predecessor.hand_over(recorder))?;
+            OwnRecorder::create(&self.layout, &self.keyring, &origin, Some((old_key, checkpoint)))?;
+        let handover = self.write_alone(|recorder| predecessor.hand_over(recorder))?;
         Ok((key, handover))
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::ledger::{Keyring, Layout, Reader, name_events};
-use crate::store::{Recorder, keys};
+use crate::store::{OwnRecorder, Recorder, keys};
 use crate::support::input::Encoding;
 use crate::support::observer::{Entered, Observer, Surroundings, warn};
 use crate::{Error, Result};
@@ -93,8 +93,17 @@ impl Ledger {
         Surroundings::new(self.observer.clone(), self.threads).enter()
     }
 
+    /// Does `work` as the ledger's writer, or beside the gate that is.
     pub(super) fn write<T>(&self, work: impl FnOnce(&mut Recorder) -> Result<T>) -> Result<T> {
-        Recorder::with(&self.layout, &self.keyring, work)
+        Recorder::for_job(&self.layout, &self.keyring, work)
+    }
+
+    /// As [`Ledger::write`], for work that cannot be done beside a gate.
+    pub(super) fn write_alone<T>(
+        &self,
+        work: impl FnOnce(&mut OwnRecorder) -> Result<T>,
+    ) -> Result<T> {
+        OwnRecorder::with(&self.layout, &self.keyring, work)
     }
 
     /// The ledger with the events that are not yet signed, for looking around in.

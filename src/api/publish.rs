@@ -83,7 +83,13 @@ impl Ledger {
     ) -> Result<Cosigned> {
         let _observed = self.observed();
         let witnesses = remotes(witnesses)?;
-        let Some(out) = out else { return self.write(|recorder| cosign(recorder, &witnesses)) };
+        let Some(out) = out else {
+            // A gate would replace the cosigned checkpoint within a second.
+            return self.write_alone(|recorder| {
+                recorder.writer.sign()?;
+                cosign(recorder, &witnesses)
+            });
+        };
         let (checkpoint, failures) = witness::collect(&self.read_signed()?, &witnesses)?;
         if failures.len() < witnesses.len() {
             durable::replace(out, checkpoint.to_string().as_bytes())?;
@@ -99,8 +105,8 @@ fn remotes(witnesses: &[(String, String)]) -> Result<Vec<Remote>> {
     witnesses.iter().map(remote).collect::<Result<_>>().map_err(|error| error.within("--witness"))
 }
 
+/// Has the recorder's present checkpoint cosigned.
 fn cosign(recorder: &mut Recorder, witnesses: &[Remote]) -> Result<Cosigned> {
-    recorder.writer.sign()?;
     let (checkpoint, failures) = witness::collect(recorder.writer.reader(), witnesses)?;
     recorder.writer.keep_cosigned(checkpoint.clone())?;
     Ok(Cosigned { checkpoint, failures })

@@ -1,31 +1,19 @@
-//! The gate's thread, and the queue in front of it. Whatever is waiting is done together, and
-//! shares one sync.
+//! The way to a running gate: a queue of work for its thread.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread::JoinHandle;
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 
 use serde::Serialize;
 use tokio::sync::oneshot;
 
+use super::Engine;
 use super::wire::{GateResult, Refusal};
-use super::{Engine, Policy};
-use crate::ledger::{Keyring, Layout};
-use crate::store::Recorder;
-use crate::support::observer;
 use crate::{Error, Result};
 
-const TICK: Duration = Duration::from_millis(100);
-/// Bounds the wait of the first in a group.
-const MOST_IN_A_GROUP: usize = 256;
-
 /// Sends a request's answer, once it is known whether the commit held.
-type Settle = Box<dyn FnOnce(&Result<()>) + Send>;
-type Work = Box<dyn FnOnce(&mut Engine<'_>) -> Settle + Send>;
+pub(super) type Settle = Box<dyn FnOnce(&Result<()>) + Send>;
+pub(super) type Work = Box<dyn FnOnce(&mut Engine<'_>) -> Settle + Send>;
 
-enum Order {
+pub(super) enum Order {
     Work(Work),
     Stop,
 }
@@ -47,57 +35,22 @@ pub struct GateHandle {
     health: Arc<Mutex<Health>>,
 }
 
-/// The one thread that writes to the ledger while a gate runs. Dropping this stops it.
-pub struct GateThread {
-    pub handle: GateHandle,
-    thread: Option<JoinHandle<Result<()>>>,
-}
-
-impl GateThread {
-    /// Takes the ledger's lock, and returns once the gate can answer.
-    pub fn start(layout: Layout, keyring: Keyring, policy: Policy) -> Result<Self> {
-        let (sender, orders) = mpsc::channel();
-        let handle = GateHandle { orders: sender, health: Arc::default() };
-        let queue = Queue { orders, health: Arc::clone(&handle.health) };
-        let (is_open, opened) = mpsc::channel();
-        let run = move || {
-            Recorder::for_gate(&layout, &keyring, |recorder| {
-                let mut engine = Engine::open(recorder, policy)?;
-                let _ = is_open.send(());
-                let worked = queue.work(&mut engine);
-                // A panic may have left half a step in memory, which closing the ledger would write.
-                worked.inspect_err(|cause| recorder.writer.stop_writing(cause))
-            })
-        };
-        let thread = std::thread::Builder::new().spawn(observer::inherited(run));
-        let mut gate = Self { handle, thread: Some(thread.map_err(Error::io)?) };
-        match opened.recv() {
-            Ok(()) => Ok(gate),
-            Err(_) => Err(gate.stop().err().unwrap_or_else(panicked)),
-        }
-    }
-
-    /// Answers what is waiting, and closes the ledger. It fails if the gate could not record.
-    pub fn stop(&mut self) -> Result<()> {
-        let Some(thread) = self.thread.take() else { return Ok(()) };
-        // A thread that has failed takes no more orders.
-        let _ = self.handle.orders.send(Order::Stop);
-        thread.join().unwrap_or_else(|_| Err(panicked()))
-    }
-}
-
-impl Drop for GateThread {
-    fn drop(&mut self) {
-        // Every answer was durable when it was given, so a failure here loses nothing.
-        let _ = self.stop();
-    }
-}
-
-fn panicked() -> Error {
-    Error::io("the writer panicked")
-}
-
 impl GateHandle {
+    /// A handle, and the queue that it fills.
+    pub(super) fn new() -> (Self, mpsc::Receiver<Order>) {
+        let (orders, queue) = mpsc::channel();
+        (Self { orders, health: Arc::default() }, queue)
+    }
+
+    pub(super) fn order_stop(&self) {
+        // A thread that has failed takes no more orders.
+        let _ = self.orders.send(Order::Stop);
+    }
+
+    pub(super) fn health_mut(&self) -> MutexGuard<'_, Health> {
+        self.health.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Has the gate do `work`, and gives its result once that is durable.
     pub async fn ask<T: Send + 'static>(
         &self,
@@ -133,7 +86,7 @@ impl GateHandle {
 
     /// As of the gate's last look, which is at most a tick ago.
     pub fn health(&self) -> Health {
-        self.health.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.health_mut().clone()
     }
 
     /// The refusal of a request that the gate will never work on.
@@ -142,98 +95,5 @@ impl GateHandle {
             Some(cause) => Error::io(cause).into(),
             None => Refusal::new(Refusal::UNAVAILABLE, "the gate is stopping"),
         }
-    }
-}
-
-struct Queue {
-    orders: mpsc::Receiver<Order>,
-    health: Arc<Mutex<Health>>,
-}
-
-impl Queue {
-    /// Works until it is told to stop, or until the gate cannot record. Requests that are then
-    /// waiting, and all later ones, are refused.
-    fn work(self, engine: &mut Engine<'_>) -> Result<()> {
-        let worked = catch_unwind(AssertUnwindSafe(|| self.take_orders(engine)))
-            .unwrap_or_else(|_| Err(panicked()));
-        self.report(&worked);
-        worked
-    }
-
-    fn take_orders(&self, engine: &mut Engine<'_>) -> Result<()> {
-        loop {
-            let first = match self.orders.recv_timeout(TICK) {
-                Err(RecvTimeoutError::Disconnected) => return Ok(()),
-                first => first.ok(),
-            };
-            let mut group = Vec::new();
-            let mut is_last = false;
-            for order in first.into_iter().chain(self.orders.try_iter()).take(MOST_IN_A_GROUP) {
-                match order {
-                    Order::Work(work) => group.push(work),
-                    Order::Stop => is_last = true,
-                }
-            }
-            self.work_on(engine, group)?;
-            if is_last {
-                return Ok(());
-            }
-            engine.tick()?;
-        }
-    }
-
-    fn work_on(&self, engine: &mut Engine<'_>, group: Vec<Work>) -> Result<()> {
-        // The file is looked at after the requests came, so a row removed before one is revoked.
-        engine.read_approvals();
-        let waiting: Vec<Settle> = group.into_iter().map(|work| work(engine)).collect();
-        let committed = engine.commit();
-        // Whoever gets an answer must find the health as it was then.
-        self.health().approvals = engine.approvals_problem();
-        self.health().bad_approval_rows = engine.bad_approval_rows();
-        self.report(&committed);
-        waiting.into_iter().for_each(|settle| settle(&committed));
-        committed
-    }
-
-    fn report(&self, written: &Result<()>) {
-        if let Err(error) = written {
-            self.health().ledger = Some(error.to_string());
-        }
-    }
-
-    fn health(&self) -> MutexGuard<'_, Health> {
-        self.health.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::policy::defense::NamedDefense;
-    use crate::policy::tool::ToolConfig;
-
-    #[test]
-    fn a_panic_ends_the_writer_and_refuses_every_job() {
-        let dir = tempfile::tempdir().unwrap();
-        let layout = Layout::new(dir.path().join("ledger"));
-        let keyring = Keyring::at(dir.path().join("keys"));
-        Recorder::create(&layout, &keyring, "example.com/test", None).unwrap();
-        let policy = Policy {
-            run: "live".into(),
-            defense: NamedDefense::built_in("none").unwrap(),
-            tools: Arc::new(ToolConfig::benchmark()),
-            approvals: None,
-            enforced: true,
-        };
-        let mut gate = GateThread::start(layout, keyring, policy).unwrap();
-
-        assert!(gate.handle.ask_and_wait(|_| Ok(())).is_ok());
-        let panicked = gate.handle.ask_and_wait::<()>(|_| panic!("a bug in the gate"));
-        assert_eq!(panicked.unwrap_err().status, 503);
-        assert_eq!(gate.stop().unwrap_err().to_string(), "the writer panicked");
-        let later = gate.handle.ask_and_wait(|_| Ok(())).unwrap_err();
-        assert_eq!(later.status, 503);
-        assert!(later.cause.contains("the writer panicked"), "{}", later.cause);
-        assert!(gate.handle.health().ledger.is_some());
     }
 }

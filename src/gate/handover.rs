@@ -8,7 +8,7 @@ use super::answer::FirstAnswer;
 use super::keyed::{self, KeyedHashes};
 use crate::ledger::proof::{Hash, SigningKey};
 use crate::ledger::{Keyring, Layout, Reader, Seq};
-use crate::store::{Archive, Body, CarriedAnswer, Part, Recorder, Stored, TrialAssembler, keys};
+use crate::store::{Archive, Body, CarriedAnswer, OwnRecorder, Part, Stored, TrialAssembler, keys};
 use crate::{Error, Result};
 
 /// What a new ledger took over, and what it could not.
@@ -93,7 +93,7 @@ impl Predecessor {
     }
 
     /// Records what is carried in a ledger that has only its first event.
-    pub fn hand_over(&self, recorder: &mut Recorder) -> Result<Handover> {
+    pub fn hand_over(&self, recorder: &mut OwnRecorder) -> Result<Handover> {
         let had_key = self.hashes.is_some();
         let mut done = Handover { had_key, trials_left_behind: self.trials, ..Handover::default() };
         if !self.has_gated() {
@@ -131,7 +131,7 @@ impl Predecessor {
         Ok(done)
     }
 
-    fn carry_answers(&self, recorder: &mut Recorder, ours: &KeyedHashes) -> Result<()> {
+    fn carry_answers(&self, recorder: &mut OwnRecorder, ours: &KeyedHashes) -> Result<()> {
         let mut assembler = TrialAssembler::default();
         for stored in own_events(&self.reader) {
             let stored = stored?;

@@ -5,7 +5,9 @@ mod approvals;
 mod engine;
 mod handle;
 mod handover;
+mod jobs;
 mod keyed;
+mod thread;
 mod tool_files;
 mod trials;
 mod uses;
@@ -18,8 +20,9 @@ use crate::policy::tool::ToolConfig;
 
 pub use self::approvals::ApprovalsFile;
 pub use self::engine::Engine;
-pub use self::handle::{GateHandle, GateThread, Health};
+pub use self::handle::{GateHandle, Health};
 pub use self::handover::{Handover, Predecessor};
+pub use self::thread::GateThread;
 
 /// What a gate enforces, and the run that it records in.
 pub struct Policy {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::ledger::Seq;
 use crate::policy::tool::ToolConfig;
-use crate::store::{Archive, Body, DocumentKind, Inputs, Recorder, Unavailable};
+use crate::store::{Archive, Body, DocumentKind, Inputs, OwnRecorder, Unavailable};
 use crate::{ErrorKind, Result};
 
 /// Tool files by their events. It is only a cache of the ledger.
@@ -16,13 +16,17 @@ pub(super) struct ToolFiles {
 }
 
 impl ToolFiles {
-    pub fn new(recorder: &mut Recorder, tools: &Arc<ToolConfig>) -> Result<Self> {
+    pub fn new(recorder: &mut OwnRecorder, tools: &Arc<ToolConfig>) -> Result<Self> {
         let seq = recorder.tools(tools)?;
         Ok(Self { by_event: [(seq, Arc::clone(tools))].into(), current: [(None, seq)].into() })
     }
 
     /// The tool file in event `seq`, unless that is none or has been erased.
-    pub fn recorded(&mut self, recorder: &Recorder, seq: Seq) -> Result<Option<Arc<ToolConfig>>> {
+    pub fn recorded(
+        &mut self,
+        recorder: &OwnRecorder,
+        seq: Seq,
+    ) -> Result<Option<Arc<ToolConfig>>> {
         if let Some(tools) = self.by_event.get(&seq) {
             return Ok(Some(Arc::clone(tools)));
         }

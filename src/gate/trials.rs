@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::Result;
 use crate::ledger::Seq;
-use crate::store::{Archive, Body, Logged, Recorder, Stored, TrialState, keys};
+use crate::store::{Archive, Body, Logged, OwnRecorder, Stored, TrialState, keys};
 
 /// Past this, other trials are dropped, and read back if they go on.
 const CACHE_BYTES: usize = 96 << 20;
@@ -19,7 +19,12 @@ pub struct Trials {
 
 impl Trials {
     /// The number of the trial with this name in `run`, if there is one.
-    pub fn named(&mut self, recorder: &mut Recorder, run: Seq, name: &str) -> Result<Option<Seq>> {
+    pub fn named(
+        &mut self,
+        recorder: &mut OwnRecorder,
+        run: Seq,
+        name: &str,
+    ) -> Result<Option<Seq>> {
         if let Some(id) = self.ids.get(name) {
             return Ok(Some(*id));
         }
@@ -32,7 +37,7 @@ impl Trials {
     }
 
     /// The trial of `run` that has this decision, if there is one.
-    pub fn with_decision(&self, recorder: &Recorder, run: Seq, seq: Seq) -> Result<Option<Seq>> {
+    pub fn with_decision(&self, recorder: &OwnRecorder, run: Seq, seq: Seq) -> Result<Option<Seq>> {
         let reader = recorder.writer.reader();
         if self.of_decision.contains_key(&seq) || seq.0 >= reader.end() {
             return Ok(self.of_decision.get(&seq).copied());
@@ -42,7 +47,7 @@ impl Trials {
     }
 
     /// Reads a trial back from the ledger, unless it is in memory.
-    pub fn load(&mut self, recorder: &mut Recorder, id: Seq) -> Result<()> {
+    pub fn load(&mut self, recorder: &mut OwnRecorder, id: Seq) -> Result<()> {
         if !self.by_id.contains_key(&id) {
             recorder.writer.write_out(keys::live_trial(id))?;
             let archive = Archive::without_runs(recorder.writer.reader());

@@ -1,4 +1,4 @@
-use super::{Key, NewText, Seq};
+use super::{FrameBuilder, Key, NewText, Seq};
 use crate::{Error, Result};
 
 /// The most that one unit's events, or its texts, may hold.
@@ -16,7 +16,7 @@ pub struct Unit {
 }
 
 impl Unit {
-    pub(super) fn starting_at(first: u64) -> Self {
+    pub fn starting_at(first: u64) -> Self {
         let entries = Vec::with_capacity(1024);
         let texts = Vec::with_capacity(1024);
         Self { first, count: 0, entries, texts, keys: Vec::with_capacity(24) }
@@ -25,6 +25,11 @@ impl Unit {
     /// The number that the next event will have.
     pub fn next_seq(&self) -> Seq {
         Seq(self.first + u64::from(self.count))
+    }
+
+    pub fn add_to(&self, frame: &mut FrameBuilder) {
+        assert_eq!(self.first, frame.events().end, "units are appended in the order made");
+        frame.push_encoded(self.count, &self.entries, &self.texts);
     }
 
     /// Adds an event. `describe` appends its body and its keys.

@@ -12,5 +12,6 @@ pub mod observer;
 pub mod ownership;
 pub mod parallel;
 pub mod plural;
+pub mod socket;
 pub mod task;
 pub mod word;

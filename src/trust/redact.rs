@@ -68,20 +68,16 @@ pub fn redact(recorder: &mut Recorder, filter: &TextFilter, reason: &str) -> Res
             "the reason holds the text to be erased, and would record it anew",
         ));
     }
-    let mut plan = plan(&recorder.archive()?, filter)?;
     // Even if no text holds them now: an earlier release may have erased them, and kept no trace.
+    // It comes first, so that a gate warns of every such text that it records too late for the plan.
     recorder.watch_for(&filter.strings)?;
+    recorder.writer.commit()?;
+    let mut plan = plan(&recorder.archive()?, filter)?;
     if plan.texts > 0 {
         for (request, summary) in summaries_to_keep(&recorder.archive()?, &plan.targets, filter)? {
             recorder.record_alone(Body::KeptSummary { request }, &[&summary])?;
         }
-        recorder.writer.begin_erasing()?;
-        plan.seq = Some(recorder.record_alone(
-            Body::Redaction { targets: std::mem::take(&mut plan.targets) },
-            &[reason],
-        )?);
-        recorder.writer.sign()?;
-        recorder.finish_redactions()?;
+        plan.seq = Some(recorder.redact(std::mem::take(&mut plan.targets), reason)?);
     }
     let erased = Redacted::read(recorder.near(keys::REDACTIONS))?;
     plan.set_aside = copies_with_text(recorder.writer.layout(), filter, &erased)?;

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::ledger::proof::VerifierKey;
 use crate::ledger::{self, Backlog, Entry, Erasures, Keyring, Layout, Seq};
-use crate::store::{Body, Event, Recorder, Redacted, Stored, keys, side_files};
+use crate::store::{Body, Event, OwnRecorder, Redacted, Stored, keys, side_files};
 use crate::{ErrorKind, Result};
 
 #[derive(Debug, Serialize)]
@@ -37,7 +37,7 @@ pub fn repair(layout: &Layout, keyring: &Keyring) -> Result<Repair> {
         ledger::repair(layout, key, keys::of_body, Event::vocabulary(), &mut Redacted::default())?;
     let mut actions = repaired.actions;
     if let Some(writer) = repaired.writer {
-        Recorder::with_writer(writer, |recorder| {
+        OwnRecorder::with_writer(writer, |recorder| {
             if !side_files::are_sound(layout)? {
                 recorder.writer.purge_side_files()?;
                 actions.push("rebuilt the side files".into());

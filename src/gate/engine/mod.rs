@@ -1,6 +1,7 @@
 //! Deciding and recording, one request at a time. No answer may leave before [`Engine::commit`].
 
 mod decision;
+mod jobs;
 mod message;
 mod outcome;
 mod retry;
@@ -17,19 +18,19 @@ use super::trials::Trials;
 use super::uses::Uses;
 use super::wire::{GateResult, Refusal};
 use super::{Policy, handover};
-use crate::ledger::Seq;
 use crate::ledger::proof::Hash;
+use crate::ledger::{Milestone, Seq};
 use crate::policy::Defense;
 use crate::policy::approval::Approvals;
 use crate::policy::score::Rules;
-use crate::store::{DefenseRef, DocumentKind, OpenRun, Recorder, RunKind, Time};
+use crate::store::{DefenseRef, DocumentKind, Job, OpenRun, OwnRecorder, RunKind, Time};
 use crate::support::observer::warn;
 use crate::{Error, Result};
 
-/// What decides and records live calls. All that it remembers follows from the ledger's events: it appends them, and only
-/// then applies them to its state, with the code that a restart uses too.
+/// What decides and records live calls. All that it remembers follows from the ledger's events: it
+/// appends them, and only then applies them to its state, with the code that a restart uses too.
 pub struct Engine<'a> {
-    recorder: &'a mut Recorder,
+    recorder: &'a mut OwnRecorder,
     policy: Policy,
     run: OpenRun,
     defense: (DefenseRef, Arc<dyn Defense>),
@@ -40,13 +41,14 @@ pub struct Engine<'a> {
     uses: Uses,
     trials: Trials,
     hashes: KeyedHashes,
+    job: Job,
     /// Gives the time by which windows are judged.
     pub clock: Box<dyn Fn() -> Time + Send>,
 }
 
 impl<'a> Engine<'a> {
     /// Takes up the policy's run, or starts it.
-    pub fn open(recorder: &'a mut Recorder, policy: Policy) -> Result<Self> {
+    pub fn open(recorder: &'a mut OwnRecorder, policy: Policy) -> Result<Self> {
         handover::check_complete(recorder.writer.reader())?;
         let archive = recorder.archive()?;
         let run = match archive.run_named(&policy.run) {
@@ -76,6 +78,7 @@ impl<'a> Engine<'a> {
             hashes: KeyedHashes::of(recorder.writer.reader(), |purpose| {
                 recorder.writer.secret(purpose)
             })?,
+            job: Job::default(),
             clock: Box::new(Time::now),
             recorder,
             policy,
@@ -133,7 +136,21 @@ impl<'a> Engine<'a> {
 
     /// To be called some ten times a second.
     pub fn tick(&mut self) -> Result<()> {
-        self.recorder.keep_up().map(drop)
+        match self.recorder.keep_up()? {
+            Some(Milestone::TextsErased) => self.forget_texts(),
+            Some(Milestone::SledOpen) | None => Ok(()),
+        }
+    }
+
+    /// Drops all that was read from texts, so that the gate goes on as one that was just started.
+    fn forget_texts(&mut self) -> Result<()> {
+        self.trials = Trials::default();
+        self.defense.0 = self.recorder.defense(&self.policy.defense)?;
+        self.scoring = self.recorder.rules(&Rules::paper())?;
+        self.tool_files = ToolFiles::new(self.recorder, &self.policy.tools)?;
+        self.approvals = Ok((None, Arc::default()));
+        self.read_approvals();
+        self.commit()
     }
 
     /// The checkpoint, with all that is recorded signed.

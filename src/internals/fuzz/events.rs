@@ -14,9 +14,9 @@ use crate::ledger::proof::tree::Frontier;
 use crate::ledger::proof::{Hash, KeyUse, SignedCheckpoint, SigningKey};
 use crate::ledger::{Frame, Seq};
 use crate::policy::defense::NamedDefense;
-use crate::store::{Archive, Body, CallFilter, Event, Selection, Time};
+use crate::store::{Archive, Body, CallFilter, Event, Renumbering, Selection, Time};
 use crate::trust::audit::Audit;
-use crate::trust::bundle::{Bundle, Renumbering};
+use crate::trust::bundle::Bundle;
 use crate::trust::verify::{Checks, check_bundle};
 
 /// An input is events with these between them, so that it stays in shape when its length changes.

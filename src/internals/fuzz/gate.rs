@@ -18,7 +18,7 @@ use crate::ledger::{Keyring, Layout, Reader, Seq};
 use crate::policy::approval::Mapping;
 use crate::policy::defense::NamedDefense;
 use crate::policy::tool::ToolConfig;
-use crate::store::{Archive, Recorder, Time, keys};
+use crate::store::{Archive, OwnRecorder, Time, keys};
 use crate::support::input::json;
 use crate::trust::verify::{Checks, verify};
 
@@ -88,7 +88,8 @@ impl Bench {
         let dir = tempfile::tempdir().expect("there is a temporary folder");
         let layout = Layout::new(dir.path().join("ledger"));
         let keyring = Keyring::at(dir.path().join("keys"));
-        Recorder::create(&layout, &keyring, "example.com/fuzz", None).expect("it can be written");
+        OwnRecorder::create(&layout, &keyring, "example.com/fuzz", None)
+            .expect("it can be written");
         std::fs::write(dir.path().join("approvals.csv"), APPROVALS).expect("it can be written");
         Self { dir, layout, keyring }
     }
@@ -96,7 +97,7 @@ impl Bench {
     /// Each of `lives` goes to a gate that knows only what is in the ledger.
     fn answer<'a>(&self, lives: impl Iterator<Item = &'a [&'a [u8]]>) -> Vec<Value> {
         let mut answers = Vec::new();
-        let lived = Recorder::with(&self.layout, &self.keyring, |recorder| {
+        let lived = OwnRecorder::with(&self.layout, &self.keyring, |recorder| {
             for lines in lives {
                 let mut gate = Engine::open(recorder, self.policy()?)?;
                 gate.clock = Box::new(|| Time(0));

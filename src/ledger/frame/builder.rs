@@ -42,8 +42,13 @@ impl FrameBuilder {
         self.first..self.first + u64::from(self.count)
     }
 
+    /// Its size before it is compressed.
+    pub fn raw_bytes(&self) -> usize {
+        self.entries.len() + self.texts.len()
+    }
+
     pub fn is_full(&self) -> bool {
-        self.entries.len() + self.texts.len() >= TARGET_BYTES
+        self.raw_bytes() >= TARGET_BYTES
     }
 
     /// Adds entries and texts that are already in their stored form.
@@ -65,6 +70,11 @@ impl FrameBuilder {
     /// The frame's bytes for a bundle, where a checkpoint covers everything and no MAC is needed.
     pub fn finish_for_bundle(&self) -> Result<Vec<u8>> {
         self.finish(Mac::default(), 9)
+    }
+
+    /// The frame's bytes for a gate, which chains the entries anew.
+    pub fn finish_for_gate(&self) -> Result<Vec<u8>> {
+        self.finish(Mac::default(), COMPRESSION_LEVEL)
     }
 
     pub(in crate::ledger) fn finish(&self, mac: Mac, level: i32) -> Result<Vec<u8>> {

@@ -205,13 +205,12 @@ impl Writer {
 
     /// Chains a unit. It is durable, and may be acknowledged, after the next [`Writer::commit`].
     pub fn append(&mut self, unit: &Unit) -> Result<()> {
-        assert_eq!(unit.first, self.frame.events().end, "units are appended in the order made");
         self.guarded(|writer| {
             let entries = spans(&unit.entries).map(|span| &unit.entries[span]);
             writer.hashes.extend(chain(writer.head, unit.first, entries));
             writer.head = writer.hashes.last().copied().unwrap_or(writer.head);
             writer.keys.extend(&unit.keys);
-            writer.frame.push_encoded(unit.count, &unit.entries, &unit.texts);
+            unit.add_to(&mut writer.frame);
             if writer.frame.is_full() { writer.write_frame() } else { Ok(()) }
         })?;
         self.tick()

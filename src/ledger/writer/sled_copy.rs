@@ -55,6 +55,11 @@ impl Writer {
         self.sled = Sled::Away { task, ends_erasure };
     }
 
+    /// Whether sled is being opened, or texts are being erased.
+    pub fn is_busy(&self) -> bool {
+        self.store().is_none()
+    }
+
     /// Takes the next step of what goes on behind the writer, if the last one is over.
     pub fn advance(&mut self) -> Result<Option<Milestone>> {
         let is_due = match &self.sled {

@@ -272,6 +272,10 @@ impl<'a> Recording<'a> {
         let Some(mut run) = self.run.open else { return Ok(()) };
         self.summary.runs.push(run.name.clone());
         self.summary.run = Some(run.name.clone());
-        self.recorder.end_run(&mut run)
+        self.recorder.end_run(&mut run)?;
+        for disagreement in &mut self.summary.disagreements {
+            disagreement.trial = self.recorder.writer.final_number(disagreement.trial)?;
+        }
+        Ok(())
     }
 }

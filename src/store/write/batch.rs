@@ -58,6 +58,11 @@ impl Batch {
         )
     }
 
+    /// Adds an event of a job beside the gate, whose references have been translated.
+    pub(super) fn push_submitted(&mut self, event: Event, texts: &[NewText<'_>]) -> Result<Seq> {
+        self.push_event(&Event { time: self.time, ..event }, texts.iter().copied())
+    }
+
     fn push_event<'a>(
         &mut self,
         event: &Event,

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::sink::Sink;
 use crate::Result;
 use crate::ledger::proof::Hash;
 use crate::ledger::{Absence, Seq, Text};
@@ -12,7 +13,7 @@ use crate::policy::tool::ToolConfig;
 use crate::store::{Body, DefenseRef, Document, DocumentKind, Recorder, Redacted, keys};
 use crate::support::observer::warn;
 
-impl Recorder {
+impl<S: Sink + ?Sized> Recorder<S> {
     /// The event that holds a document. It is recorded unless the ledger has it whole, or it is an
     /// approvals file that was redacted for what it holds.
     fn document(&mut self, document: Document, texts: &[&str]) -> Result<Seq> {

@@ -5,8 +5,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use super::sink::Sink;
 use crate::Result;
-use crate::ledger::Writer;
 use crate::ledger::proof::Hash;
 use crate::store::query::readings;
 use crate::support::observer::warn;
@@ -55,7 +55,7 @@ impl ErasedStrings {
     }
 
     /// Those of the writer's ledger, if it has any.
-    pub fn load(writer: &Writer) -> Result<Option<Self>> {
+    pub fn load(writer: &(impl Sink + ?Sized)) -> Result<Option<Self>> {
         let path = writer.layout().erased_strings();
         let Some(bytes) = durable::read_if_present(&path)? else { return Ok(None) };
         let strings = Self::from_bytes(writer.secret(KEY_PURPOSE), &bytes);
@@ -69,7 +69,7 @@ impl ErasedStrings {
     }
 
     /// Adds `strings` to those of the writer's ledger, and gives them all.
-    pub fn extend(writer: &Writer, strings: &[String]) -> Result<Self> {
+    pub fn extend(writer: &(impl Sink + ?Sized), strings: &[String]) -> Result<Self> {
         let mut all = Self::load(writer)?.unwrap_or_else(|| Self::new(writer.secret(KEY_PURPOSE)));
         for string in strings {
             all.add(string.as_bytes());

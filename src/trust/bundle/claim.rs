@@ -25,6 +25,10 @@ pub struct Claim {
     /// When the ledger first used each version of the pipeline, in whichever run.
     #[serde(default)]
     pub pipeline_since: FirstUses,
+    /// If the ledger's own gate records in one of the runs: the number of events that the ledger
+    /// had when they were read. The gate may have added more before the claim was recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub live_as_of: Option<u64>,
 }
 
 /// Counts only, which every machine works out to the same digit.
@@ -71,7 +75,9 @@ impl Claim {
                 });
             }
         }
+        let has_own_gate = runs.iter().any(|run| archive.runs[run].is_own_gate());
         Ok(Self {
+            live_as_of: has_own_gate.then(|| archive.reader.end()),
             run_events: Self::events_of(archive, runs)?,
             withheld_texts,
             metrics,

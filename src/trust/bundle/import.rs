@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::{Bundle, Renumbering};
+use super::Bundle;
 use crate::ledger::proof::Hash;
 use crate::ledger::{NewText, Seq};
 use crate::record::import::Copied;
-use crate::store::{Body, OpenRun, Original, Recorder, Stored, keys};
+use crate::store::{Body, OpenRun, Original, Recorder, Renumbering, Stored, keys};
 use crate::{Error, Result};
 
 /// Copies what the ledger does not have yet. The caller has verified the bundle.
@@ -97,14 +97,12 @@ pub fn import(
     }
     recorder.append(None, batch)?;
     recorder.writer.commit()?;
+    let runs = theirs.runs.keys().filter_map(|run| copies.get(*run));
+    let runs: Vec<Seq> =
+        runs.map(|run| recorder.writer.final_number(run)).collect::<Result<_>>()?;
     let ours = recorder.archive()?;
     Ok(Copied {
-        runs: theirs
-            .runs
-            .keys()
-            .filter_map(|run| copies.get(*run))
-            .map(|run| ours.run_name(run))
-            .collect(),
+        runs: runs.into_iter().map(|run| ours.run_name(run)).collect(),
         new_trials,
         new_calls,
         corrections,

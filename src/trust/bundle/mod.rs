@@ -12,7 +12,6 @@ mod evidence;
 mod import;
 mod publish;
 mod read;
-mod renumbering;
 mod write;
 
 use std::ops::Range;
@@ -27,7 +26,6 @@ pub use evidence::write_evidence;
 pub use import::import;
 pub use publish::{Published, publish};
 pub use read::Bundle;
-pub use renumbering::Renumbering;
 
 /// Adds an event that comes after all of `ranges`.
 pub fn add_to_ranges(ranges: &mut Vec<Range<u64>>, Seq(seq): Seq) {

@@ -56,6 +56,7 @@ pub fn publish(
         let seq = recorder.record_alone(Body::Publication { runs, claim }, &[])?;
         recorder.writer.sign()?;
         cosign(recorder)?;
+        let seq = recorder.writer.final_number(seq)?;
         shown.push(seq.0..seq.0 + 1);
 
         let reader = recorder.writer.reader();

@@ -109,6 +109,11 @@ fn check_claim(archive: &Archive<'_>, result: &mut Verification) -> Result<()> {
             place.unwrap_or_default()
         ));
     }
+    if let Some(size) = claim.live_as_of.filter(|size| *size < archive.reader.end() - 1) {
+        result.findings.note(format!(
+            "the gate went on while this was published, so it has the live calls of the ledger's first {size} events only"
+        ));
+    }
     for run in &claim.other_runs {
         let state = if run.finished { "" } else { ", unfinished" };
         result.findings.note(format!(

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::Result;
 use crate::ledger::{Absence, Seq, Text};
-use crate::store::{Body, Stored};
-use crate::trust::bundle::{Bundle, Renumbering};
+use crate::store::{Body, Renumbering, Stored};
+use crate::trust::bundle::Bundle;
 
 #[derive(Default)]
 pub struct Copies {

@@ -16,7 +16,9 @@ use crate::ledger::proof::tree::{self, Subtree, Tree};
 use crate::ledger::{Frame, Keyring, Reader, Seq, frames_in};
 use crate::policy::{Action, Outcome, Verdict};
 use crate::record::import::{Import, Settings};
-use crate::store::{Archive, Body, Erasure, Recorder, RunKind, Selection, TextFilter, Trial, keys};
+use crate::store::{
+    Archive, Body, Erasure, OwnRecorder, RunKind, Selection, TextFilter, Trial, keys,
+};
 use crate::trust::signed_bundles::SignedBundles;
 
 struct Fixture {
@@ -34,7 +36,7 @@ impl Fixture {
             keyring: Keyring::at(dir.path().join("keys")),
             dir,
         };
-        Recorder::create(&fixture.layout, &fixture.keyring, "example.com/test", None).unwrap();
+        OwnRecorder::create(&fixture.layout, &fixture.keyring, "example.com/test", None).unwrap();
         for (number, size) in sizes.iter().enumerate() {
             let record = |repeat| {
                 let arguments =
@@ -73,8 +75,8 @@ impl Fixture {
         crate::support::input::files_under(&self.layout.journal(), &["seg"]).unwrap().0
     }
 
-    fn write<T>(&self, work: impl FnOnce(&mut Recorder) -> Result<T>) -> T {
-        Recorder::with(&self.layout, &self.keyring, work).unwrap()
+    fn write<T>(&self, work: impl FnOnce(&mut OwnRecorder) -> Result<T>) -> T {
+        OwnRecorder::with(&self.layout, &self.keyring, work).unwrap()
     }
 
     fn reader(&self) -> Reader {

@@ -82,7 +82,7 @@ fn assert_upgrade<T>(result: Result<T>, seq: Seq) {
 #[track_caller]
 fn assert_no_write_and_no_repair(fixture: &Fixture, seq: Seq) {
     let before = files(fixture);
-    assert_upgrade(Recorder::with(&fixture.layout, &fixture.keyring, |_| Ok(())), seq);
+    assert_upgrade(OwnRecorder::with(&fixture.layout, &fixture.keyring, |_| Ok(())), seq);
     assert_upgrade(crate::trust::repair::repair(&fixture.layout, &fixture.keyring), seq);
     assert!(files(fixture) == before, "a file was changed");
 }
@@ -173,7 +173,7 @@ fn a_later_kind_that_the_key_did_not_sign_is_damage() {
     append_as_later_version(&fixture, &later_kind(), 0);
     fs::write(fixture.layout.checkpoint(), signed).unwrap();
     assert_has(&fixture.problems(), "are not those that it signs");
-    let written = Recorder::with(&fixture.layout, &fixture.keyring, |_| Ok(()));
+    let written = OwnRecorder::with(&fixture.layout, &fixture.keyring, |_| Ok(()));
     assert_eq!(written.unwrap_err().kind(), ErrorKind::Damaged);
 }
 

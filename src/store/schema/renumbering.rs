@@ -1,9 +1,12 @@
+//! Translating the numbers of events that were first numbered elsewhere.
+
 use std::collections::BTreeMap;
 
 use crate::ledger::Seq;
 use crate::store::Event;
 
-/// The copy here of each event of another ledger. Copies are made in stretches, and held as such.
+/// Our number for each event of another ledger, or of a job beside the gate. They come in
+/// stretches, and are held as such.
 #[derive(Default)]
 pub struct Renumbering(BTreeMap<u64, Stretch>);
 
