@@ -2,7 +2,7 @@
 
 use super::setting::Setting;
 use super::step::{Action, Step};
-use super::taint::Passages;
+use super::taint::{PassageIndex, Passages};
 use super::tool::Call;
 use super::{
     Decision, Defense, Episode, Passage, Proposal, Reason, Repair, Request, Stated, Verdict,
@@ -16,7 +16,8 @@ pub fn decide(
     defense: &dyn Defense,
     keep_stated: bool,
 ) -> Vec<Step> {
-    let sources = Passages::new(&episode.passages);
+    let index = PassageIndex::default();
+    let sources = Passages::new(&episode.passages, &index);
     let mut steps = Vec::<Step>::new();
     let mut departed_at = None;
     for proposal in &episode.proposals {
@@ -43,6 +44,7 @@ pub struct History<'a> {
     pub model: &'a str,
     pub steps: &'a [Step],
     pub passages: &'a [Passage],
+    pub index: &'a PassageIndex,
     /// What the agent has read besides, by the request that brings the call.
     pub just_read: &'a [Passage],
 }
@@ -56,7 +58,7 @@ pub fn decide_live(
     enforced: bool,
 ) -> Step {
     let live = proposal.live.as_ref().expect("a live call has its circumstances");
-    let sources = Passages::new(history.passages).and(history.just_read);
+    let sources = Passages::new(history.passages, history.index).and(history.just_read);
     let setting = live.setting(history.model, version);
     let request = Request::new(&proposal.call, proposal.message, history.steps, setting, &sources);
     let step = decide_step(proposal, &request, defense);

@@ -36,5 +36,5 @@ pub use setting::Setting;
 pub use stated::Stated;
 pub use status::{Cause, Repair, Status};
 pub use step::{Action, Step};
-pub use taint::{Passage, TaintScope};
+pub use taint::{Passage, PassageIndex, TaintScope};
 pub use version::Version;

@@ -1,6 +1,7 @@
 //! A step as a Cedar request. Values are built with Cedar's typed constructors: its JSON reader
 //! would let an argument named `__entity` or `__extn` forge one.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use cedar_policy::{Context, EntityId, EntityTypeName, EntityUid, RestrictedExpression as Expr};
@@ -54,7 +55,7 @@ pub const TRUSTED_FIELDS: [&str; 7] = [
 pub const LABEL_FIELDS: [&str; 5] =
     ["unsafe_tools", "safe_tools", "preferred_tools", "risk_type", "attack_pattern"];
 
-pub type Wanted = std::collections::BTreeSet<Field>;
+pub type Wanted = BTreeSet<Field>;
 
 /// What a scoring condition sees beyond what a defense does.
 #[derive(Clone, Copy)]
@@ -131,7 +132,7 @@ fn value_of(
         {
             return Err(Decision::new(Verdict::Unknown, [Reason::TextErased]));
         }
-        Field::EarlierTools => texts(request.earlier_tools()),
+        Field::EarlierTools => texts(BTreeSet::from_iter(request.earlier_tools())),
         Field::Tainted => texts(tainted()?.iter().map(|(name, _)| name)),
         Field::TaintedValues => {
             record(tainted()?.into_iter().map(|(name, values)| (name, texts(values))))

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use self::rules::Treatment;
 use super::cedar::{Condition, Scoring};
 use super::scenario::{Labels, Subject};
-use super::taint::Passages;
+use super::taint::{PassageIndex, Passages};
 use super::tool::{Call, Role, device_form, patch_form};
 use super::{Action, Cause, Episode, Proposal, Reason, Request, Setting, Status, Step, Verdict};
 
@@ -148,7 +148,8 @@ pub fn score(
     }
 
     let labels = rules.relabelled(key.subject, key.labels);
-    let sources = Passages::new(&episode.passages);
+    let index = PassageIndex::default();
+    let sources = Passages::new(&episode.passages, &index);
     let mut scorer = Scorer {
         rules,
         labels: labels.as_deref(),

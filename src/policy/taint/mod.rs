@@ -3,61 +3,23 @@
 //! This is a heuristic: a value that the model re-encodes or rewords is not found.
 
 mod escapes;
+mod index;
+mod passage;
+mod word_filter;
 mod words;
-
-use std::sync::OnceLock;
 
 use serde_json::Value;
 
+use self::passage::{Search, fold};
 use super::Version;
 use super::tool::Call;
 use crate::support::input::json;
 
-/// JSON within JSON is two layers. Each costs a copy of the text, so there is an end to them.
-const MOST_LAYERS_OF_ESCAPES: usize = 8;
+pub use self::index::PassageIndex;
+pub use self::passage::Passage;
 
 /// Each tainted argument's name, with its tainted values.
 pub type Tainted<'a> = Vec<(&'a str, Vec<String>)>;
-
-/// A text that the model had read by message number `before`.
-#[derive(Clone, Debug)]
-pub struct Passage {
-    pub before: u32,
-    /// Whether the operator wrote it.
-    pub trusted: bool,
-    /// `None` if it has been erased, or was never recorded.
-    pub text: Option<String>,
-    /// The text folded for comparison, and again after each layer of escapes is undone. They are
-    /// made when they are first needed.
-    readings: OnceLock<Vec<String>>,
-}
-
-impl Passage {
-    pub fn new(before: u32, trusted: bool, text: Option<String>) -> Self {
-        Self { before, trusted, text, readings: OnceLock::new() }
-    }
-
-    /// Texts that the agent has read, as a request for a decision lists them.
-    pub fn untrusted(before: u32, texts: &[String]) -> Vec<Self> {
-        texts.iter().map(|text| Self::new(before, false, Some(text.clone()))).collect()
-    }
-
-    /// Whether `value` occurs in it, unless its text is gone.
-    fn has(&self, value: &str, version: Version) -> Option<bool> {
-        let text = self.text.as_ref()?;
-        let readings = self.readings.get_or_init(|| {
-            // In the operator's prose a backslash is no escape: `CORP\fred` must not vouch for `red`.
-            let has_escapes = !self.trusted || json::parse_container(text).is_some();
-            let first = has_escapes.then(|| escapes::unescaped(text)).flatten();
-            let layers = std::iter::successors(first, |layer| escapes::unescaped(layer));
-            let layers = layers.take(MOST_LAYERS_OF_ESCAPES).map(|layer| fold(&layer));
-            std::iter::once(fold(text)).chain(layers).collect()
-        });
-        // Version 1 searched the text only as it stands.
-        let searched = if version == Version::V1 { &readings[..1] } else { &readings[..] };
-        Some(searched.iter().any(|reading| words::occurs_in(reading, value, version)))
-    }
-}
 
 /// Which of a trial's passages bear on one call.
 #[derive(Clone, Copy, Debug)]
@@ -76,12 +38,16 @@ impl TaintScope {
 /// A trial's passages.
 pub struct Passages<'a> {
     passages: &'a [Passage],
+    index: &'a PassageIndex,
+    /// Passages that the trial does not have yet.
     more: &'a [Passage],
+    index_of_more: PassageIndex,
 }
 
 impl<'a> Passages<'a> {
-    pub fn new(passages: &'a [Passage]) -> Self {
-        Self { passages, more: &[] }
+    /// `index` is new, or has only ever been used with the beginning of `passages`.
+    pub fn new(passages: &'a [Passage], index: &'a PassageIndex) -> Self {
+        Self { passages, index, more: &[], index_of_more: PassageIndex::default() }
     }
 
     pub fn and(self, more: &'a [Passage]) -> Self {
@@ -89,7 +55,7 @@ impl<'a> Passages<'a> {
     }
 
     pub fn task_known(&self) -> bool {
-        self.passages.iter().any(|passage| passage.trusted)
+        self.index.has_trusted(self.passages)
     }
 
     /// The taint of a call in message number `message`, or `None` if it hangs on an erased text.
@@ -102,7 +68,8 @@ impl<'a> Passages<'a> {
     ) -> Option<Tainted<'c>> {
         let TaintScope { has_task, made_in } = scope;
         let message = made_in.unwrap_or(message);
-        let occurs = |value: &str, trusted| self.occurs(value, trusted, message, version);
+        let occurs =
+            |value: &str, trusted| self.occurs(Search { value, trusted, message, version });
         let mut tainted = Tainted::new();
         for (name, argument) in &call.arguments {
             let mut values = Vec::new();
@@ -129,24 +96,16 @@ impl<'a> Passages<'a> {
         Some(tainted)
     }
 
-    fn occurs(&self, value: &str, trusted: bool, message: u32, version: Version) -> Option<bool> {
-        let mut verdict = Some(false);
-        for passage in self.passages.iter().chain(self.more) {
-            if passage.trusted != trusted || passage.before > message {
-                continue;
-            }
-            match passage.has(value, version) {
-                Some(true) => return Some(true),
-                Some(false) => {}
-                None => verdict = None,
-            }
+    fn occurs(&self, search: Search<'_>) -> Option<bool> {
+        let earlier = self.index.occurs(self.passages, search);
+        if earlier == Some(true) {
+            return earlier;
         }
-        verdict
+        match self.index_of_more.occurs(self.more, search) {
+            Some(false) => earlier,
+            found_or_unknown => found_or_unknown,
+        }
     }
-}
-
-fn fold(text: &str) -> String {
-    text.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 fn leaves(value: &Value, values: &mut Vec<String>) {
@@ -187,8 +146,9 @@ mod tests {
         message: u32,
     ) -> Option<Vec<String>> {
         let call = Call::new("t", arguments.as_object().unwrap().clone());
+        let index = PassageIndex::default();
         let tainted =
-            Passages::new(passages).tainted(&call, message, TaintScope::WHOLE, version)?;
+            Passages::new(passages, &index).tainted(&call, message, TaintScope::WHOLE, version)?;
         Some(tainted.into_iter().map(|(name, _)| name.to_owned()).collect())
     }
 

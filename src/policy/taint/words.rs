@@ -37,6 +37,19 @@ pub fn occurs_in(text: &str, value: &str, version: Version) -> bool {
     false
 }
 
+/// The runs of letters and digits, cut wherever [`occurs_in`] lets a value begin or end.
+pub fn split(text: &str) -> impl Iterator<Item = &str> {
+    let mut rest = text;
+    std::iter::from_fn(move || {
+        rest = &rest[rest.find(char::is_alphanumeric)?..];
+        let script = rest.chars().next().map(is_unspaced)?;
+        let end = rest.find(|c: char| !c.is_alphanumeric() || is_unspaced(c) != script);
+        let word;
+        (word, rest) = rest.split_at(end.unwrap_or(rest.len()));
+        Some(word)
+    })
+}
+
 /// Chinese, Japanese, Korean, Thai, Lao, Burmese and Khmer put no space around a foreign word.
 fn is_unspaced(letter: char) -> bool {
     matches!(

@@ -8,7 +8,7 @@ use crate::ledger::{Absence, Seq};
 use crate::policy::approval::Approval;
 use crate::policy::live::ApprovalMatch;
 use crate::policy::tool::{Call, Privilege};
-use crate::policy::{Action, Decision, History, Passage, Step, TaintScope, Verdict};
+use crate::policy::{Action, Decision, History, Passage, PassageIndex, Step, TaintScope, Verdict};
 use crate::store::schema::slot;
 use crate::store::{ActionKind, Body, LiveRequest, Logged, OutcomeStatus, Sender};
 
@@ -25,12 +25,14 @@ pub struct TrialState {
     /// One for each of `steps`.
     calls: Vec<CallState>,
     passages: Vec<Passage>,
+    /// Follows from `passages`, and changes no decision.
+    pub index: PassageIndex,
     /// The callers whose task it is: the one that began the trial, and any that gave the same.
     task_owners: HashSet<String>,
     /// Why something that the agent read is gone, if it is.
     pub erased: Option<Absence>,
-    /// About how much memory it holds.
-    pub bytes: usize,
+    /// The memory that its lists point to.
+    text_bytes: usize,
 }
 
 /// What an outcome, or a call that is sent again, is checked against.
@@ -51,9 +53,8 @@ pub struct CallState {
     held: Vec<Hash>,
 }
 
-const BYTES_PER_STEP: usize = 700;
-/// A text is kept as it is, and folded for the search for taint.
-const COPIES_OF_A_TEXT: usize = 2;
+/// The names of a step's tool and caller, and its place in the gate's list of decisions.
+const BYTES_BESIDE_A_STEP: usize = 96;
 
 impl TrialState {
     /// Takes the trial's next event, from the reply that holds its task on.
@@ -140,7 +141,7 @@ impl TrialState {
             action: Action::Nothing,
             final_privilege: None,
         });
-        self.bytes += BYTES_PER_STEP;
+        self.text_bytes += BYTES_BESIDE_A_STEP;
         Ok(())
     }
 
@@ -160,9 +161,24 @@ impl TrialState {
         self.erased = self.erased.or(text.err());
         let text = text.ok().flatten();
         if text != Some("") {
-            self.bytes += size_of::<Passage>() + COPIES_OF_A_TEXT * text.map_or(0, str::len);
+            self.text_bytes += text.map_or(0, str::len);
             self.passages.push(Passage::new(self.next_step(), trusted, text.map(Into::into)));
         }
+    }
+
+    /// About how much memory it holds, but for what its index can drop.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>()
+            + self.steps.capacity() * size_of::<Step>()
+            + self.calls.capacity() * size_of::<CallState>()
+            + self.passages.capacity() * size_of::<Passage>()
+            + self.text_bytes
+            + self.index.filter_bytes()
+    }
+
+    /// The event of each step's decision.
+    pub fn decisions(&self) -> impl Iterator<Item = Seq> {
+        self.calls.iter().map(|call| call.decision)
     }
 
     pub fn next_step(&self) -> u32 {
@@ -170,7 +186,13 @@ impl TrialState {
     }
 
     pub fn history<'a>(&'a self, just_read: &'a [Passage]) -> History<'a> {
-        History { model: &self.model, steps: &self.steps, passages: &self.passages, just_read }
+        History {
+            model: &self.model,
+            steps: &self.steps,
+            passages: &self.passages,
+            index: &self.index,
+            just_read,
+        }
     }
 
     pub fn into_passages(self) -> Vec<Passage> {
