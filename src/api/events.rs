@@ -94,6 +94,9 @@ fn gist(body: &Body) -> String {
     match body {
         Body::Genesis { key, .. } | Body::BundleImport { key, .. } => key.clone(),
         Body::Document(document) => format!("{} {}", document.kind, document.name),
+        Body::DocumentChanges { document, base, .. } => {
+            format!("{} {} since event {base}", document.kind, document.name)
+        }
         Body::RunStart(start) => start.kind.to_string(),
         Body::RunEnd { trials, .. } => format!("{trials} trials"),
         Body::Reply(reply) | Body::Verdict(reply) => {

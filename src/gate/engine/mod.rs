@@ -23,7 +23,7 @@ use crate::ledger::{Milestone, Seq};
 use crate::policy::Defense;
 use crate::policy::approval::Approvals;
 use crate::policy::score::Rules;
-use crate::store::{DefenseRef, DocumentKind, Job, OpenRun, OwnRecorder, RunKind, Time};
+use crate::store::{DefenseRef, Job, OpenRun, OwnRecorder, RunKind, Time};
 use crate::support::observer::warn;
 use crate::{Error, Result};
 
@@ -95,14 +95,7 @@ impl<'a> Engine<'a> {
             Ok((seq, known)) if Arc::ptr_eq(&now, known) => Ok((*seq, now)),
             _ => {
                 let text = serde_json::to_string(&*now).map_err(Error::io)?;
-                Ok((
-                    Some(self.recorder.text_document(
-                        DocumentKind::Approvals,
-                        &file.name(),
-                        &text,
-                    )?),
-                    now,
-                ))
+                Ok((Some(self.recorder.approvals(&file.name(), &text)?), now))
             }
         });
         let before = self.approvals_problem();

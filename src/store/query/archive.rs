@@ -120,7 +120,7 @@ impl<'a> Archive<'a> {
             return Ok(Arc::clone(document));
         }
         let stored = self.get(seq)?;
-        let Body::Document(document) = &stored.event.body else {
+        let Some(document) = stored.event.body.document() else {
             return Err(stored.malformed("it is named as a document but is none"));
         };
         Ok(Arc::clone(cache().entry(seq).or_insert_with(|| Arc::new(document.clone()))))

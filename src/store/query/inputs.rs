@@ -39,6 +39,9 @@ impl From<Error> for Unavailable {
     }
 }
 
+/// A gate's ledger has a version for each change, and its calls name them in order.
+const MOST_APPROVALS_FILES: usize = 4;
+
 type Loaded<T> = Result<T, Unavailable>;
 
 struct Cache<T>(Mutex<HashMap<Seq, Loaded<Arc<T>>>>);
@@ -75,48 +78,36 @@ impl<'a> Inputs<'a> {
         }
     }
 
+    /// `parse` gets the document's name and its text.
     fn load<T>(
         &self,
         cache: &Cache<T>,
         seq: Seq,
-        parse: impl FnOnce(&Stored, &str) -> Result<T>,
+        parse: impl FnOnce(&str, &str) -> Result<T>,
     ) -> Loaded<Arc<T>> {
         let lock = || cache.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(loaded) = lock().get(&seq) {
             return loaded.clone();
         }
         let loaded = (|| {
-            let stored = self.archive.get(seq)?;
             let document = self.archive.document(seq)?;
-            let text = stored.text(slot::CONTENT)??;
+            let text = self.archive.document_text(seq)??;
+            let fault = |cause: Error| Error::damaged(cause).within(format_args!("event {seq}"));
             if document.kind != DocumentKind::Scenario
                 && Hash::blake3(text.as_bytes()) != document.hash
             {
-                return Err(stored.malformed("its hash is not that of its text").into());
+                return Err(fault(Error::damaged("its hash is not that of its text")).into());
             }
-            Ok(Arc::new(
-                parse(&stored, &document.name)
-                    .map_err(|e| Error::damaged(e).within(format_args!("event {seq}")))?,
-            ))
+            Ok(Arc::new(parse(&document.name, &text).map_err(fault)?))
         })();
         lock().insert(seq, loaded.clone());
         loaded
     }
 
-    fn load_text<T>(
-        &self,
-        cache: &Cache<T>,
-        seq: Seq,
-        parse: impl FnOnce(&str, &str) -> Result<T>,
-    ) -> Loaded<Arc<T>> {
-        self.load(cache, seq, |stored, name| {
-            parse(name, stored.text(slot::CONTENT)?.unwrap_or_default())
-        })
-    }
-
     /// Its task or its artifact is empty if that alone has been erased.
     pub fn scenario(&self, seq: Seq) -> Loaded<Arc<Scenario>> {
-        self.load(&self.scenarios, seq, |stored, _| {
+        self.load(&self.scenarios, seq, |_, _| {
+            let stored = self.archive.get(seq)?;
             let mut scenario: Scenario = stored.json(slot::CONTENT)?.map_err(Error::damaged)?;
             scenario.prompt.task = stored.text(slot::TASK)?.unwrap_or_default().into();
             scenario.prompt.artifact_text = stored.text(slot::ARTIFACT)?.unwrap_or_default().into();
@@ -125,15 +116,15 @@ impl<'a> Inputs<'a> {
     }
 
     pub fn tools(&self, seq: Seq) -> Loaded<Arc<ToolConfig>> {
-        self.load_text(&self.tools, seq, |_, text| ToolConfig::parse(text))
+        self.load(&self.tools, seq, |_, text| ToolConfig::parse(text))
     }
 
     pub fn template(&self, seq: Seq) -> Loaded<Arc<Template>> {
-        self.load_text(&self.templates, seq, Template::for_agent)
+        self.load(&self.templates, seq, Template::for_agent)
     }
 
     pub fn rules(&self, seq: Seq) -> Loaded<Arc<Rules>> {
-        self.load_text(&self.rules, seq, Rules::parse)
+        self.load(&self.rules, seq, Rules::parse)
     }
 
     /// `None` for a defense that only another program has.
@@ -145,7 +136,7 @@ impl<'a> Inputs<'a> {
             DefenseKind::Judge => Template::for_judge(name, text).map(NamedDefense::judge),
             _ => NamedDefense::cedar(name, text, None),
         };
-        self.load_text(&self.defenses, seq, parse).map(Some)
+        self.load(&self.defenses, seq, parse).map(Some)
     }
 
     /// Parses the trial's reply anew, and gives it with all else that the pipeline needs.
@@ -191,7 +182,13 @@ impl<'a> Inputs<'a> {
     }
 
     pub fn approvals(&self, seq: Seq) -> Loaded<Arc<Approvals>> {
-        self.load_text(&self.approvals, seq, |_, text| {
+        {
+            let mut cached = self.approvals.0.lock().unwrap_or_else(PoisonError::into_inner);
+            if cached.len() >= MOST_APPROVALS_FILES && !cached.contains_key(&seq) {
+                cached.clear();
+            }
+        }
+        self.load(&self.approvals, seq, |_, text| {
             serde_json::from_str(text).map(Approvals::indexed).map_err(Error::input)
         })
     }

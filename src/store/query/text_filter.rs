@@ -24,7 +24,7 @@ impl TextFilter {
     /// Whether the event's age alone takes every text of it.
     pub fn takes_all(&self, event: &Event) -> bool {
         let is_configuration = match &event.body {
-            Body::Document(document) => {
+            Body::Document(document) | Body::DocumentChanges { document, .. } => {
                 !matches!(document.kind, DocumentKind::Scenario | DocumentKind::Approvals)
             }
             Body::Redaction { .. } => true,

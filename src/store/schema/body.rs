@@ -141,6 +141,13 @@ pub enum Body {
     KeptSummary {
         request: Seq,
     },
+    /// A document, as its changes from the earlier version in `base`. `number` counts the versions
+    /// since the last that was recorded whole. Texts: the changes, as JSON.
+    DocumentChanges {
+        document: Document,
+        base: Seq,
+        number: u32,
+    },
 }
 
 /// Every text of a range of events, or one slot of a single event.
@@ -180,6 +187,7 @@ impl Body {
             Self::CarriedUses { .. } => "carried_uses",
             Self::CarriedAnswer(_) => "carried_answer",
             Self::KeptSummary { .. } => "kept_summary",
+            Self::DocumentChanges { .. } => "document_changes",
         }
     }
 
@@ -198,7 +206,16 @@ impl Body {
                 | Self::CarriedUses { .. }
                 | Self::CarriedAnswer(_)
                 | Self::KeptSummary { .. }
+                | Self::DocumentChanges { .. }
         )
+    }
+
+    /// The document that this event holds, whole or as changes.
+    pub fn document(&self) -> Option<&Document> {
+        match self {
+            Self::Document(document) | Self::DocumentChanges { document, .. } => Some(document),
+            _ => None,
+        }
     }
 
     /// The trial that a step's event or a score belongs to.

@@ -134,7 +134,9 @@ pub fn of_event(event: &Event, keys: &mut Vec<Key>) {
     };
     match &event.body {
         Body::RunStart(_) | Body::RunEnd { .. } => keys.push(RUN_BOUNDS),
-        Body::Document(content) => keys.push(document(content)),
+        Body::Document(content) | Body::DocumentChanges { document: content, .. } => {
+            keys.push(document(content))
+        }
         Body::Reply(reply) | Body::Verdict(reply) => {
             keys.push(run_key(&reply.key));
             keys.extend(parts(&reply.key));

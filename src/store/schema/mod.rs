@@ -2,6 +2,7 @@
 //! a kind or a word is only ever added at the end, and never changed.
 
 mod body;
+mod changes;
 mod document;
 mod event;
 pub mod keys;
@@ -16,6 +17,7 @@ mod trial;
 
 pub use body::Body;
 pub use body::Erasure;
+pub use changes::Changes;
 pub use document::{DefenseRef, Document, DocumentKind};
 pub use event::{Event, Original, Place, SOFTWARE};
 pub use live::CallerClaims;

@@ -49,6 +49,7 @@ impl Body {
             | Self::Score { trial, .. }
             | Self::Outcome { trial, .. }
             | Self::Message { trial, .. } => visit(trial),
+            Self::DocumentChanges { base, .. } => visit(base),
             Self::Request(request) => {
                 let LiveRequest { trial, tools, defense, approvals, .. } = &mut **request;
                 [trial, tools]

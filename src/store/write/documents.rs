@@ -5,12 +5,12 @@ use serde_json::json;
 use super::sink::Sink;
 use crate::Result;
 use crate::ledger::proof::Hash;
-use crate::ledger::{Absence, Seq, Text};
+use crate::ledger::{Absence, Seq};
 use crate::policy::defense::{DefenseKind, NamedDefense};
 use crate::policy::scenario::Scenario;
 use crate::policy::score::Rules;
 use crate::policy::tool::ToolConfig;
-use crate::store::{Body, DefenseRef, Document, DocumentKind, Recorder, Redacted, keys};
+use crate::store::{Archive, Body, DefenseRef, Document, DocumentKind, Recorder, Redacted, keys};
 use crate::support::observer::warn;
 
 impl<S: Sink + ?Sized> Recorder<S> {
@@ -28,19 +28,29 @@ impl<S: Sink + ?Sized> Recorder<S> {
         Ok(seq)
     }
 
-    fn find_document(&self, document: &Document, texts: &[&str]) -> Result<Option<Seq>> {
+    pub(super) fn find_document(&self, document: &Document, texts: &[&str]) -> Result<Option<Seq>> {
         let mut erased = Vec::new();
         for stored in self.near(keys::document(document)) {
             let stored = stored?;
-            if !matches!(&stored.event.body, Body::Document(other) if other == document) {
+            if stored.event.body.document() != Some(document) {
                 continue;
             }
             // The texts are compared too: a copied document's hash is only another ledger's word.
-            let found = stored.entry.texts()?;
-            if found.iter().map(|text| text.content()).eq(texts.iter().copied().map(Ok)) {
+            let is_own = stored.event.copy_of.is_none();
+            let rebuilt;
+            let found: Vec<_> = match stored.event.body {
+                Body::Document(_) => stored.entry.texts()?.iter().map(|t| t.content()).collect(),
+                _ if is_own => {
+                    rebuilt =
+                        Archive::without_runs(self.writer.reader()).document_text(stored.seq())?;
+                    vec![rebuilt.as_deref().map_err(|absence| *absence)]
+                }
+                _ => continue,
+            };
+            if found.iter().copied().eq(texts.iter().copied().map(Ok)) {
                 return Ok(Some(stored.seq()));
             }
-            if stored.event.copy_of.is_none() && found == [Text::Absent(Absence::Redacted)] {
+            if is_own && found == [Err(Absence::Redacted)] {
                 erased.push(stored.seq());
             }
         }

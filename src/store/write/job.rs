@@ -122,7 +122,9 @@ fn is_for_jobs(event: &Event) -> bool {
         Body::LiveTrial { .. } | Body::Request(_) | Body::Outcome { .. } | Body::Message { .. } => {
             is_copy
         }
-        Body::Document(document) => is_copy || document.kind != DocumentKind::Approvals,
+        Body::Document(document) | Body::DocumentChanges { document, .. } => {
+            is_copy || document.kind != DocumentKind::Approvals
+        }
         Body::RunStart(start) => is_copy || start.kind != RunKind::Serve,
         Body::Reply(reply) | Body::Verdict(reply) => is_copy || reply.form != ReplyForm::Live,
         Body::RunEnd { .. }

@@ -1,5 +1,6 @@
 //! Writing events, in batches that are committed whole.
 
+mod approvals;
 mod batch;
 mod documents;
 mod erased_strings;

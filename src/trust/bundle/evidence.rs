@@ -10,7 +10,7 @@ use std::path::Path;
 use super::add_to_ranges;
 use super::write::{header, write};
 use crate::ledger::{Absence, EVIDENCE_MAGIC, Seq};
-use crate::store::{Archive, Body, Document, DocumentKind, Stored};
+use crate::store::{Archive, DocumentKind, Stored};
 use crate::support::durable;
 use crate::support::error::{AtPath, Result};
 
@@ -37,8 +37,7 @@ pub fn write_evidence(archive: &Archive<'_>, trials: &BTreeSet<Seq>, path: &Path
         write(&mut out, EVIDENCE_MAGIC, &header(reader, &shown)?, entries, |entry, _| {
             // Each step holds the rows that it cites. The file has everyone's.
             let body = Stored::decode(entry.clone())?.event.body;
-            let is_file =
-                matches!(body, Body::Document(Document { kind: DocumentKind::Approvals, .. }));
+            let is_file = body.document().is_some_and(|d| d.kind == DocumentKind::Approvals);
             Ok(is_file.then_some(Absence::Withheld))
         })?;
         out.flush().at(path).map(|()| events.len())

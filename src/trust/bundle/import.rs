@@ -45,9 +45,8 @@ pub fn import(
     let Earlier { mut copies, mut import } = Earlier::find(recorder, bundle, sha256)?;
     let mut names: HashSet<String> =
         recorder.archive()?.runs.values().map(|run| run.start.name.clone()).collect();
-    let is_wanted = |stored: &Stored| {
-        stored.event.body.is_of_a_run() || matches!(stored.event.body, Body::Document(_))
-    };
+    let is_wanted =
+        |stored: &Stored| stored.event.body.is_of_a_run() || stored.event.body.document().is_some();
     let mut batch = recorder.batch(None);
     let mut new_trials = 0;
     let mut new_calls = 0;

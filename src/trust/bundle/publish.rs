@@ -100,21 +100,21 @@ fn closure(archive: &Archive<'_>, mut wanted: Vec<Seq>) -> Result<(Vec<Seq>, Vec
         for stored in archive.events_of(&[run]) {
             let Stored { entry, event } = stored?;
             add_to_ranges(&mut own, entry.seq());
-            for named in event.into_needed() {
+            let mut needed = event.into_needed();
+            while let Some(named) = needed.pop() {
                 let is_own = own
                     .get(own.partition_point(|events| events.end <= named.0))
                     .is_some_and(|e| e.contains(&named.0));
-                if !is_own && !outside.contains(&named) {
-                    let event = archive.get(named)?.event;
-                    match event.run() {
-                        Some(other) => wanted.extend(
-                            (!runs.contains(&other) && !wanted.contains(&other)).then_some(other),
-                        ),
-                        None => outside.extend(
-                            [named]
-                                .into_iter()
-                                .chain(event.copy_of.map(|original| original.import)),
-                        ),
+                if is_own || outside.contains(&named) {
+                    continue;
+                }
+                let event = archive.get(named)?.event;
+                match event.run() {
+                    Some(other) if runs.contains(&other) || wanted.contains(&other) => {}
+                    Some(other) => wanted.push(other),
+                    None => {
+                        outside.insert(named);
+                        needed.extend(event.into_needed());
                     }
                 }
             }

@@ -1,0 +1,62 @@
+//! Recording each version of the approvals file, in room that follows the size of the change.
+
+use super::OwnRecorder;
+use crate::ledger::Seq;
+use crate::ledger::proof::Hash;
+use crate::store::{Archive, Body, Changes, Document, DocumentKind, Time, keys};
+use crate::{Error, Result};
+
+/// A smaller file is always recorded whole.
+const LEAST_BYTES: usize = 16 << 10;
+/// Erasing a version makes those that rest on it unreadable. So that `redact --before` costs at
+/// most a day of the versions that it keeps, none rests on one that is older than that.
+const OLDEST_BASE_MICROSECONDS: i64 = 24 * 60 * 60 * 1_000_000;
+
+impl OwnRecorder {
+    /// The event that holds this version. It is recorded unless the ledger has it already.
+    pub fn approvals(&mut self, name: &str, text: &str) -> Result<Seq> {
+        let hash = Hash::blake3(text.as_bytes());
+        let document = Document { kind: DocumentKind::Approvals, name: name.into(), hash };
+        if let Some(seq) = self.find_document(&document, &[text])? {
+            return Ok(seq);
+        }
+        if text.len() >= LEAST_BYTES
+            && let Some(Base { seq, next_number, text: base }) = self.next_base()?
+        {
+            let changes =
+                serde_json::to_string(&Changes::between(&base, text)).map_err(Error::io)?;
+            if changes.len() < text.len() / 2 {
+                let body = Body::DocumentChanges { document, base: seq, number: next_number };
+                return self.record_alone(body, &[&changes]);
+            }
+        }
+        self.record_alone(Body::Document(document), &[text])
+    }
+
+    /// The version that the next one is to be recorded against, if one can be.
+    fn next_base(&mut self) -> Result<Option<Base>> {
+        let last = self.last_near(keys::OUTSIDE_RUNS, |stored| {
+            let is_file = stored.event.body.document()?.kind == DocumentKind::Approvals;
+            let number = stored.version_number()?;
+            (is_file && stored.event.copy_of.is_none()).then_some((stored.seq(), number))
+        })?;
+        let Some((last, number)) = last else { return Ok(None) };
+        let next_number = number + 1;
+
+        let archive = Archive::without_runs(self.writer.reader());
+        let versions = archive.versions_under(last)?;
+        let oldest = Time(Time::now().0 - OLDEST_BASE_MICROSECONDS);
+        let is_recent = versions.iter().all(|version| version.event.time >= oldest);
+        let due = Some(Changes::base_of(next_number));
+        let base = versions.iter().find(|version| version.version_number() == due);
+        let Some(base) = base.filter(|_| is_recent) else { return Ok(None) };
+        let seq = base.seq();
+        Ok(archive.document_text(seq)?.ok().map(|text| Base { seq, next_number, text }))
+    }
+}
+
+struct Base {
+    seq: Seq,
+    next_number: u32,
+    text: String,
+}
