@@ -56,10 +56,10 @@ mod trust;
 
 pub use analyze::metrics::{Rate, Tally};
 pub use api::{
-    Audit, AuditOptions, AuditTotals, DefenseChoice, Diff, Evidence, ExportOptions, Exported, Gate,
-    GateDecision, GateOptions, ImportOptions, Imported, Ledger, ProposedCall, PublishOptions,
-    Published, RedactOptions, Redaction, ReplayOptions, Replayed, Report, ReportOptions, RunInfo,
-    Verification, VerifyOptions, verify,
+    Audit, AuditOptions, AuditTotals, Backup, DefenseChoice, Diff, Evidence, ExportOptions,
+    Exported, Gate, GateDecision, GateOptions, ImportOptions, Imported, Ledger, ProposedCall,
+    PublishOptions, Published, RedactOptions, Redaction, ReplayOptions, Replayed, Report,
+    ReportOptions, RunInfo, Verification, VerifyOptions, verify,
 };
 pub use policy::scenario::Trusted;
 pub use policy::tool::{Arguments, Call, Privilege};

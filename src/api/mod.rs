@@ -41,7 +41,7 @@ pub use report::{Report, ReportOptions};
 pub use run::RunOptions;
 pub use runs::RunInfo;
 pub use show::TrialQuery;
-pub use upkeep::{RedactOptions, Redaction};
+pub use upkeep::{Backup, RedactOptions, Redaction};
 pub use verify::{Verification, VerifyOptions, verify};
 
 // What the command line and the servers need of the layers below: values, and no way to the store.

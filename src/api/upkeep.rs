@@ -1,13 +1,13 @@
-//! Looking after a ledger: erasing texts, and repairing damage.
+//! Looking after a ledger: copying it, erasing texts, and repairing damage.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::{Ledger, files};
 use crate::Result;
 use crate::store::{Archive, TextFilter, Time};
-use crate::trust::{redact, repair};
+use crate::trust::{backup, redact, repair};
 
 /// Which texts `gateledger redact` erases.
 #[derive(Clone, Default)]
@@ -42,7 +42,25 @@ impl Redaction {
     }
 }
 
+/// A verified copy of a ledger.
+#[derive(Debug, Serialize)]
+pub struct Backup(pub(crate) backup::Backup);
+
+impl Backup {
+    /// The number of events in the copy.
+    pub fn events(&self) -> u64 {
+        self.0.events
+    }
+}
+
 impl Ledger {
+    /// Copies the ledger to the new folder `destination`, and verifies the copy. It needs no key,
+    /// works while a gate runs, and has every event that was acknowledged before it was called.
+    pub fn backup(&self, destination: impl AsRef<Path>) -> Result<Backup> {
+        let _observed = self.observed();
+        backup::backup(&self.layout, destination.as_ref()).map(Backup)
+    }
+
     /// Erases texts for good, and records `reason`. Hashes, proofs and scores stand.
     pub fn redact(&self, options: &RedactOptions, reason: &str) -> Result<Redaction> {
         let _observed = self.observed();

@@ -1,6 +1,7 @@
 //! The command line: each command parses, calls and prints.
 
 mod audit;
+mod backup;
 mod check;
 mod checkpoint;
 mod completions;
@@ -101,6 +102,7 @@ commands!(
     Prove(prove),
     Publish(publish),
     Witness(witness),
+    Backup(backup),
     Redact(redact),
     Repair(repair),
     Check(check),

@@ -3,6 +3,7 @@
 //! This layer knows bytes and keys and nothing of agents. `docs/format.md` defines the bytes and
 //! `docs/durability.md` the order of writes.
 
+mod copy;
 mod digest;
 mod erase;
 mod findings;
@@ -29,6 +30,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+pub use copy::copy;
 pub use digest::Digest;
 pub use findings::Findings;
 pub use format_version::BUNDLE_MAGIC;
