@@ -197,3 +197,60 @@ fn events_of(frame: &[u8]) -> Result<Vec<Stored>> {
 fn failed(refusal: Refusal) -> JobFailure {
     JobFailure::Failed(refusal.cause)
 }
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::sync::Arc;
+
+    use crate::Result;
+    use crate::gate::{GateThread, Policy};
+    use crate::ledger::proof::Hash;
+    use crate::ledger::{Keyring, Layout, Seq};
+    use crate::policy::defense::NamedDefense;
+    use crate::policy::tool::ToolConfig;
+    use crate::store::{Body, Document, DocumentKind, OpenRun, OwnRecorder, Recorder, RunKind};
+
+    #[test]
+    fn a_job_with_the_key_cannot_record_what_the_gate_decides_by() {
+        let dir = tempfile::tempdir().unwrap();
+        let layout = Layout::new(dir.path().join("ledger"));
+        let keyring = Keyring::at(dir.path().join("keys"));
+        OwnRecorder::create(&layout, &keyring, "example.com/test", None).unwrap();
+        let policy = Policy {
+            run: "live".into(),
+            defense: NamedDefense::built_in("none").unwrap(),
+            tools: Arc::new(ToolConfig::benchmark()),
+            approvals: None,
+            enforced: true,
+        };
+        let mut gate = GateThread::start(layout.clone(), keyring.clone(), policy).unwrap();
+        let events = layout.read_checkpoint().unwrap().head.size;
+
+        let assert_refused = |cause: &str, job: &dyn Fn(&mut Recorder) -> Result<()>| {
+            let error = Recorder::for_job(&layout, &keyring, job).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        };
+        let hash = Hash::default();
+        let approvals = Document { kind: DocumentKind::Approvals, name: "a.csv".into(), hash };
+        for body in [Body::CarriedUses { approval: hash, uses: 0 }, Body::Document(approvals)] {
+            assert_refused("only the gate itself", &|job| {
+                job.record_alone(body.clone(), &[""]).map(drop)
+            });
+        }
+        assert_refused("only the gate itself", &|job| {
+            job.start_run("mine", RunKind::Serve, hash, Vec::new(), &"".into()).map(drop)
+        });
+        assert_refused("cannot add to its run", &|job| {
+            let archive = job.archive()?;
+            let mut live = OpenRun::resume_live(&archive, archive.run_named("live").unwrap())?;
+            job.end_run(&mut live)
+        });
+        assert_refused("an event that is not there", &|job| {
+            let runs = vec![Seq(events + 5)];
+            job.record_alone(Body::Publication { runs, claim: "{}".into() }, &[]).map(drop)
+        });
+
+        gate.stop().unwrap();
+        assert_eq!(layout.read_checkpoint().unwrap().head.size, events);
+    }
+}

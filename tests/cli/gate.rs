@@ -114,6 +114,20 @@ impl Gate {
         self.send("POST /v1/outcomes", &bearer(TOKEN), &report).0
     }
 
+    /// Has the gate decide one read after another for as long as `work` lasts, and gives the answers.
+    pub fn decide_during(&self, work: impl FnOnce() + Send) -> Vec<Value> {
+        std::thread::scope(|scope| {
+            let work = scope.spawn(work);
+            let mut answers = Vec::new();
+            while !work.is_finished() {
+                answers.push(self.decide(&read(&format!("meanwhile-{}", answers.len() / 4))));
+                // So that a slow machine still has time for the work.
+                std::thread::sleep(std::time::Duration::from_millis(5));
+            }
+            answers
+        })
+    }
+
     /// Asks it to stop, and gives its exit code.
     pub fn stop(mut self) -> Option<i32> {
         assert!(

@@ -1,7 +1,9 @@
 //! The `gateledger` binary, run as a user runs it: real files, processes and sockets.
 
+mod approval_versions;
 mod approvals;
 mod audit;
+mod backup;
 mod bundle;
 mod check;
 mod damage;
@@ -12,6 +14,8 @@ mod format_1;
 mod gate;
 mod handover;
 mod import;
+#[cfg(unix)]
+mod jobs;
 mod large;
 mod library;
 mod live_replay;
@@ -30,6 +34,7 @@ mod serve;
 mod servers;
 #[cfg(unix)]
 mod service;
+mod side_files;
 mod stress;
 mod trust;
 mod upgrade;

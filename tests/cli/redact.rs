@@ -12,20 +12,21 @@ use crate::sandbox::{Sandbox, assert_has, change_record, files_under, lines};
 const SECRET: &str = "hunter\"2<é";
 const PLAIN_PART: &[u8] = b"hunter";
 
-/// The ledger's files that hold the secret, as they are or in any zstd frame within them.
-fn files_with_secret(sandbox: &Sandbox) -> Vec<String> {
+/// As much as can be read of every zstd frame within `bytes`.
+pub fn unpacked(bytes: &[u8]) -> Vec<u8> {
+    let mut unpacked = Vec::new();
+    for at in memchr::memmem::find_iter(bytes, &[0x28, 0xb5, 0x2f, 0xfd]) {
+        let _ = zstd::Decoder::new(&bytes[at..]).unwrap().single_frame().read_to_end(&mut unpacked);
+    }
+    unpacked
+}
+
+/// The ledger's files that hold the secret, as they are or packed.
+pub fn files_with_secret(sandbox: &Sandbox) -> Vec<String> {
     let holds = |bytes: &[u8]| memchr::memmem::find(bytes, PLAIN_PART).is_some();
-    let packed = |bytes: &[u8]| {
-        memchr::memmem::find_iter(bytes, &[0x28, 0xb5, 0x2f, 0xfd]).any(|at| {
-            let mut unpacked = Vec::new();
-            let _ =
-                zstd::Decoder::new(&bytes[at..]).unwrap().single_frame().read_to_end(&mut unpacked);
-            holds(&unpacked)
-        })
-    };
     let files = files_under(&sandbox.path("ledger")).into_iter();
     files
-        .filter(|(_, bytes)| holds(bytes) || packed(bytes))
+        .filter(|(_, bytes)| holds(bytes) || holds(&unpacked(bytes)))
         .map(|(name, _)| name.display().to_string())
         .collect()
 }

@@ -12,14 +12,14 @@ use sha2::{Digest, Sha256};
 use crate::mock::{Answer, Mock};
 use crate::sandbox::{Sandbox, change_record};
 
-struct Witness {
+pub struct Witness {
     process: Child,
     url: String,
-    vkey: String,
+    pub vkey: String,
 }
 
 impl Witness {
-    fn start(sandbox: &Sandbox) -> Self {
+    pub fn start(sandbox: &Sandbox) -> Self {
         let line = format!(
             "--json witness serve --name example.com/w --state w --listen 127.0.0.1:0 --log {}",
             sandbox.vkey
@@ -35,7 +35,7 @@ impl Witness {
         }
     }
 
-    fn option(&self) -> String {
+    pub fn option(&self) -> String {
         format!("--witness {} {}", self.url, self.vkey)
     }
 
