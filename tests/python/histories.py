@@ -114,8 +114,20 @@ def take_over_a_gate(gateledger):
     gateledger.vkey = gateledger.json("init", "--after", earlier)["vkey"]
 
 
+def change_a_large_approvals_file(gateledger):
+    for count in 200, 201:
+        rows = (
+            f"CHG{n},approved,apply_config_change,a{n},b,2020-01-01T00:00Z,2999-01-01T00:00Z\n" for n in range(count)
+        )
+        header = "change_request_id,status,tool,device,patch,window_start,window_end\n"
+        (gateledger.folder / "large.csv").write_text(header + "".join(rows))
+        with serving(gateledger, "--approvals", "large.csv"):
+            pass
+
+
 def record_every_kind(gateledger):
     take_over_a_gate(gateledger)
+    change_a_large_approvals_file(gateledger)
     import_records(gateledger, "records", trials=40)
     import_lines(
         gateledger, "invalid", [{"model": "m", "method": "naive", "scenario_id": "benign-001", "raw_output": "No"}]

@@ -33,7 +33,7 @@ class Body:
         assert self.take(1) == b"\x01"
         self.fields("time int, place (uint, uint)?, copy of (uint, uint)?")
         self.kind, fields = page.kinds[self.uint()]
-        self.owner = self.kind.removesuffix("_start")
+        self.owner = self.kind.removesuffix("_start").removesuffix("_changes")
         of_kind = dict(page.kinds.values())
         self.fields(re.sub(r"^(?:As|The fields of) a (\w+)", lambda other: of_kind[other[1]], fields))
 
