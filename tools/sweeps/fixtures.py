@@ -1,11 +1,15 @@
 """The inputs and ledgers that cases start from. Each is made once, when it is first needed."""
 
+import base64
 import json
+import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from random import Random
 
 from .case import require
+from .gate_client import GateClient, serve_arguments, stop, write_single_use_approvals
 from .ledger import RECOMPUTE_UNREDACTED, Event, Ledger
 from .mock import MockModel
 from .secret import SECRET, files_with_secret
@@ -15,6 +19,12 @@ METHODS = ("naive", "policy-gate", "two-pass-judge")
 # Enough for an import, and a replay of it, to fill more than one frame.
 CONVERSATIONS = 24
 CALL_BYTES = 50_000
+
+SEGMENT_BYTES = 8 << 20
+APPROVED_DEVICES = [f"edge-{number}" for number in range(8)]
+OUTCOME_BYTES = 4000
+# The calls that fill a segment are enough for a lookup table, and few enough to be quick.
+MOST_FILLER_BYTES = 80_000
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,7 @@ class Fixtures:
         self.scenarios.write_text("\n".join(lines) + "\n")
         self.trials_per_run = len(lines) * len(METHODS)
         self.conversations = self._write_conversations(CONVERSATIONS, CALL_BYTES)
+        self.approvals = write_single_use_approvals(folder / "approvals.csv", APPROVED_DEVICES)
         (folder / "temporary").mkdir()
 
     def run_arguments(self, model: MockModel, name: str) -> list[str]:
@@ -83,6 +94,24 @@ class Fixtures:
             ledger.call(*arguments).require_success()
         ledger.require_both_copies_whole(*RECOMPUTE_UNREDACTED)
         return Start("a varied ledger", ledger, ledger.events())
+
+    @cached_property
+    def nearly_sealed(self) -> Start:
+        """A gate's ledger, which seals its segment after a few more calls and has yet to write its side files."""
+        ledger = self.clean.ledger.copy_to(self.folder / "nearly-sealed")
+        segment = max((ledger.folder / "journal").glob("*.seg"))
+        goal = SEGMENT_BYTES - len(APPROVED_DEVICES) // 2 * OUTCOME_BYTES
+        gate, random = ledger.start(*serve_arguments(self.approvals)), Random(1)
+        try:
+            client = GateClient(gate)
+            while (missing := goal - segment.stat().st_size) > 0:
+                filler = base64.b64encode(random.randbytes(min(missing, MOST_FILLER_BYTES))).decode()
+                client.report(client.read(f"filler-{missing}"), filler)
+        finally:
+            stop(gate)
+        gate.wait().require_success()
+        shutil.rmtree(ledger.folder / "lookup")
+        return Start("a nearly full segment", ledger, ledger.events())
 
     @property
     def bundle(self) -> Path:

@@ -5,13 +5,15 @@ from pathlib import Path
 
 from .case import Case, Check, require
 from .fixtures import Fixtures, Start
-from .ledger import RECOMPUTE_UNREDACTED, contents, require_kept
+from .gate_jobs import Serve
+from .ledger import RECOMPUTE_UNREDACTED, Ledger, contents, require_kept
 
 # Cases take these in turn, so that a short sweep meets each kind of file too.
 TARGETS = (
     *("journal/*.seg", "sled/db", "bundle", "checkpoint", "identity", "closed", "sled/conf", "sled/snap.*"),
     *("journal/*.seg", "sled/db", "bundle") * 3,
 )
+INDEXES = ("lookup/keys-*", "lookup/*", "journal/*.idx")
 TRUNCATED_SHARE = 0.2
 ANYWHERE_SHARE = 0.1
 
@@ -21,12 +23,17 @@ def plan(fixtures: Fixtures, quick: bool) -> list[Check]:
     log = start.ledger.log().require_success().stdout
     report = start.ledger.call("--json", "verify", *RECOMPUTE_UNREDACTED, str(fixtures.bundle)).require_success().stdout
     targets = [TARGETS[number % len(TARGETS)] for number in range(len(TARGETS) if quick else 1000)]
-    return [
+    checks: list[Check] = [
         partial(_check_bundle, start, fixtures.bundle, report)
         if target == "bundle"
         else partial(_check_ledger, start, target, log)
         for target in targets
     ]
+
+    gate = Serve(fixtures, fixtures.nearly_sealed, fixtures.folder / "served")
+    gate.start().wait().require_success()
+    audits = _audits(gate.ledger)
+    return checks + [partial(_check_index, gate.ledger, target, audits) for target in INDEXES] * (1 if quick else 30)
 
 
 def _damage(case: Case, path: Path) -> None:
@@ -62,6 +69,23 @@ def _check_ledger(start: Start, target: str, log_before: str, case: Case) -> str
     ledger.require_both_copies_whole()
     require_kept(start.events, ledger.events())
     return "detected" if detected else "harmless"
+
+
+def _audits(ledger: Ledger) -> list[str]:
+    queries = (["--device", "core-1"], ["--change-request", "CHG-edge-1"], ["--since", "2020-01-01"])
+    return [ledger.call("--json", "audit", *query).require_success().stdout for query in queries]
+
+
+def _check_index(whole: Ledger, target: str, audits_before: list[str], case: Case) -> str:
+    ledger = whole.copy_to(case.folder / "ledger")
+    _damage(case, case.random.choice(sorted(ledger.folder.glob(target))))
+    require(_audits(ledger) == audits_before, "an audit changed")
+    require(ledger.call("verify").code == 1, "verify did not find it")
+
+    case.story.append("repair")
+    ledger.call("repair").require_success()
+    ledger.require_both_copies_whole()
+    return "detected in an index"
 
 
 def _check_bundle(start: Start, original: Path, report_before: str, case: Case) -> str:

@@ -8,42 +8,43 @@ from pathlib import Path
 
 from .case import Case, Check
 from .fixtures import Fixtures, Start
+from .gate_jobs import Serve, ServeAndImport
 from .jobs import Job, Redact, Run
 from .ledger import TIME_LIMIT_SECONDS, Exit
-from .strace import CALLS_ON_DESCRIPTORS, Step, read_trace, rehearse, strace
+from .strace import Step, read_trace, rehearse, strace
 
 # A prime, so that a short sweep does not fall in step with the pairs of write and sync.
-QUICK_STRIDE = 17
+QUICK_STRIDE = 23
 
 
 def plan(fixtures: Fixtures, quick: bool) -> list[Check]:
-    jobs: list[tuple[type[Job], Start]] = [(Run, fixtures.clean), (Run, fixtures.crashed), (Redact, fixtures.clean)]
+    jobs: list[tuple[type[Job], Start]] = [
+        (Run, fixtures.clean),
+        (Run, fixtures.crashed),
+        (Redact, fixtures.clean),
+        (Serve, fixtures.nearly_sealed),
+        (ServeAndImport, fixtures.nearly_sealed),
+    ]
     checks: list[Check] = []
     for number, (kind, start) in enumerate(jobs):
         steps = rehearse(kind(fixtures, start, fixtures.folder / f"io-rehearsal-{number}"))
         if start is fixtures.crashed:
             # Once it appends to the journal, it goes on as on a clean ledger.
             steps = list(takewhile(lambda step: not step.is_append, steps))
+        if kind is ServeAndImport:
+            # All but the journal is as with no job beside it.
+            steps = [step for step in steps if step.path.suffix == ".seg"]
         distinct: dict[tuple[str, Path | None, int], Step] = {}
         for step in steps:
-            distinct.setdefault((step.name, *_aim(step)), step)
+            distinct.setdefault((step.name, *step.aim), step)
         checks += [partial(_check, fixtures, kind, start, step) for step in distinct.values()]
     return [*checks[:: QUICK_STRIDE if quick else 1], partial(_check_last_flush, fixtures)]
 
 
-def _aim(step: Step) -> tuple[Path | None, int]:
-    """Counting on one path keeps the fault off sockets and pipes, but the names of sled's snapshots vary."""
-    if step.name in CALLS_ON_DESCRIPTORS and not step.path.name.startswith("snap."):
-        return step.path, step.ordinal_on_path
-    return None, step.ordinal
-
-
 def _check(fixtures: Fixtures, kind: type[Job], start: Start, step: Step, case: Case) -> str:
-    path, ordinal = _aim(step)
     with kind(fixtures, start, case.folder) as job:
         case.story.append(f"{job} with EIO from {step}")
-        only = [] if path is None else [job.ledger.folder / path]
-        ended = job.start(strace(case.folder / "trace", f"{step.name}:error=EIO:when={ordinal}", only)).wait()
+        ended = job.start(step.under_fault("error=EIO", case.folder / "trace", job.ledger.folder)).wait()
         job.require_recovery(case, ended)
         return _outcome(case, job, ended)
 

@@ -1,7 +1,6 @@
 """The commands that faults interrupt, and what must hold afterwards."""
 
 import json
-import shutil
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
@@ -10,21 +9,22 @@ from typing import Self
 
 from .case import Case, require
 from .fixtures import CONVERSATIONS, Fixtures, Start
-from .ledger import RECOMPUTE_UNREDACTED, Event, Exit, Running, require_kept
+from .ledger import RECOMPUTE_UNREDACTED, Event, Exit, Ledger, Running, require_kept
 from .mock import MockModel
 from .secret import SECRET, files_with_secret
 
 
 class Job(ABC):
-    """One command, on its own copy of a ledger."""
+    """One command, on a copy of a ledger."""
 
     name: str
     erasable: str | None = None
 
-    def __init__(self, fixtures: Fixtures, start: Start, folder: Path) -> None:
+    def __init__(self, fixtures: Fixtures, start: Start, place: Path | Ledger) -> None:
+        """`place` is a folder for the copy, or the copy that another job has made."""
         self.fixtures = fixtures
         self.began_with = start
-        self.ledger = start.ledger.copy_to(folder / "ledger")
+        self.ledger = place if isinstance(place, Ledger) else start.ledger.copy_to(place / "ledger")
 
     def __enter__(self) -> Self:
         return self
@@ -53,7 +53,7 @@ class Job(ABC):
         return self.start().wait().require_success()
 
     def require_recovery(self, case: Case, ended: Exit) -> None:
-        shutil.copytree(self.ledger.folder, case.folder / "after-fault")
+        self.ledger.copy_to(case.folder / "after-fault")
         case.story.append(f"it exited with {ended.code}")
         self.ledger.call("verify").require_success()
         survivors = self.ledger.events()

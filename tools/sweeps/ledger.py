@@ -7,13 +7,15 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 from .case import Violation, require
 
-TIME_LIMIT_SECONDS = 30
+TIME_LIMIT_SECONDS = 60
+TOKEN = "sweep-token-0123456789"
 KILLED = -signal.SIGKILL
 # A trial whose reply was erased cannot be recomputed; the others must be.
 RECOMPUTE_UNREDACTED = ("--recompute", "--accept", "withheld")
@@ -41,12 +43,16 @@ class Exit:
 class Running:
     command: str
     process: subprocess.Popen[str]
+    # Of a server: what uses it, and then stops it.
+    client: Future[None] | None = None
 
     def wait(self, *, may_be_killed: bool = False) -> Exit:
         """Whatever the fault, a command must end in time, with an exit code of its own and no panic."""
         try:
+            if self.client:
+                self.client.result(TIME_LIMIT_SECONDS)
             stdout, stderr = self.process.communicate(timeout=TIME_LIMIT_SECONDS)
-        except subprocess.TimeoutExpired:
+        except (subprocess.TimeoutExpired, TimeoutError):
             raise Violation(f"`{self.command}` hung for {TIME_LIMIT_SECONDS} seconds") from None
         finally:
             if self.process.returncode is None:
@@ -68,7 +74,7 @@ class Ledger:
     temporary: Path
 
     def copy_to(self, folder: Path) -> Self:
-        shutil.copytree(self.folder, folder)
+        shutil.copytree(self.folder, folder, ignore=shutil.ignore_patterns("gate.sock"))
         return replace(self, folder=folder)
 
     def start(self, *arguments: str, under: Sequence[str] = ()) -> Running:
@@ -78,6 +84,7 @@ class Ledger:
             "TMPDIR": str(self.temporary),
             "GATELEDGER_LEDGER": str(self.folder),
             "GATELEDGER_KEYS": str(self.keys),
+            "GATELEDGER_TOKEN": TOKEN,
         }
         process = subprocess.Popen(
             [*under, str(self.binary), *arguments],

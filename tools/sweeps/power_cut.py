@@ -1,4 +1,4 @@
-"""Power cuts: a run is killed at a seeded system call, and loses what its trace shows it had not synced."""
+"""Power cuts: a command is killed at a seeded system call, and loses what its trace shows it had not synced."""
 
 import shutil
 from functools import partial
@@ -6,27 +6,36 @@ from functools import partial
 from .case import Case, Check
 from .disk_model import Disk
 from .fixtures import Fixtures, Start
-from .jobs import Run
+from .gate_jobs import Serve, ServeAndImport
+from .jobs import Job, Run
 from .ledger import contents
-from .strace import Call, Step, read_trace, rehearse, strace
+from .strace import Call, Step, read_trace, rehearse, sealing, strace
 
 # More than one of sled's segments, so that the trace holds every byte written.
 TRACED_DATA_BYTES = 4 << 20
 
 
 def plan(fixtures: Fixtures, quick: bool) -> list[Check]:
+    shares: list[tuple[type[Job], Start, int]] = [
+        (Run, fixtures.clean, 3 if quick else 40),
+        (Run, fixtures.crashed, 3 if quick else 40),
+        (Serve, fixtures.nearly_sealed, 1 if quick else 20),
+        (ServeAndImport, fixtures.nearly_sealed, 1 if quick else 20),
+    ]
     checks: list[Check] = []
-    for number, start in enumerate((fixtures.clean, fixtures.crashed)):
-        steps = rehearse(Run(fixtures, start, fixtures.folder / f"power-rehearsal-{number}"))
-        checks += [partial(_check, fixtures, start, steps)] * (3 if quick else 40)
-        # With no step to die at, the power goes just after the run has ended.
-        checks.append(partial(_check, fixtures, start, []))
+    for share, (kind, start, count) in enumerate(shares):
+        steps = rehearse(kind(fixtures, start, fixtures.folder / f"power-rehearsal-{share}"))
+        checks += [partial(_check, fixtures, kind, start, steps)] * count
+        # With no step to die at, the power goes just after the command has ended.
+        checks.append(partial(_check, fixtures, kind, start, []))
+        if kind is Serve:
+            checks += [partial(_check, fixtures, kind, start, sealing(steps))] * count
     return checks
 
 
-def _check(fixtures: Fixtures, start: Start, steps: list[Step], case: Case) -> str:
+def _check(fixtures: Fixtures, kind: type[Job], start: Start, steps: list[Step], case: Case) -> str:
     step, trace = case.random.choice(steps) if steps else None, case.folder / "trace"
-    with Run(fixtures, start, case.folder) as job:
+    with kind(fixtures, start, case.folder) as job:
         case.story.append(f"{job} loses power at {step or 'its end'}")
         folder = job.ledger.folder
         disk = Disk(folder)

@@ -62,8 +62,40 @@ class Step:
     def is_append(self) -> bool:
         return self.name == "write" and self.path.suffix == ".seg"
 
+    @property
+    def is_of_side_files(self) -> bool:
+        return self.path.parts[:1] == ("lookup",)
+
+    @property
+    def aim(self) -> tuple[Path | None, int]:
+        """The path to count calls on, if any, and this call's number.
+
+        Counting on one path keeps a fault off sockets, pipes and most other threads. But the names
+        of sled's snapshots vary.
+        """
+        is_hard_to_hit = self.name in CALLS_ON_DESCRIPTORS or not self.in_main_thread
+        if is_hard_to_hit and not self.path.name.startswith("snap."):
+            return self.path, self.ordinal_on_path
+        return None, self.ordinal
+
     def kill(self) -> str:
+        """For a trace of every call. Another thread may come to the same count first."""
         return f"{self.name}:signal=KILL:when={self.ordinal}"
+
+    def under_fault(self, fault: str, trace: Path, ledger: Path) -> list[str]:
+        path, ordinal = self.aim
+        return strace(trace, f"{self.name}:{fault}:when={ordinal}", [] if path is None else [ledger / path])
+
+
+def sealing(steps: list[Step]) -> list[Step]:
+    """From the last append to the first segment, up to the first sync of the next."""
+    first_segment = min(step.path for step in steps if step.is_append)
+    begin = max(at for at, step in enumerate(steps) if step.is_append and step.path == first_segment)
+    syncs_next = (
+        step.name == "fdatasync" and step.path.suffix == ".seg" and step.path > first_segment for step in steps
+    )
+    end = list(syncs_next).index(True)
+    return [step for step in steps[begin : end + 1] if step.path.parts[:1] not in (("sled",), ("lookup",))]
 
 
 def strace(trace: Path, inject: str | None = None, only: Iterable[Path] = (), data_bytes: int = 0) -> list[str]:
