@@ -4,10 +4,10 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import peers, scale
+from . import history, peers, scale
 from .measure import measure, print_table
 
-PARTS = ["storage", "inspect", "agentdojo", "gate", "scale"]
+PARTS = ["storage", "inspect", "agentdojo", "gate", "history", "scale"]
 
 
 def main() -> None:
@@ -15,6 +15,7 @@ def main() -> None:
     parser.add_argument("--target", type=Path, required=True, help="Cargo's target folder")
     parser.add_argument("--agentdojo", type=Path, help="a folder of AgentDojo's run logs")
     parser.add_argument("--only", action="append", choices=PARTS)
+    parser.add_argument("--calls", type=int, default=2_000_000, help="the size of the larger ledger of live calls")
     options = parser.parse_args()
     parts, target = options.only or PARTS, options.target.resolve()
     binary = target / "release/gateledger"
@@ -32,6 +33,8 @@ def main() -> None:
             print_table(peers.COLUMNS, rows)
         if "gate" in parts:
             print(measure(["cargo", "bench", "-q", "--features", "internals", "--bench", "gate"]).output, flush=True)
+        if "history" in parts:
+            print_table(history.COLUMNS, history.rows(binary, work, options.calls))
         if "scale" in parts:
             print_table(scale.COLUMNS, scale.rows(binary, work))
 

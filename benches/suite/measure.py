@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,7 @@ def size_of(folder: Path) -> int:
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    for row in [columns, ["---"] * len(columns), *rows]:
+    for row in chain([columns, ["---"] * len(columns)], rows):
         print(f"| {' | '.join(row)} |", flush=True)
     print(flush=True)
 
@@ -61,6 +62,11 @@ class Ledger:
 
     def run(self, *args: object) -> Cost:
         return measure([self.binary, *args], self.env, keep_output=False)
+
+    def quick(self, *args: object) -> Cost:
+        """For a command that takes milliseconds: the median of nine runs."""
+        costs = [self.run(*args) for _ in range(9)]
+        return Cost(statistics.median(cost.seconds for cost in costs), max(cost.megabytes for cost in costs), "")
 
     def json(self, *args: object) -> Any:
         return json.loads(measure([self.binary, "--json", *args], self.env).output.partition("\n")[0])

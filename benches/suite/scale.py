@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,11 +12,6 @@ COLUMNS = ["Command", "1M events", "10M events", "Ratio", "Peak at 10M", "Met"]
 # With these, each kind of trial makes about half of a million events.
 RECORDS, CHATS = 86_000, 55_500
 MOST_TIMES, MOST_MEGABYTES = 12, 256
-
-
-def quick(ledger: Ledger, *args: object) -> Cost:
-    costs = [ledger.run(*args) for _ in range(9)]
-    return Cost(statistics.median(cost.seconds for cost in costs), max(cost.megabytes for cost in costs), "")
 
 
 def costs(binary: Path, folder: Path, millions: int) -> Iterator[tuple[str, Cost]]:
@@ -32,11 +26,11 @@ def costs(binary: Path, folder: Path, millions: int) -> Iterator[tuple[str, Cost
     story = ledger.json("show", incident)
     trial, task = story["trial"], json.loads(story["reply"])["messages"][0]["text"]
     version, prompt, tools = ledger.json("log", "--prompt-hash", story["prompt_hash"])["data"]["key"].values()
-    yield "`runs`", quick(ledger, "runs")
-    yield "`show`", quick(ledger, "show", incident)
-    yield "`prove`", quick(ledger, "prove", trial)
+    yield "`runs`", ledger.quick("runs")
+    yield "`show`", ledger.quick("show", incident)
+    yield "`prove`", ledger.quick("prove", trial)
     run_key = ["--model-version", version, "--prompt-hash", prompt, "--tool-config", tools]
-    yield "`log` by run key", quick(ledger, "log", *run_key)
+    yield "`log` by run key", ledger.quick("log", *run_key)
     for command in ["log", "verify", "verify --recompute", "report", "report --format html", "repair"]:
         yield f"`{command}`", ledger.run(*command.split())
     yield "`export`", ledger.run("export", "--out", folder / "exports")
