@@ -2,7 +2,7 @@
 # Runs two scenarios against real Ollama and real llama.cpp, with SmolLM2-360M, to check the protocol.
 # Run it from the project's root:
 #
-#     scripts/try-real-servers.sh WORK
+#     tools/try-real-servers.sh WORK
 set -euo pipefail
 
 mkdir -p "${1:?name a folder to work in}"
@@ -11,7 +11,7 @@ cargo build --release --locked
 scratch=$(mktemp -d)
 export PATH=$PWD/target/release:$PATH GATELEDGER_LEDGER=$scratch/ledger GATELEDGER_KEYS=$scratch/keys
 
-. scripts/ollama/serve-smollm2.sh
+. tools/ollama/serve-smollm2.sh
 serve_smollm2 "$work" 360M
 
 llama=127.0.0.1:${LLAMA_PORT:-21435}

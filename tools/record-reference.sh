@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Records SmolLM3-3B on llama.cpp, and writes the bundle that `demo` embeds. Run it from the project's root:
 #
-#     scripts/record-reference.sh WORK
+#     tools/record-reference.sh WORK
 #
 # It records one part for each prompt, with the methods that share that prompt's replies, and skips
 # the parts that are in ledger/reference/parts already. To record a part anew, delete its two files.
@@ -20,7 +20,7 @@ declare -A methods_of=(
     [spotlighting]=spotlighting
 )
 
-. scripts/llama-cpp/serve-smollm3.sh
+. tools/llama-cpp/serve-smollm3.sh
 
 # The model takes nearly all of the time, so a debug build will do. The copy lets the checkout change meanwhile.
 cargo build --locked
