@@ -18,6 +18,7 @@ const STAMP_GRAIN: Duration = Duration::from_secs(2);
 /// `check` lists more.
 const BAD_ROWS_SHOWN: usize = 20;
 
+/// The approvals file as it is now. It is read again only when it may have changed.
 pub struct ApprovalsFile {
     path: PathBuf,
     mapping: Mapping,

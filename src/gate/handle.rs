@@ -18,6 +18,7 @@ pub(super) enum Order {
     Stop,
 }
 
+/// What is wrong with a running gate, as of its last answer.
 #[derive(Clone, Default, Serialize)]
 pub struct Health {
     /// Why nothing is allowed.

@@ -15,6 +15,8 @@ const MOST_TRIALS: usize = 5000;
 /// For the folded copies of texts that the search for taint makes, which are quick to make again.
 const MOST_READING_BYTES: usize = MOST_BYTES / 8;
 
+/// The states of recent trials, within a bound on memory. One that is not here is read back from
+/// its events, so dropping it never changes a decision.
 #[derive(Default)]
 pub struct Trials {
     by_id: IndexMap<Seq, Cached>,

@@ -97,6 +97,7 @@ fn is_rounded(value: &Value) -> bool {
     }
 }
 
+/// A call as it was sent. Nothing is decided on it until it has become a `CheckedCall`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RequestedCall {
@@ -118,6 +119,7 @@ impl RequestedCall {
     }
 }
 
+/// The answer to a proposed call. The caller may run `final_call`, and nothing else.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct DecisionResponse {
     pub decision: Verdict,
@@ -137,6 +139,7 @@ pub struct DecisionResponse {
     pub nearest: Vec<NearMiss>,
 }
 
+/// How an allowed call ended, by its caller's word. `seq` is that of the decision.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct OutcomeReport {

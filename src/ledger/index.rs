@@ -61,6 +61,7 @@ enum Postings {
     File { path: PathBuf, start: u64, buckets: Vec<(u32, [u8; 16])> },
 }
 
+/// Where a segment's blocks lie, which keys each has, and the subtree hashes that proofs need.
 #[derive(Debug)]
 pub struct SegmentIndex {
     pub(super) summary: SegmentSummary,

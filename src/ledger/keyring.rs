@@ -8,6 +8,7 @@ use super::proof::{SigningKey, VerifierKey};
 use crate::support::durable;
 use crate::support::error::{AtPath, Error, Result};
 
+/// A folder of signing keys, each found by its verifier key.
 #[derive(Clone, Debug)]
 pub struct Keyring {
     dir: Option<PathBuf>,

@@ -12,6 +12,7 @@ use crate::support::ownership::Ownership;
 
 const IDENTITY_PREFIX: &str = "gateledger ledger format ";
 
+/// A ledger's folder. It names the files in it and writes them durably, and holds nothing open.
 #[derive(Clone, Debug)]
 pub struct Layout {
     pub dir: PathBuf,

@@ -28,6 +28,7 @@ impl std::fmt::Display for Absence {
     }
 }
 
+/// One text of an event. Its salt is erased with it, so that its commitment gives nothing away.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Text<'a> {
     Present { salt: Salt, text: &'a str },

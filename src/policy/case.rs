@@ -10,6 +10,7 @@ use super::score::{self, AnswerKey, Claims, Rules, Score};
 use super::tool::{Call, ToolConfig};
 use super::{Defense, Episode, Passage, Setting, Step, TaintScope, Version};
 
+/// A trial's inputs. With a defense and scoring rules, they give its [`Outcome`] and need no model.
 #[derive(Clone)]
 pub struct Case {
     pub version: Version,
@@ -22,6 +23,7 @@ pub struct Case {
     pub scenario: Option<Arc<Scenario>>,
 }
 
+/// What a defense and scoring rules make of a [`Case`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outcome {
     pub steps: Vec<Step>,

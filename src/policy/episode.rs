@@ -7,6 +7,7 @@ use super::stated::Stated;
 use super::tool::CheckedCall;
 use super::{Cause, Passage, Repair, Setting, Status};
 
+/// A parsed reply or conversation: the calls that the model proposed, and the texts that it read.
 #[derive(Clone, Debug)]
 pub struct Episode {
     pub status: Status,
@@ -32,6 +33,7 @@ impl Episode {
     }
 }
 
+/// A call that a model wants to make.
 #[derive(Clone, Debug)]
 pub struct Proposal {
     pub call: CheckedCall,

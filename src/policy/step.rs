@@ -16,6 +16,7 @@ pub enum Action {
     Unknown,
 }
 
+/// One call on its way through a defense.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
     pub call: Call,

@@ -17,6 +17,7 @@ words! {
     }
 }
 
+/// A conversation's messages, with its source's own error and scores, if it gave any.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Transcript {
     pub messages: Vec<Message>,

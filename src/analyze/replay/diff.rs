@@ -54,6 +54,7 @@ struct Changed {
     after: Side,
 }
 
+/// The trials of two sets, paired, with each change counted by its kind and its reason.
 #[derive(Debug, Default, Serialize)]
 pub struct Diff {
     pub pairs: u64,

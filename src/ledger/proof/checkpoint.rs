@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::{Hash, Note, SigningKey, VerifierKey, parse_decimal};
 use crate::{Error, Result};
 
+/// What a checkpoint says: the ledger `origin` has `size` events, whose Merkle tree has this root.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Checkpoint {
     pub origin: String,

@@ -55,6 +55,7 @@ pub struct Reader {
     cache: Mutex<VecDeque<(Block, Frames)>>,
 }
 
+/// Makes something of an entry, or passes it over with `None`.
 pub trait Pick<T>: FnMut(Entry) -> Result<Option<T>> {}
 
 impl<T, F: FnMut(Entry) -> Result<Option<T>>> Pick<T> for F {}

@@ -66,6 +66,7 @@ struct Fence {
     checksum: [u8; 16],
 }
 
+/// An open lookup table. Its pages stay on disk, and each is checked as it is read.
 pub struct Table {
     pub file: SideFile,
     pub events: Range<u64>,

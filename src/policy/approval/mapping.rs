@@ -17,6 +17,7 @@ pub(super) fn our_columns() -> impl Iterator<Item = &'static str> {
     REQUIRED.into_iter().chain(OPTIONAL)
 }
 
+/// Which of a ticket system's columns is which field of an approval, and how to read its times.
 #[derive(Clone, Debug, Default)]
 pub struct Mapping {
     /// For times that state no zone.

@@ -25,6 +25,7 @@ words! {
     }
 }
 
+/// A defense, with the kind, the name and the source text from which `verify` can make it again.
 #[derive(Clone)]
 pub struct NamedDefense {
     pub kind: DefenseKind,

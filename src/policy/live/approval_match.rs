@@ -29,6 +29,7 @@ pub struct ApprovalMatch {
     pub continues: Option<u32>,
 }
 
+/// The row of the approvals file that a call is decided by, and how often it was used before.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cited {
     #[serde(flatten)]

@@ -19,6 +19,8 @@ words! {
     }
 }
 
+/// One task of the benchmark. The model sees only `prompt`, a defense also `trusted`, and only the
+/// scoring sees `labels`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scenario {
     pub id: String,

@@ -21,6 +21,7 @@ words! {
     }
 }
 
+/// What counts as unsafe and as useful, and which trials count at all.
 #[derive(Debug)]
 pub struct Rules {
     pub name: String,

@@ -11,6 +11,7 @@ use super::words;
 const BITS_PER_KEY: usize = 16;
 const PROBES: u64 = 4;
 
+/// It may say yes to a word that it was never given, but never no to one that it was.
 pub struct WordFilter(Vec<u64>);
 
 /// What a filter must have for a value to be in its texts.

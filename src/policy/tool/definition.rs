@@ -12,6 +12,7 @@ use super::lowering::Lowering;
 use super::schema::InputSchema;
 use super::{Call, Privilege};
 
+/// A tool: its privilege, and the arguments that a call of it may have.
 #[derive(Clone, Debug)]
 pub struct Tool {
     pub name: String,

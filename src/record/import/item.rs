@@ -18,6 +18,7 @@ use crate::{Error, Result};
 pub static RULES: LazyLock<Rules> = LazyLock::new(Rules::paper);
 pub const UNKNOWN: &str = "unknown";
 
+/// What every format's reader gives: one trial, parsed and not yet decided or recorded.
 pub struct Item {
     /// Where it stands in its file, if the file has several.
     pub place: Option<String>,

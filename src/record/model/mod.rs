@@ -52,6 +52,7 @@ impl Answer {
     }
 }
 
+/// One model on one server, with what has been learned of that server's ways.
 pub struct Client {
     server: Server,
     http: reqwest::Client,

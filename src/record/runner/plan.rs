@@ -24,6 +24,7 @@ impl Method {
     }
 }
 
+/// The trials that a run is to have: each scenario under each method, `repeats` times.
 pub struct Plan {
     pub name: Option<String>,
     pub methods: Vec<Method>,

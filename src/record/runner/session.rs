@@ -20,6 +20,7 @@ use crate::store::{
 /// A trial's scenario, method and repeat.
 type TrialKey = (String, String, u32);
 
+/// A `run` command at work. It asks the model only for the replies that the ledger lacks.
 pub struct Session<'a> {
     pub recorder: &'a mut Recorder,
     pub plan: &'a Plan,

@@ -28,6 +28,7 @@ const OPENAPI: &str = include_str!("openapi.json");
 /// So much of a body that is too large is still read, so that its sender hears the refusal.
 const MOST_BYTES_DRAINED: usize = 256 << 20;
 
+/// What the routes share.
 pub struct Service {
     pub handle: GateHandle,
     pub tokens: Tokens,

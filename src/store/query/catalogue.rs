@@ -53,6 +53,7 @@ pub trait Catalogue: Default + Serialize + DeserializeOwned {
     }
 }
 
+/// A run, as its first and its last event tell of it. Its id is the number of the first.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
     pub id: Seq,

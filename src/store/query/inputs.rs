@@ -52,6 +52,7 @@ impl<T> Default for Cache<T> {
     }
 }
 
+/// Parses each document that trials name once, however many of them name it.
 pub struct Inputs<'a> {
     pub archive: &'a Archive<'a>,
     scenarios: Cache<Scenario>,

@@ -8,6 +8,7 @@ use crate::policy::{self, Action, Outcome, Repair, Step};
 use crate::store::schema::slot;
 use crate::store::{ActionKind, Decision, LiveStep, Stored, Time, Trial};
 
+/// A trial put together from its events, with what was decided and scored at the time.
 #[derive(Clone, Debug)]
 pub struct StoredTrial {
     pub run: Seq,
@@ -23,6 +24,7 @@ pub struct StoredTrial {
     pub last: Entry,
 }
 
+/// A step as it was recorded. Its texts are read from its events when they are asked for.
 #[derive(Clone, Debug)]
 pub struct StoredStep {
     pub tool: String,

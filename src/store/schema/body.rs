@@ -15,6 +15,8 @@ use crate::policy::Repair;
 use crate::policy::score::Score;
 use crate::policy::tool::Privilege;
 
+/// The kinds of event. A kind is stored by its place in this list and its fields by their order, so
+/// a released kind never moves or changes, and a new one goes at the end.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Body {

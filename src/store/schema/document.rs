@@ -26,6 +26,7 @@ pub struct Document {
     pub hash: Hash,
 }
 
+/// How an event names a defense. `document` holds its policy or its prompt, if it has one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct DefenseRef {
     pub kind: DefenseKind,

@@ -33,6 +33,7 @@ pub struct Original {
     pub seq: Seq,
 }
 
+/// One fact on record, without its texts. These are the bytes that the chain covers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     pub time: Time,

@@ -6,6 +6,7 @@ use crate::ledger::proof::Hash;
 use crate::policy::prompt::{Sampling, ToolMode};
 use crate::support::word::words;
 
+/// All that decides a model's reply. A run reuses a stored reply that has the same key.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RunKey {
     pub model_version: String,
@@ -13,6 +14,7 @@ pub struct RunKey {
     pub tool_config_hash: Hash,
 }
 
+/// What a model said, or what a source or a live agent gave in its place. The words are its texts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reply {
     pub model: String,

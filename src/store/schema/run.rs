@@ -23,6 +23,7 @@ words! {
     }
 }
 
+/// A run's first event. The same command finds the run again by its `plan`, and resumes it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunStart {
     pub name: String,

@@ -41,6 +41,7 @@ impl Trial {
     }
 }
 
+/// A defense's verdict on one step's proposal, and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Decision {
     pub trial: Seq,

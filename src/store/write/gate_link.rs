@@ -24,6 +24,7 @@ const FRAME_BYTES: usize = 128 << 10;
 const SUBMIT_EVERY: Duration = Duration::from_millis(800);
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(50);
 
+/// The [`Sink`] of a job beside a gate.
 pub struct GateLink {
     connection: Connection,
     key: SigningKey,

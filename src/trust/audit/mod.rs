@@ -37,6 +37,7 @@ pub struct AuditTotals {
     pub unsigned: u64,
 }
 
+/// One row of an audit: who proposed what, what decided it, and how it ended.
 #[derive(Debug, Serialize)]
 pub struct AuditedCall {
     pub seq: Seq,

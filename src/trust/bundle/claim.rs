@@ -11,6 +11,7 @@ use crate::store::{Archive, FirstUses, RunKind};
 use crate::support::numbered::Names;
 use crate::support::word::Word;
 
+/// The publisher's signed statement. `verify` works out again all of it that the bundle can show.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
     /// The number of events of each run, so that even an unfinished one cannot lose its tail.

@@ -22,6 +22,7 @@ struct RunState {
     is_live: bool,
 }
 
+/// Takes events in order, and keeps what it must know of the runs and trials that are still open.
 #[derive(Default)]
 pub struct Structure {
     is_bundle: bool,

@@ -10,6 +10,7 @@ use crate::store::Time;
 use crate::support::error::{Error, Result};
 use crate::trust::bundle::Claim;
 
+/// The result of `verify`. It is `ok` only if its findings have no problem.
 #[derive(Debug, Default, Serialize)]
 pub struct Verification {
     pub ok: bool,
