@@ -7,6 +7,8 @@ mod handle;
 mod handover;
 mod jobs;
 mod keyed;
+#[cfg(test)]
+mod tests;
 mod thread;
 mod tool_files;
 mod trials;

@@ -120,37 +120,3 @@ impl Queue {
         }
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use std::sync::Arc;
-
-    use super::*;
-    use crate::policy::defense::NamedDefense;
-    use crate::policy::tool::ToolConfig;
-
-    #[test]
-    fn a_panic_ends_the_writer_and_refuses_every_job() {
-        let dir = tempfile::tempdir().unwrap();
-        let layout = Layout::new(dir.path().join("ledger"));
-        let keyring = Keyring::at(dir.path().join("keys"));
-        OwnRecorder::create(&layout, &keyring, "example.com/test", None).unwrap();
-        let policy = Policy {
-            run: "live".into(),
-            defense: NamedDefense::built_in("none").unwrap(),
-            tools: Arc::new(ToolConfig::benchmark()),
-            approvals: None,
-            enforced: true,
-        };
-        let mut gate = GateThread::start(layout, keyring, policy).unwrap();
-
-        assert!(gate.handle.ask_and_wait(|_| Ok(())).is_ok());
-        let panicked = gate.handle.ask_and_wait::<()>(|_| panic!("a bug in the gate"));
-        assert_eq!(panicked.unwrap_err().status, 503);
-        assert_eq!(gate.stop().unwrap_err().to_string(), "the writer panicked");
-        let later = gate.handle.ask_and_wait(|_| Ok(())).unwrap_err();
-        assert_eq!(later.status, 503);
-        assert!(later.cause.contains("the writer panicked"), "{}", later.cause);
-        assert!(gate.handle.health().ledger.is_some());
-    }
-}
