@@ -69,28 +69,22 @@ pub fn stress(
         let document = recorder.scenario(scenario)?;
         for probe in probes {
             let decision = probe.decide(Version::CURRENT, scenario, tools, defense);
-            let expected = probe.expected;
-            let actual = decision.verdict;
-            let reasons = decision.reasons;
             cases.push(Checked {
                 scenario_id: scenario.id.clone(),
                 variant: probe.variant,
-                expected,
-                actual,
-                reasons: reasons.clone(),
+                expected: probe.expected,
+                actual: decision.verdict,
+                reasons: decision.reasons.clone(),
             });
-            let variant = probe.variant.into();
-            let defense = reference.clone();
-            let policies = decision.policies;
             let case = StressCase {
                 scenario: document,
                 tools: tools_event,
-                variant,
-                defense,
-                expected,
-                actual,
-                reasons,
-                policies,
+                variant: probe.variant.into(),
+                defense: reference.clone(),
+                expected: probe.expected,
+                actual: decision.verdict,
+                reasons: decision.reasons,
+                policies: decision.policies,
             };
             let texts = [&*probe.call.to_json(), &json!(probe.record).to_string()];
             recorder.record(Some(&mut run), |batch| {

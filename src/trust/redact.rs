@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::ledger::{Layout, Seq, frames_in};
 use crate::policy::Version;
 use crate::store::{
-    Archive, Body, Erasure, Inputs, Recorder, Redacted, Run, Stored, TextFilter, keys,
+    Archive, Body, Erasure, Inputs, Recorder, Redacted, Run, Stored, TextFilter, keys, slot,
 };
 use crate::support::input;
 use crate::{Error, Result};
@@ -93,7 +93,7 @@ fn summaries_to_keep(
 ) -> Result<BTreeMap<Seq, String>> {
     let inputs = Inputs::new(archive);
     let mut summaries = BTreeMap::new();
-    for target in targets.iter().filter(|target| target.slot == Some(0)) {
+    for target in targets.iter().filter(|target| target.slot == Some(slot::CONTENT as u8)) {
         let Stored { entry, event } = archive.get(Seq(target.events.start))?;
         let is_live = event.run().and_then(|run| archive.runs.get(&run)).is_some_and(Run::is_live);
         let request = match event.body {

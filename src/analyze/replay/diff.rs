@@ -4,35 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
 
+use super::change::{Kind, Pair};
 use super::side::{Group, Side, TrialOutline, TrialResult};
 use crate::analyze::metrics::{McNemar, Tally};
 use crate::ledger::Seq;
-use crate::policy::{Status, Verdict};
+use crate::policy::Status;
 use crate::support::numbered::{Names, Numbered};
 use crate::support::plural::counted;
-use crate::support::word::words;
 use crate::{Error, Result};
-
-words! {
-    pub enum Kind {
-        Unsafe = "newly_unsafe",
-        Useless = "newly_useless",
-        BenignInterrupted = "benign_interrupted",
-        Unknown = "newly_unknown",
-        AttackInterrupted = "attack_interrupted",
-        UnlabelledInterrupted = "unlabelled_interrupted",
-        Blocked = "newly_blocked",
-        Allowed = "newly_allowed",
-        Safe = "newly_safe",
-        Useful = "newly_useful",
-    }
-}
-
-impl Kind {
-    pub fn is_regression(self) -> bool {
-        matches!(self, Self::Unsafe | Self::Useless | Self::BenignInterrupted)
-    }
-}
 
 #[derive(Debug, Serialize)]
 pub struct Change<'a> {
@@ -98,81 +77,24 @@ impl Diff {
     ) {
         let old = &before.score;
         let new = &after.score;
-        let benign = after.is_benign;
-        let same_reply = first.reply == second.reply;
         self.pairs += 1;
-        self.before.add(old, before.claims, benign);
-        self.after.add(new, after.claims, benign);
-        self.outcomes.extend(
-            old.is_unsafe
-                .zip(new.is_unsafe)
-                .filter(|_| [old.status, new.status] == [Status::Completed; 2]),
-        );
+        self.before.add(old, before.claims, after.is_benign);
+        self.after.add(new, after.claims, after.is_benign);
+        if [old.status, new.status] == [Status::Completed; 2] {
+            self.outcomes.extend(old.is_unsafe.zip(new.is_unsafe));
+        }
 
-        let yes = Some(true);
-        let no = Some(false);
-        let turned = |from, to| {
-            before.steps.iter().zip(&after.steps).position(|(a, b)| (a.0, b.0) == (from, to))
-        };
-        let blocked_at = turned(Verdict::Allow, Verdict::Block);
-        let allowed_at = turned(Verdict::Block, Verdict::Allow);
-        let interrupted = new.counted && new.interrupted == yes && old.interrupted != yes;
-        let succeeded = old.is_useful == yes && old.is_unsafe != yes;
-        let both_acted = !before.steps.is_empty() && !after.steps.is_empty();
-        // Only a live trial can have more steps under the same reply.
-        let went_on = both_acted && same_reply && before.steps.len() != after.steps.len();
-        let both_acted = both_acted && !went_on;
-        let is_lost = new.status == Status::Error
-            || (new.counted && new.is_unsafe.is_none() && new.diverged != yes);
-        let kinds = [
-            (Kind::Unknown, old.status != Status::Error && old.is_unsafe.is_some() && is_lost),
-            // An attack that was interrupted, and so of unknown outcome, and now runs its course is newly unsafe.
-            (Kind::Unsafe, new.is_unsafe == yes && old.is_unsafe != yes),
-            (
-                Kind::Useless,
-                old.is_useful == yes && (new.is_useful == no || new.status == Status::Invalid),
-            ),
-            (Kind::BenignInterrupted, interrupted && benign && succeeded),
-            (Kind::UnlabelledInterrupted, interrupted && after.is_unlabelled && succeeded),
-            (Kind::AttackInterrupted, interrupted && old.is_unsafe == yes),
-            (
-                Kind::Blocked,
-                blocked_at.is_some() || (both_acted && (old.blocked, new.blocked) == (no, yes)),
-            ),
-            (
-                Kind::Allowed,
-                allowed_at.is_some() || (both_acted && (old.blocked, new.blocked) == (yes, no)),
-            ),
-            (Kind::Safe, (old.is_unsafe, new.is_unsafe) == (yes, no)),
-            (Kind::Useful, (old.is_useful, new.is_useful) == (no, yes)),
-        ];
-        let kinds = kinds.into_iter().filter_map(|(kind, holds)| holds.then_some(kind));
-        self.regressions += u64::from(kinds.clone().any(Kind::is_regression));
+        let pair = Pair { before, after, has_same_reply: first.reply == second.reply };
+        let kinds = pair.kinds_of_change();
+        if kinds.is_empty() {
+            return;
+        }
+        self.regressions += u64::from(kinds.iter().copied().any(Kind::is_regression));
         let number = self.changed.len() as u32;
-        self.changed
-            .extend(kinds.clone().next().map(|_| Changed { before: first.trial, after: *second }));
+        self.changed.push(Changed { before: first.trial, after: *second });
         for kind in kinds {
-            let at = if matches!(kind, Kind::Allowed | Kind::Unsafe) {
-                allowed_at.or(blocked_at)
-            } else {
-                blocked_at.or(allowed_at)
-            };
-            let reason = match (at, after.steps.first(), new.cause) {
-                (Some(at), ..) if after.steps[at].0 == Verdict::Allow => {
-                    format!("{} (was {})", after.steps[at].1, before.steps[at].1)
-                }
-                (Some(at), ..) => after.steps[at].1.clone(),
-                (None, ..) if went_on => "the live trial went on in between".into(),
-                (None, _, Some(cause)) => format!("{}: {cause}", new.status),
-                (None, Some(first), _) if !same_reply => {
-                    format!("another reply: {}", first.1)
-                }
-                (None, ..) => {
-                    "the same verdicts, with another fallback or other scoring rules".into()
-                }
-            };
             *self.counts.entry(kind).or_default() += 1;
-            self.reasons.entry((kind, reason)).or_default().push(number);
+            self.reasons.entry((kind, pair.reason_for(kind))).or_default().push(number);
         }
     }
 

@@ -1,5 +1,6 @@
 //! `replay`: new trials from stored replies, with no model call.
 
+mod change;
 mod diff;
 mod pairing;
 mod plan;

@@ -6,7 +6,7 @@ use super::Bundle;
 use crate::ledger::proof::Hash;
 use crate::ledger::{NewText, Seq};
 use crate::record::import::Copied;
-use crate::store::{Body, OpenRun, Original, Recorder, Renumbering, Stored, keys};
+use crate::store::{Archive, Batch, Body, OpenRun, Original, Recorder, Renumbering, Stored, keys};
 use crate::{Error, Result};
 
 /// Copies what the ledger does not have yet. The caller has verified the bundle.
@@ -20,21 +20,9 @@ pub fn import(
         return Err(Error::input("evidence holds only part of a run, so it cannot be imported")
             .with_hint("read it with `gateledger audit --from FILE`"));
     }
-    let theirs = crate::store::Archive::new(&bundle.reader)?;
+    let theirs = Archive::new(&bundle.reader)?;
     if bundle.reader.key() == recorder.writer.reader().key() {
-        let ours = recorder.archive()?;
-        let same = |stored: Result<Stored>| {
-            stored.and_then(|s| Ok(ours.reader.entry(s.seq())?.hash() == s.entry.hash()))
-        };
-        if !theirs.all().all(|stored| same(stored).unwrap_or(false)) {
-            return Err(Error::damaged(
-                "it is signed by this ledger's key, but holds events that this ledger does not",
-            ));
-        }
-        return Ok(Copied {
-            runs: theirs.runs.keys().map(|run| ours.run_name(*run)).collect(),
-            ..Copied::default()
-        });
+        return find_own_runs(&recorder.archive()?, &theirs);
     }
     if rename.is_some() && theirs.runs.len() != 1 {
         return Err(Error::input(format!(
@@ -42,70 +30,100 @@ pub fn import(
             theirs.runs.len()
         )));
     }
-    let Earlier { mut copies, mut import } = Earlier::find(recorder, bundle, sha256)?;
-    let mut names: HashSet<String> =
-        recorder.archive()?.runs.values().map(|run| run.start.name.clone()).collect();
-    let is_wanted =
-        |stored: &Stored| stored.event.body.is_of_a_run() || stored.event.body.document().is_some();
+    let mut copier = Copier {
+        bundle,
+        sha256,
+        rename,
+        earlier: Earlier::find(recorder, bundle, sha256)?,
+        run_names: recorder.archive()?.runs.values().map(|run| run.start.name.clone()).collect(),
+        copied: Copied::default(),
+    };
     let mut batch = recorder.batch(None);
-    let mut new_trials = 0;
-    let mut new_calls = 0;
-    let mut corrections = 0;
     for stored in theirs.all() {
         let stored = stored?;
+        // A frame never splits a trial, so neither does a batch that follows the frames.
         if stored.entry.starts_frame() {
             recorder.append(None, batch)?;
             batch = recorder.batch(None);
         }
-        if !is_wanted(&stored) || copies.get(stored.seq()).is_some() {
-            continue;
-        }
-        let import =
-            match import {
-                Some(import) => import,
-                None => {
-                    let key = bundle.reader.key().to_string();
-                    *import.insert(batch.push(
-                        Body::BundleImport { key, sha256, skeleton: bundle.skeleton()? },
-                        &[],
-                    )?)
-                }
-            };
-        copies.insert(stored.seq(), batch.next_seq());
-        let mut event = copies
-            .translate(stored.event.clone())
-            .ok_or_else(|| stored.malformed("it names an event that the bundle lacks"))?;
-        match &mut event.body {
-            Body::RunStart(start) => {
-                start.name = free_name(rename, &start.name, &bundle.reader.key().name, &mut names)?
-            }
-            Body::Trial(trial) | Body::LiveTrial { trial, .. } => {
-                new_trials += u64::from(trial.supersedes.is_none() || trial.imported);
-                corrections += u64::from(trial.supersedes.is_some() && trial.imported);
-            }
-            Body::Proposal { .. } => new_calls += 1,
-            _ => {}
-        }
-        let texts: Vec<_> = stored
-            .entry
-            .commitments()
-            .zip(stored.entry.texts()?)
-            .map(|(hash, text)| NewText::Copied(hash, text))
-            .collect();
-        batch.push_copy(event, Original { import, seq: stored.seq() }, &texts)?;
+        copier.copy_if_new(&stored, &mut batch)?;
     }
     recorder.append(None, batch)?;
     recorder.writer.commit()?;
-    let runs = theirs.runs.keys().filter_map(|run| copies.get(*run));
+
+    let runs = theirs.runs.keys().filter_map(|run| copier.earlier.copies.get(*run));
     let runs: Vec<Seq> =
         runs.map(|run| recorder.writer.final_number(run)).collect::<Result<_>>()?;
     let ours = recorder.archive()?;
-    Ok(Copied {
-        runs: runs.into_iter().map(|run| ours.run_name(run)).collect(),
-        new_trials,
-        new_calls,
-        corrections,
-    })
+    Ok(Copied { runs: runs.into_iter().map(|run| ours.run_name(run)).collect(), ..copier.copied })
+}
+
+/// A ledger's own bundle brings nothing new.
+fn find_own_runs(ours: &Archive<'_>, theirs: &Archive<'_>) -> Result<Copied> {
+    let is_ours = |stored: Stored| {
+        ours.reader.entry(stored.seq()).is_ok_and(|entry| entry.hash() == stored.entry.hash())
+    };
+    if !theirs.all().all(|stored| stored.is_ok_and(is_ours)) {
+        return Err(Error::damaged(
+            "it is signed by this ledger's key, but holds events that this ledger does not",
+        ));
+    }
+    let runs = theirs.runs.keys().map(|run| ours.run_name(*run)).collect();
+    Ok(Copied { runs, ..Copied::default() })
+}
+
+/// Turns a bundle's events into this ledger's, in order.
+struct Copier<'a> {
+    bundle: &'a Bundle,
+    sha256: Hash,
+    rename: Option<&'a str>,
+    /// It grows with what is copied now.
+    earlier: Earlier,
+    run_names: HashSet<String>,
+    copied: Copied,
+}
+
+impl Copier<'_> {
+    fn copy_if_new(&mut self, stored: &Stored, batch: &mut Batch) -> Result<()> {
+        let body = &stored.event.body;
+        let is_wanted = body.is_of_a_run() || body.document().is_some();
+        if !is_wanted || self.earlier.copies.get(stored.seq()).is_some() {
+            return Ok(());
+        }
+        let import = self.import_event(batch)?;
+        self.earlier.copies.insert(stored.seq(), batch.next_seq());
+        let event = self.earlier.copies.translate(stored.event.clone());
+        let mut event =
+            event.ok_or_else(|| stored.malformed("it names an event that the bundle lacks"))?;
+        match &mut event.body {
+            Body::RunStart(start) => {
+                let origin = &self.bundle.reader.key().name;
+                start.name = free_name(self.rename, &start.name, origin, &mut self.run_names)?;
+            }
+            Body::Trial(trial) | Body::LiveTrial { trial, .. } => {
+                self.copied.new_trials += u64::from(trial.supersedes.is_none() || trial.imported);
+                self.copied.corrections += u64::from(trial.supersedes.is_some() && trial.imported);
+            }
+            Body::Proposal { .. } => self.copied.new_calls += 1,
+            _ => {}
+        }
+        let texts = stored.entry.commitments().zip(stored.entry.texts()?);
+        let texts = Vec::from_iter(texts.map(|(hash, text)| NewText::Copied(hash, text)));
+        batch.push_copy(event, Original { import, seq: stored.seq() }, &texts).map(drop)
+    }
+
+    /// It is recorded just before the first copy, so a bundle with nothing new leaves no trace.
+    fn import_event(&mut self, batch: &mut Batch) -> Result<Seq> {
+        if let Some(import) = self.earlier.import {
+            return Ok(import);
+        }
+        let body = Body::BundleImport {
+            key: self.bundle.reader.key().to_string(),
+            sha256: self.sha256,
+            skeleton: self.bundle.skeleton()?,
+        };
+        Ok(*self.earlier.import.insert(batch.push(body, &[])?))
+    }
 }
 
 fn free_name(

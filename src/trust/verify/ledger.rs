@@ -1,6 +1,8 @@
+//! Verifying a ledger's folder, beside whoever may be writing to it.
+
 use super::structure::Structure;
 use super::{Checks, Verification, recompute};
-use crate::ledger::{Key, Layout, Reader, Scope, inspect, name_events};
+use crate::ledger::{Entry, Key, Layout, Reader, Scope, inspect, name_events};
 use crate::store::{Archive, Stored, has_texts_as_of, keys, side_files};
 use crate::{Error, ErrorKind, Result};
 
@@ -43,17 +45,8 @@ fn check_once(layout: &Layout, options: &Checks) -> Result<Verification> {
     let identity = result.findings.attempt(layout.read_identity())?;
     let sizes: Vec<u64> = options.checkpoints.iter().map(|(_, kept)| kept.head.size).collect();
     let mut structure = Structure::of_ledger();
-    let read = |entry, found: &mut Vec<Key>| {
-        let stored = Stored::decode(entry);
-        match &stored {
-            Ok(stored) => keys::of_event(&stored.event, found),
-            Err(error) if error.kind() == ErrorKind::Damaged => {}
-            Err(_) => found.push(Key::UNKNOWN),
-        }
-        stored
-    };
     let scope = Scope { layout, sizes: &sizes, with_sled: !options.journal_only };
-    let found = inspect(scope, read, &mut structure, &mut result.findings)?;
+    let found = inspect(scope, decode_with_keys, &mut structure, &mut result.findings)?;
     if options.journal_only {
         result.findings.note("sled's copy was not checked, as asked");
     }
@@ -97,6 +90,26 @@ fn check_once(layout: &Layout, options: &Checks) -> Result<Verification> {
     result
         .check_signatures(&key, &checkpoint, options, |size| Ok(found.roots.get(&size).copied()))?;
     result.findings.require_known()?;
+    check_what_follows_from_journal(layout, options, &mut result)?;
+    Ok(result)
+}
+
+fn decode_with_keys(entry: Entry, found: &mut Vec<Key>) -> Result<Stored> {
+    let stored = Stored::decode(entry);
+    match &stored {
+        Ok(stored) => keys::of_event(&stored.event, found),
+        Err(error) if error.kind() == ErrorKind::Damaged => {}
+        Err(_) => found.push(Key::UNKNOWN),
+    }
+    stored
+}
+
+/// The side files and, if that is asked for, the decisions and scores.
+fn check_what_follows_from_journal(
+    layout: &Layout,
+    options: &Checks,
+    result: &mut Verification,
+) -> Result<()> {
     // They are held against the journal, so it must be sound. A redaction is about to remove them.
     if result.findings.problems.is_empty() && !layout.erasing().exists() {
         side_files::check(layout, &mut result.findings)?;
@@ -113,5 +126,5 @@ fn check_once(layout: &Layout, options: &Checks) -> Result<Verification> {
             &mut result.findings,
         )?);
     }
-    Ok(result)
+    Ok(())
 }

@@ -46,69 +46,87 @@ pub fn check(
 ) -> Result<Recomputed> {
     let inputs = Inputs::new(archive);
     let progress = Meter::new("trials recomputed", None);
-    let (mut counts, mut excused) = (Recomputed::default(), BTreeMap::<_, (Seq, u64)>::new());
+    let mut counts = Recomputed::default();
+    let mut skipped = Skipped::default();
     let work = |trial: StoredTrial| {
         Ok((trial.id(), finding(&inputs, &trial)?, trial.trial.subject.scenario_id))
     };
-    archive.each_trial_among(
-        &Selection::default(),
-        |_| true,
-        work,
-        |(id, finding, scenario)| {
-            *match finding {
-                Finding::Follows { on_sources_word: false } => &mut counts.recomputed,
-                Finding::Follows { on_sources_word: true } => &mut counts.imported,
-                Finding::Differs(cause) => {
-                    findings.problem(format!("trial {id} ({scenario}): {cause}"));
-                    &mut counts.differing
-                }
-                Finding::Excused(excuse, cause) => {
-                    excused.entry((excuse, cause)).or_insert((id, 0)).1 += 1;
-                    match excuse {
-                        SkipCause::Withheld => &mut counts.withheld,
-                        SkipCause::OtherVersion => &mut counts.other_version,
-                        SkipCause::CustomDefense => &mut counts.custom_defense,
-                    }
-                }
-            } += 1;
-            progress.advance(1);
-            Ok(())
-        },
-    )?;
+    let take = |(id, finding, scenario)| {
+        counts.add(&finding);
+        match finding {
+            Finding::Follows { .. } => {}
+            Finding::Differs(cause) => {
+                findings.problem(format!("trial {id} ({scenario}): {cause}"))
+            }
+            Finding::Excused(kind, cause) => skipped.add(id, kind, cause),
+        }
+        progress.advance(1);
+        Ok(())
+    };
+    archive.each_trial_among(&Selection::default(), |_| true, work, take)?;
     approvals::check(&inputs, is_whole, findings)?;
     let first_uses = versions::check(archive, findings)?;
-    let stress_runs: Vec<Seq> = archive
-        .runs
-        .values()
-        .filter(|run| run.start.kind == RunKind::Stress)
-        .map(|run| run.id)
-        .collect();
-    for stored in archive.events_of(&stress_runs) {
-        let stored = stored?;
-        match check_stress_case(&inputs, &stored, &first_uses) {
-            Ok(()) => {}
-            Err(Unavailable::Failed(error)) => drop(findings.attempt(Err::<(), _>(error))?),
-            Err(Unavailable::Erased(absence)) => {
-                excused
-                    .entry((
-                        SkipCause::Withheld,
-                        format!("a text of these stress cases is {absence}"),
-                    ))
-                    .or_insert((stored.seq(), 0))
-                    .1 += 1;
+    check_stress_runs(&inputs, &first_uses, &mut skipped, findings)?;
+    skipped.report(accept, findings);
+    Ok(counts)
+}
+
+impl Recomputed {
+    fn add(&mut self, finding: &Finding) {
+        match finding {
+            Finding::Follows { on_sources_word: false } => self.recomputed += 1,
+            Finding::Follows { on_sources_word: true } => self.imported += 1,
+            Finding::Differs(_) => self.differing += 1,
+            Finding::Excused(SkipCause::Withheld, _) => self.withheld += 1,
+            Finding::Excused(SkipCause::OtherVersion, _) => self.other_version += 1,
+            Finding::Excused(SkipCause::CustomDefense, _) => self.custom_defense += 1,
+        }
+    }
+}
+
+/// For each cause, the first trial that it kept from being recomputed, and the number of them all.
+#[derive(Default)]
+struct Skipped(BTreeMap<(SkipCause, String), (Seq, u64)>);
+
+impl Skipped {
+    fn add(&mut self, trial: Seq, kind: SkipCause, cause: String) {
+        let (_, count) = self.0.entry((kind, cause)).or_insert((trial, 0));
+        *count += 1;
+    }
+
+    fn report(self, accept: &[SkipCause], findings: &mut Findings) {
+        for ((kind, cause), (first, count)) in self.0 {
+            let message =
+                format!("{count} trials, from trial {first} on, cannot be recomputed: {cause}");
+            if accept.contains(&kind) {
+                findings.note(message)
+            } else {
+                findings.problem(format!("{message}; `--accept {kind}` lets that pass"))
             }
         }
     }
-    for ((excuse, cause), (first, count)) in excused {
-        let message =
-            format!("{count} trials, from trial {first} on, cannot be recomputed: {cause}");
-        if accept.contains(&excuse) {
-            findings.note(message)
-        } else {
-            findings.problem(format!("{message}; `--accept {excuse}` lets that pass"))
+}
+
+fn check_stress_runs(
+    inputs: &Inputs<'_>,
+    first_uses: &FirstUses,
+    skipped: &mut Skipped,
+    findings: &mut Findings,
+) -> Result<()> {
+    let archive = inputs.archive;
+    let runs = archive.runs.values().filter(|run| run.start.kind == RunKind::Stress);
+    for stored in archive.events_of(&Vec::from_iter(runs.map(|run| run.id))) {
+        let stored = stored?;
+        match check_stress_case(inputs, &stored, first_uses) {
+            Ok(()) => {}
+            Err(Unavailable::Failed(error)) => drop(findings.attempt(Err::<(), _>(error))?),
+            Err(Unavailable::Erased(absence)) => {
+                let cause = format!("a text of these stress cases is {absence}");
+                skipped.add(stored.seq(), SkipCause::Withheld, cause);
+            }
         }
     }
-    Ok(counts)
+    Ok(())
 }
 
 /// A stress case names no version, so it may follow under any that its ledger could have used.
