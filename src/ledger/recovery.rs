@@ -28,10 +28,12 @@ pub(super) fn check_frontier(reader: &Reader) -> Result<()> {
     Err(Error::damaged("the journal's last segment does not lead to the checkpoint"))
 }
 
-/// Whether the last segment has bytes after its last whole frame.
-pub(super) fn has_torn_tail(layout: &Layout, reader: &Reader) -> Result<bool> {
+/// Whether sled may have events that the journal has lost, as to a torn tail or a partial restore.
+/// They may be uses of approvals, so that must be known before anything is decided or appended.
+pub(super) fn sled_may_have_more(layout: &Layout, reader: &Reader) -> Result<bool> {
     let tail = &reader.tail()?.summary;
-    Ok(layout.segment(tail.first).metadata().is_ok_and(|file| file.len() > tail.bytes))
+    let is_torn = layout.segment(tail.first).metadata().is_ok_and(|file| file.len() > tail.bytes);
+    Ok(is_torn || Store::may_reach_past(&layout.sled(), tail.end))
 }
 
 /// Opens a segment to append at `whole_bytes`. What lies past that is a torn tail, and is set aside.
@@ -80,7 +82,7 @@ impl LastClose {
 /// What the last writer left of sled.
 enum OldStore {
     /// It was closed cleanly, and agrees with the journal.
-    Current(Store),
+    Current(Box<Store>),
     /// It has this many events, which the journal does not.
     Ahead(u64),
     /// It has to be built anew. If it shows damage, it is set aside.
@@ -96,7 +98,9 @@ impl OldStore {
         let opened = Store::open(&layout.sled(), layout.sled_ownership());
         Ok(match opened.and_then(|store| Ok((store.end()?, store))) {
             Ok((Some(end), _)) if end > journal_end => Self::Ahead(end),
-            Ok((Some(end), store)) if was_clean && end == journal_end => Self::Current(store),
+            Ok((Some(end), store)) if was_clean && end == journal_end => {
+                Self::Current(store.into())
+            }
             Ok(_) => Self::Unusable { is_evidence: was_clean },
             // It may pass. If it does not, the next writer finds no clean close and sets sled aside.
             Err(error) if was_clean && error.kind() == crate::ErrorKind::Io => return Err(error),
@@ -115,7 +119,7 @@ impl OldStore {
         last_close: LastClose,
     ) -> Result<(Store, u64)> {
         match self {
-            Self::Current(store) => Ok((store, last_close.journal_end)),
+            Self::Current(store) => Ok((*store, last_close.journal_end)),
             Self::Ahead(end) => Err(last_close.sled_is_ahead(layout, end)),
             Self::Unusable { is_evidence } => {
                 rebuild_store(layout, reader, is_evidence)?;

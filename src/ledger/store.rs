@@ -5,7 +5,7 @@
 //! into it goes through [`contained`].
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -30,6 +30,8 @@ const NO_ROOM: [io::ErrorKind; 3] =
 const FRAME: u8 = b'f';
 const POSTINGS: u8 = b'p';
 const CHECKPOINT: &[u8] = b"checkpoint";
+/// A file of ours in sled's folder, with the first event of the last frame that sled was given.
+const LAST_FRAME: &str = "last-frame";
 
 /// What the files and folders that sled makes are given.
 #[derive(Clone, Default)]
@@ -173,8 +175,27 @@ impl Store {
         }
     }
 
+    /// Whether the sled at `dir` may have events from `end` on. It is told without opening sled,
+    /// which after a crash takes longer the larger it is.
+    pub fn may_reach_past(dir: &Path, end: u64) -> bool {
+        let noted = fs::read(dir.join(LAST_FRAME)).ok().and_then(|bytes| bytes.try_into().ok());
+        dir.join("db").is_file() && noted.is_none_or(|first| u64::from_le_bytes(first) >= end)
+    }
+
+    fn note_last_frame(&self, first: u64) -> Result<()> {
+        let path = self.real_dir().join(LAST_FRAME);
+        let is_new = !path.exists();
+        // In place, so that a crash never leaves it empty.
+        let file = File::options().write(true).create(true).truncate(false).open(&path);
+        file.and_then(|mut file| file.write_all(&first.to_le_bytes())).at(&path)?;
+        if is_new { self.ownership.files.apply_to_path(&path) } else { Ok(()) }
+    }
+
     /// Stores frames, each with the number of its first event.
     pub fn put_frames(&self, frames: &[(u64, Vec<u8>)]) -> Result<()> {
+        if let Some((first, _)) = frames.last() {
+            self.note_last_frame(*first)?;
+        }
         let chunks = frames.iter().flat_map(|(first, frame)| {
             (0..).zip(frame.chunks(CHUNK_BYTES)).map(|(i, chunk)| (frame_key(*first, i), chunk))
         });

@@ -184,3 +184,28 @@ fn a_second_writer_is_told_to_stop_the_gate_and_not_to_wait_for_it() {
     let said = sandbox.says(2, "repair", "`serve` or `mcp` holds the lock until you stop it");
     assert!(!said.contains("wait"), "{said}");
 }
+
+#[test]
+fn a_journal_that_was_put_back_behind_sled_starts_no_gate_until_it_is_repaired() {
+    let sandbox = Sandbox::new();
+    let rows = [row("CHG1", "edge-1", OPEN, "1")];
+    assert_eq!(Gate::with_rows(&sandbox, &rows, "").stop(), Some(0));
+    sandbox.copy("ledger", "earlier");
+    let gate = Gate::with_rows(&sandbox, &rows, "");
+    assert_eq!(gate.verdict(&change("t", "edge-1")), "allow approved");
+    assert_eq!(gate.stop(), Some(0));
+    std::fs::remove_file(sandbox.path("ledger/closed")).unwrap();
+    sandbox.copy("earlier/journal", "ledger/journal");
+    sandbox.write("ledger/checkpoint", sandbox.read("earlier/checkpoint"));
+
+    // A supervisor would try again.
+    for _ in 0..2 {
+        let mut serve = sandbox.command("serve --listen 127.0.0.1:0 --approvals approvals.csv");
+        let refused = serve.env("GATELEDGER_TOKEN", TOKEN).output().unwrap();
+        assert_has(&String::from_utf8_lossy(&refused.stderr), "missing, though sled had them");
+        assert!(refused.stdout.is_empty());
+    }
+    sandbox.ok("repair");
+    let gate = Gate::with_rows(&sandbox, &rows, "");
+    assert_eq!(gate.verdict(&change("t", "edge-1")), "block approval_used_up");
+}

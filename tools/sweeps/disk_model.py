@@ -115,8 +115,10 @@ class Disk:
                     self._parent(path).unsynced.append({path.name: File()})
                 if "O_TRUNC" in call.arguments:
                     self._file(path).cached = b""
+            case "write" if path.name == "last-frame":
+                self._file(path).write(0, _data(call))
             case "write":
-                # The binary only appends with `write`. The sweep compares the outcome with the real files.
+                # To any other file, the binary only appends. The sweep compares the outcome with the real files.
                 self._file(path).cached += _data(call)
             case "pwrite64":
                 self._file(path).write(_last_number(call), _data(call))

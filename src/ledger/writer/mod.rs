@@ -15,7 +15,7 @@ use self::background::{SideFileUpkeep, Sled};
 use super::frame::{COMPRESSION_LEVEL, chain, mac, spans};
 use super::proof::{Hash, SignedCheckpoint, SigningKey};
 use super::reader::{Pick, Segment, mac_key, vocabulary, with_repair_hint};
-use super::recovery::{LastClose, check_frontier, has_torn_tail, open_segment, open_store};
+use super::recovery::{LastClose, check_frontier, open_segment, open_store, sled_may_have_more};
 use super::{
     Digest, Entry, FrameBuilder, Indexer, Key, Keyring, Layout, Reader, SegmentIndex, Seq, Unit,
     name_events,
@@ -114,8 +114,7 @@ impl Writer {
         };
         check_frontier(&reader).map_err(with_repair_hint)?;
         let last_close = LastClose::take(&layout, &reader).map_err(with_repair_hint)?;
-        // sled may have whole what is torn here, and that must be known before anything is appended.
-        let waits_for_sled = pace == Pace::Foreground || has_torn_tail(&layout, &reader)?;
+        let waits_for_sled = pace == Pace::Foreground || sled_may_have_more(&layout, &reader)?;
         let sled = if waits_for_sled {
             Sled::Open(open_store(&layout, &reader, last_close).map_err(with_repair_hint)?)
         } else {
