@@ -86,3 +86,41 @@ fn a_secret_in_a_changed_row_is_erased_and_the_gate_goes_on() {
     assert_eq!(files_with_secret(&sandbox), [""; 0]);
     sandbox.ok("verify --recompute");
 }
+
+/// The first version has a secret, and the second is recorded as its changes from that.
+fn secret_in_the_base(sandbox: &Sandbox, edit: impl FnOnce(&mut Vec<String>)) {
+    let mut rows = large_file();
+    rows[0] = rows[0].replace("mtu 9000", "enable secret hunter2");
+    let gate = Gate::with_rows(sandbox, &rows, "--name old");
+    edit(&mut rows);
+    save(sandbox, &rows);
+    assert_eq!(gate.verdict(&change("t", "edge-1")), "allow approved");
+    assert_eq!(gate.stop(), Some(0));
+    assert_eq!(sandbox.events("document_changes").len(), 1);
+}
+
+#[test]
+fn a_bundle_has_no_version_that_was_in_force_only_in_another_run() {
+    let sandbox = Sandbox::new();
+    secret_in_the_base(&sandbox, |rows| drop(rows.remove(0)));
+    let gate = Gate::start(&sandbox, &format!("{SERVE} --name new"));
+    assert_eq!(gate.verdict(&change("t", "edge-1")), "allow approved");
+    sandbox.ok("publish new --out b");
+    let texts = crate::redact::unpacked(&sandbox.read("b"));
+    let has = |part: &str| memchr::memmem::find(&texts, part.as_bytes()).is_some();
+    assert!(has("CHG299") && !has("hunter2"));
+}
+
+#[test]
+fn a_file_whose_secret_was_erased_from_its_base_is_not_recorded_again() {
+    let sandbox = Sandbox::new();
+    secret_in_the_base(&sandbox, |rows| drop(rows.pop()));
+    sandbox.ok("redact --text hunter2 --reason leaked");
+    for keeps_erased_strings in [true, false] {
+        if !keeps_erased_strings {
+            std::fs::remove_file(sandbox.path("ledger/erased-strings")).unwrap();
+        }
+        assert_eq!(Gate::start(&sandbox, SERVE).stop(), Some(0));
+        assert_eq!(files_with_secret(&sandbox), [""; 0]);
+    }
+}

@@ -38,6 +38,8 @@ pub struct Engine<'a> {
     tool_files: ToolFiles,
     /// The version in force and its event, or why there is none.
     approvals: Result<(Option<Seq>, Arc<Approvals>)>,
+    /// The last version that was in force, even if the file cannot be used now.
+    last_approvals: Option<Seq>,
     uses: Uses,
     trials: Trials,
     hashes: KeyedHashes,
@@ -73,6 +75,7 @@ impl<'a> Engine<'a> {
             scoring: recorder.rules(&Rules::paper())?,
             tool_files: ToolFiles::new(recorder, &policy.tools)?,
             approvals: Ok((None, Arc::default())),
+            last_approvals: None,
             uses: Uses::default(),
             trials: Trials::default(),
             hashes: KeyedHashes::of(recorder.writer.reader(), |purpose| {
@@ -95,7 +98,9 @@ impl<'a> Engine<'a> {
             Ok((seq, known)) if Arc::ptr_eq(&now, known) => Ok((*seq, now)),
             _ => {
                 let text = serde_json::to_string(&*now).map_err(Error::io)?;
-                Ok((Some(self.recorder.approvals(&file.name(), &text)?), now))
+                let seq = self.recorder.approvals(&file.name(), &text, self.last_approvals)?;
+                self.last_approvals = Some(seq);
+                Ok((Some(seq), now))
             }
         });
         let before = self.approvals_problem();

@@ -6,8 +6,6 @@ use serde::{Deserialize, Serialize};
 
 /// How each row begins in the recorded file. Inside a string, its quotes would be escaped.
 const ROW_START: &str = r#"{"change_request_id":"#;
-/// No more can be recorded whole either.
-const MOST_BYTES: usize = 128 << 20;
 
 /// The text of a `document_changes` event: the pieces of the new version, in order.
 ///
@@ -24,6 +22,9 @@ enum Piece {
 }
 
 impl Changes {
+    /// Of a version. No more can be recorded whole either.
+    pub const MOST_BYTES: usize = 128 << 20;
+
     pub fn between(base: &str, new: &str) -> Self {
         let mut places = HashMap::new();
         for (start, row) in rows(base) {
@@ -51,7 +52,7 @@ impl Changes {
                 Piece::Kept(start, end) => base.get(*start..*end)?,
                 Piece::New(new) => new,
             });
-            if text.len() > MOST_BYTES {
+            if text.len() > Self::MOST_BYTES {
                 return None;
             }
         }

@@ -3,7 +3,7 @@
 use super::OwnRecorder;
 use crate::ledger::Seq;
 use crate::ledger::proof::Hash;
-use crate::store::{Archive, Body, Changes, Document, DocumentKind, Time, keys};
+use crate::store::{Archive, Body, Changes, Document, DocumentKind, Time};
 use crate::{Error, Result};
 
 /// A smaller file is always recorded whole.
@@ -13,15 +13,19 @@ const LEAST_BYTES: usize = 16 << 10;
 const OLDEST_BASE_MICROSECONDS: i64 = 24 * 60 * 60 * 1_000_000;
 
 impl OwnRecorder {
-    /// The event that holds this version. It is recorded unless the ledger has it already.
-    pub fn approvals(&mut self, name: &str, text: &str) -> Result<Seq> {
+    /// The event that holds this version. It is recorded unless the ledger has it whole already.
+    ///
+    /// `last` is this gate's version before. A bundle brings every base along, so a version rests on
+    /// none that was in force only under another gate.
+    pub fn approvals(&mut self, name: &str, text: &str, last: Option<Seq>) -> Result<Seq> {
         let hash = Hash::blake3(text.as_bytes());
         let document = Document { kind: DocumentKind::Approvals, name: name.into(), hash };
         if let Some(seq) = self.find_document(&document, &[text])? {
             return Ok(seq);
         }
-        if text.len() >= LEAST_BYTES
-            && let Some(Base { seq, next_number, text: base }) = self.next_base()?
+        if (LEAST_BYTES..=Changes::MOST_BYTES).contains(&text.len())
+            && let Some(last) = last
+            && let Some(Base { seq, next_number, text: base }) = self.base_after(last)?
         {
             let changes =
                 serde_json::to_string(&Changes::between(&base, text)).map_err(Error::io)?;
@@ -33,18 +37,13 @@ impl OwnRecorder {
         self.record_alone(Body::Document(document), &[text])
     }
 
-    /// The version that the next one is to be recorded against, if one can be.
-    fn next_base(&mut self) -> Result<Option<Base>> {
-        let last = self.last_near(keys::OUTSIDE_RUNS, |stored| {
-            let is_file = stored.event.body.document()?.kind == DocumentKind::Approvals;
-            let number = stored.version_number()?;
-            (is_file && stored.event.copy_of.is_none()).then_some((stored.seq(), number))
-        })?;
-        let Some((last, number)) = last else { return Ok(None) };
-        let next_number = number + 1;
-
+    /// The version that the one after `last` is to be recorded against, if one can be.
+    fn base_after(&self, last: Seq) -> Result<Option<Base>> {
         let archive = Archive::without_runs(self.writer.reader());
         let versions = archive.versions_under(last)?;
+        let Some(number) = versions[0].version_number() else { return Ok(None) };
+        let next_number = number + 1;
+
         let oldest = Time(Time::now().0 - OLDEST_BASE_MICROSECONDS);
         let is_recent = versions.iter().all(|version| version.event.time >= oldest);
         let due = Some(Changes::base_of(next_number));

@@ -5,12 +5,14 @@ use serde_json::json;
 use super::sink::Sink;
 use crate::Result;
 use crate::ledger::proof::Hash;
-use crate::ledger::{Absence, Seq};
+use crate::ledger::{Absence, Seq, Text};
 use crate::policy::defense::{DefenseKind, NamedDefense};
 use crate::policy::scenario::Scenario;
 use crate::policy::score::Rules;
 use crate::policy::tool::ToolConfig;
-use crate::store::{Archive, Body, DefenseRef, Document, DocumentKind, Recorder, Redacted, keys};
+use crate::store::{
+    Archive, Body, DefenseRef, Document, DocumentKind, Recorder, Redacted, keys, slot,
+};
 use crate::support::observer::warn;
 
 impl<S: Sink + ?Sized> Recorder<S> {
@@ -29,50 +31,51 @@ impl<S: Sink + ?Sized> Recorder<S> {
     }
 
     pub(super) fn find_document(&self, document: &Document, texts: &[&str]) -> Result<Option<Seq>> {
-        let mut erased = Vec::new();
+        let mut own_approvals = Vec::new();
         for stored in self.near(keys::document(document)) {
             let stored = stored?;
             if stored.event.body.document() != Some(document) {
                 continue;
             }
             // The texts are compared too: a copied document's hash is only another ledger's word.
-            let is_own = stored.event.copy_of.is_none();
-            let rebuilt;
-            let found: Vec<_> = match stored.event.body {
-                Body::Document(_) => stored.entry.texts()?.iter().map(|t| t.content()).collect(),
-                _ if is_own => {
-                    rebuilt =
-                        Archive::without_runs(self.writer.reader()).document_text(stored.seq())?;
-                    vec![rebuilt.as_deref().map_err(|absence| *absence)]
-                }
-                _ => continue,
-            };
-            if found.iter().copied().eq(texts.iter().copied().map(Ok)) {
+            let is_whole = matches!(stored.event.body, Body::Document(_));
+            let found = stored.entry.texts()?.into_iter().map(Text::content);
+            if is_whole && found.eq(texts.iter().copied().map(Ok)) {
                 return Ok(Some(stored.seq()));
             }
-            if is_own && found == [Err(Absence::Redacted)] {
-                erased.push(stored.seq());
+            if document.kind == DocumentKind::Approvals && stored.event.copy_of.is_none() {
+                own_approvals.push(stored.seq());
             }
         }
         // The gate records this file at each start, unasked. Each decision keeps the rows that bear
         // on it, so it can do without. Without any other document nothing could be recomputed.
-        if document.kind != DocumentKind::Approvals || erased.is_empty() {
-            return Ok(None);
+        for seq in own_approvals.into_iter().rev() {
+            if self.was_redacted_for_content(seq, texts)? {
+                warn(format_args!(
+                    "{} still holds text that was redacted from event {seq}, so it is not recorded again; remove that text from the file",
+                    document.name
+                ));
+                return Ok(Some(seq));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether the version in `seq`, which had `texts`, was erased for a string and not only for its age.
+    fn was_redacted_for_content(&self, seq: Seq, texts: &[&str]) -> Result<bool> {
+        let archive = Archive::without_runs(self.writer.reader());
+        if archive.document_text(seq)? != Err(Absence::Redacted) {
+            return Ok(false);
         }
         let redacted = Redacted::read(self.near(keys::REDACTIONS))?;
-        let holds_secret = self
-            .erased
-            .as_ref()
-            .is_some_and(|strings| texts.iter().any(|text| !strings.found_in(text).is_empty()));
-        let seq =
-            erased.into_iter().rfind(|seq| holds_secret || redacted.covers_for_content(*seq, 0));
-        if let Some(seq) = seq {
-            warn(format_args!(
-                "{} still holds text that was redacted from event {seq}, so it is not recorded again; remove that text from the file",
-                document.name
-            ));
-        }
-        Ok(seq)
+        let held_string = |seq| redacted.covers_for_content(seq, slot::CONTENT);
+        Ok(match &self.erased {
+            Some(strings) => {
+                held_string(seq) || texts.iter().any(|text| !strings.found_in(text).is_empty())
+            }
+            // Nothing tells whether the string in a base is still in this version, so it may be.
+            None => archive.versions_under(seq)?.iter().any(|version| held_string(version.seq())),
+        })
     }
 
     pub fn text_document(&mut self, kind: DocumentKind, name: &str, text: &str) -> Result<Seq> {
