@@ -36,6 +36,12 @@ impl Redaction {
         self.0.still_in_events.iter().map(|seq| seq.0)
     }
 
+    /// The events with a string in a text that a running gate recorded during the redaction. Those
+    /// texts are not erased.
+    pub fn recorded_meanwhile(&self) -> impl Iterator<Item = u64> {
+        self.0.recorded_meanwhile.iter().map(|seq| seq.0)
+    }
+
     /// Copies of damaged files in the ledger's folder that may still hold an erased text.
     pub fn set_aside(&self) -> &[PathBuf] {
         &self.0.set_aside

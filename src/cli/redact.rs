@@ -44,8 +44,21 @@ pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     for path in &done.set_aside {
         context.out.line(format_args!("This set-aside copy may still hold the text; delete it when it is no longer evidence: {}", path.display()));
     }
+    if done.unreadable_versions > 0 {
+        context.out.line(format_args!(
+            "{} later versions of the approvals file cannot be read without them; each call keeps the rows that it cites",
+            done.unreadable_versions
+        ));
+    }
     if done.seq.is_some() {
         context.out.line("Exports, bundles and backups made before now still hold the text");
+    }
+    if let Some(first) = done.recorded_meanwhile.first() {
+        return Err(Error::input(format!(
+            "meanwhile the gate recorded the string again, in {} events from event {first} on",
+            done.recorded_meanwhile.len()
+        ))
+        .with_hint("remove it at its source, restart the gate if that is its policy or tool file, and redact again"));
     }
     match done.still_in_events.first() {
         None => Ok(Exit::Done),

@@ -1,12 +1,12 @@
 //! `redact`: erasing texts for good, with the intent on record first.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::ledger::{Layout, Seq, frames_in};
+use crate::ledger::{Layout, Reader, Seq, frames_in};
 use crate::policy::Version;
 use crate::store::{
     Archive, Body, Erasure, Inputs, Recorder, Redacted, Run, Stored, TextFilter, keys, slot,
@@ -23,6 +23,10 @@ pub struct Redaction {
     pub still_in_events: Vec<Seq>,
     /// Set-aside copies that hold an erased text, or may.
     pub set_aside: Vec<PathBuf>,
+    /// Versions of the approvals file that are not erased, but are recorded as changes from one that is.
+    pub unreadable_versions: u64,
+    /// Events with the string in a text, which a gate recorded while the others were being erased.
+    pub recorded_meanwhile: Vec<Seq>,
     #[serde(skip)]
     targets: Vec<Erasure>,
 }
@@ -31,10 +35,12 @@ pub struct Redaction {
 pub fn plan(archive: &Archive<'_>, filter: &TextFilter) -> Result<Redaction> {
     let mut plan = Redaction::default();
     let mut extends = false;
+    let mut lost_documents = HashSet::new();
     for stored in archive.all() {
         let stored = stored?;
         let seq = stored.seq().0;
         let texts = stored.entry.texts()?;
+        let texts_before = plan.texts;
         if filter.is_in_body(&stored.entry) {
             plan.still_in_events.push(stored.seq());
         }
@@ -58,6 +64,15 @@ pub fn plan(archive: &Archive<'_>, filter: &TextFilter) -> Result<Redaction> {
                 plan.targets.push(Erasure { events: seq..seq + 1, slot: Some(slot) });
             }
         }
+
+        if plan.texts > texts_before && stored.event.body.document().is_some() {
+            lost_documents.insert(stored.seq());
+        } else if let Body::DocumentChanges { base, .. } = stored.event.body
+            && lost_documents.contains(&base)
+        {
+            lost_documents.insert(stored.seq());
+            plan.unreadable_versions += 1;
+        }
     }
     Ok(plan)
 }
@@ -72,6 +87,7 @@ pub fn redact(recorder: &mut Recorder, filter: &TextFilter, reason: &str) -> Res
     // It comes first, so that a gate warns of every such text that it records too late for the plan.
     recorder.watch_for(&filter.strings)?;
     recorder.writer.commit()?;
+    let planned_events = recorder.writer.reader().end();
     let mut plan = plan(&recorder.archive()?, filter)?;
     if plan.texts > 0 {
         for (request, summary) in summaries_to_keep(&recorder.archive()?, &plan.targets, filter)? {
@@ -79,9 +95,22 @@ pub fn redact(recorder: &mut Recorder, filter: &TextFilter, reason: &str) -> Res
         }
         plan.seq = Some(recorder.redact(std::mem::take(&mut plan.targets), reason)?);
     }
+    recorder.writer.commit()?;
+    plan.recorded_meanwhile = events_with_string(recorder.writer.reader(), planned_events, filter)?;
     let erased = Redacted::read(recorder.near(keys::REDACTIONS))?;
     plan.set_aside = copies_with_text(recorder.writer.layout(), filter, &erased)?;
     Ok(plan)
+}
+
+fn events_with_string(reader: &Reader, first: u64, filter: &TextFilter) -> Result<Vec<Seq>> {
+    let mut found = Vec::new();
+    for entry in reader.entries(first..reader.end()) {
+        let entry = entry?;
+        if entry.texts()?.iter().any(|text| text.content().is_ok_and(|text| filter.is_in(text))) {
+            found.push(entry.seq());
+        }
+    }
+    Ok(found)
 }
 
 /// The summaries of the live steps that have none on record and are about to lose their call or

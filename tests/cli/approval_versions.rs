@@ -115,7 +115,7 @@ fn a_bundle_has_no_version_that_was_in_force_only_in_another_run() {
 fn a_file_whose_secret_was_erased_from_its_base_is_not_recorded_again() {
     let sandbox = Sandbox::new();
     secret_in_the_base(&sandbox, |rows| drop(rows.pop()));
-    sandbox.ok("redact --text hunter2 --reason leaked");
+    sandbox.says(0, "redact --text hunter2 --reason leaked", "1 later versions");
     for keeps_erased_strings in [true, false] {
         if !keeps_erased_strings {
             std::fs::remove_file(sandbox.path("ledger/erased-strings")).unwrap();

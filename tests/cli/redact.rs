@@ -239,3 +239,26 @@ fn a_call_or_an_import_that_brings_a_redacted_string_back_is_named() {
     sandbox.edit("ledger/erased-strings", |bytes| bytes[5] ^= 1);
     sandbox.says(0, "replay base", "erased-strings is damaged");
 }
+
+#[test]
+#[cfg(unix)]
+fn a_running_gate_warns_anew_after_each_redaction() {
+    let sandbox = Sandbox::new();
+    sandbox.write("approvals.csv", HEADER);
+    let said = warnings_of_gate(&sandbox, |gate| {
+        for _ in 0..3 {
+            gate.decide(&question("t", "search_runbook", json!({"query": "hunter2"})));
+            sandbox.ok("redact --text hunter2 --reason leaked");
+        }
+    });
+    assert_eq!(said.matches(&format!("(proposal) {AGAIN}")).count(), 2, "{said}");
+}
+
+#[test]
+#[cfg(unix)]
+fn it_fails_if_the_gate_has_the_string_in_its_policy_and_records_that_again() {
+    let sandbox = Sandbox::new();
+    sandbox.write("p.cedar", "// hunter2\npermit (principal, action, resource);");
+    let _gate = Gate::start(&sandbox, "--defense p.cedar");
+    sandbox.says(2, "redact --text hunter2 --reason leaked", "the gate recorded the string again");
+}

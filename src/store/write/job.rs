@@ -55,6 +55,8 @@ impl Job {
 
     pub fn reload_erased_strings(recorder: &mut OwnRecorder) -> Result<()> {
         recorder.erased = ErasedStrings::load(&recorder.writer)?.map(Arc::new);
+        // What it warned of is about to be erased, so the string is news if it comes back.
+        recorder.warned.clear();
         Ok(())
     }
 

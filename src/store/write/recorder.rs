@@ -19,7 +19,7 @@ pub struct Recorder<S: ?Sized = dyn Sink> {
     pub(super) documents: HashMap<Document, Seq>,
     pub(super) erased: Option<Arc<ErasedStrings>>,
     /// Each erased string that has been warned of, with the kind of event that held it.
-    warned: HashSet<(&'static str, Fingerprint)>,
+    pub(super) warned: HashSet<(&'static str, Fingerprint)>,
     pub writer: S,
 }
 
