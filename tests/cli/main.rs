@@ -10,6 +10,7 @@ mod damage;
 mod demo;
 mod encodings;
 mod exports;
+mod first_library;
 mod format_1;
 mod gate;
 mod handover;
