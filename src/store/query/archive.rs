@@ -1,6 +1,6 @@
 //! Reading events back: one by one, and as runs and trials.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::catalogue::{Catalogue, Run, Runs};
@@ -110,8 +110,9 @@ impl<'a> Archive<'a> {
 
     /// `base` if no run has that name, and else `base` with the first free number.
     pub fn free_name(&self, base: &str) -> String {
+        let taken: HashSet<&str> = self.runs.values().map(|run| &*run.start.name).collect();
         let mut names = (1..).map(|n| if n == 1 { base.to_owned() } else { format!("{base}-{n}") });
-        names.find(|name| self.run_named(name).is_none()).unwrap_or_default()
+        names.find(|name| !taken.contains(name.as_str())).unwrap_or_default()
     }
 
     pub fn document(&self, seq: Seq) -> Result<Arc<Document>> {
