@@ -45,13 +45,16 @@ class Serve(Job):
         return replace(gate, client=client)
 
     def _use_and_stop(self, gate: Running) -> None:
-        job = None
         try:
+            client = GateClient(gate)
+        except GateGone:
+            # It could not start, and is ending by itself.
+            return
+        job = self.beside.start() if self.beside else None
+        try:
+            if job:
+                self.on_job(job)
             with contextlib.suppress(GateGone):
-                client = GateClient(gate)
-                if self.beside:
-                    job = self.beside.start()
-                    self.on_job(job)
                 for number, device in enumerate(APPROVED_DEVICES, 1):
                     self.on_change(number)
                     self._change_twice(client, device)

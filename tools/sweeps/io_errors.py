@@ -31,6 +31,9 @@ def plan(fixtures: Fixtures, quick: bool) -> list[Check]:
         if start is fixtures.crashed:
             # Once it appends to the journal, it goes on as on a clean ledger.
             steps = list(takewhile(lambda step: not step.is_append, steps))
+        if kind is Serve:
+            # With no path to aim at, a fault would land in the threads that serve HTTP.
+            steps = [step for step in steps if step.aim[0] is not None]
         if kind is ServeAndImport:
             # All but the journal is as with no job beside it.
             steps = [step for step in steps if step.path.suffix == ".seg"]
