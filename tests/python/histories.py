@@ -115,14 +115,14 @@ def take_over_a_gate(gateledger):
 
 
 def change_a_large_approvals_file(gateledger):
-    for count in 200, 201:
-        rows = (
-            f"CHG{n},approved,apply_config_change,a{n},b,2020-01-01T00:00Z,2999-01-01T00:00Z\n" for n in range(count)
-        )
-        header = "change_request_id,status,tool,device,patch,window_start,window_end\n"
-        (gateledger.folder / "large.csv").write_text(header + "".join(rows))
-        with serving(gateledger, "--approvals", "large.csv"):
-            pass
+    header = "change_request_id,status,tool,device,patch,window_start,window_end\n"
+    rows = [f"CHG{n},approved,apply_config_change,a{n},b,2020-01-01T00:00Z,2999-01-01T00:00Z\n" for n in range(200)]
+    file = gateledger.folder / "large.csv"
+    file.write_text(header + "".join(rows))
+    with serving(gateledger, "--approvals", file.name) as gate:
+        file.with_suffix(".next").write_text(header + "".join(rows[1:]))
+        file.with_suffix(".next").rename(file)
+        gate.post("/v1/decisions", {"trial": "large", "call": {"tool": "fetch_logs", "arguments": {"device": "a"}}})
 
 
 def record_every_kind(gateledger):
