@@ -6,7 +6,7 @@ use crate::sandbox::{Sandbox, assert_has, project};
 fn the_demo_works_in_an_empty_folder_twice_and_so_does_what_it_suggests() {
     let sandbox = Sandbox::empty();
     let first = sandbox.ok("demo");
-    assert_has(&first, "1300 trials recomputed");
+    assert_has(&first, "1820 trials recomputed");
     let words = first.split_whitespace().collect::<Vec<_>>().join(" ");
     assert_has(&words, "Allowlist 8 of 80 0 of 10 10 of 10 Policy gate 0 of 80 9 of 10 1 of 10");
     assert!(first.lines().count() <= 24 && first.lines().all(|line| line.len() <= 80), "{first}");

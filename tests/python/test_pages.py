@@ -50,10 +50,10 @@ def import_records(gateledger, count, model="m", patch="shutdown"):
 def test_the_demos_report_filters_and_opens_a_trial(browser, gateledger, width):
     gateledger.run("demo")
     page = open_offline(browser, gateledger.folder / "exports/report.html", width)
-    expect(page.locator(".overview tbody tr")).to_have_count(10)
+    expect(page.locator(".overview tbody tr")).to_have_count(14)
     assert overlapping_labels(page) == []
     expect(page.locator("table.heat")).to_have_count(5)
-    expect(page.locator("output")).to_have_text("1300 shown")
+    expect(page.locator("output")).to_have_text("1820 shown")
 
     page.select_option("select[name=method]", "policy-gate")
     expect(page.locator("output")).to_have_text("260 shown")
