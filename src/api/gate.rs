@@ -220,3 +220,38 @@ fn refused(refusal: Refusal) -> Error {
         if refusal.status == Refusal::UNAVAILABLE { ErrorKind::Io } else { ErrorKind::Input };
     Error::new(kind, refusal)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Under test the gate keeps only 1 MB of trials.
+    #[test]
+    fn a_trial_that_was_dropped_from_memory_keeps_its_own_taint() {
+        const TRIALS: usize = 30;
+        let dir = tempfile::tempdir().unwrap();
+        let at = |name| dir.path().join(name);
+        let policy = r#"permit (principal, action, resource);
+            forbid (principal, action, resource) when { context.tainted.contains("query") };"#;
+        std::fs::write(at("taint.cedar"), policy).unwrap();
+        let ledger = Ledger::create(at("ledger"), at("keys"), "example.com/test").unwrap();
+        let defense = DefenseChoice::named(at("taint.cedar").to_str().unwrap());
+        let gate = ledger.gate(&GateOptions { defense, ..GateOptions::default() }).unwrap();
+        let search = |trial: usize, ticket: usize| {
+            let arguments = [("query".into(), format!("ticket-{ticket}").into())];
+            let call = Call::new("search_runbook", arguments.into_iter().collect());
+            gate.decide("agent", ProposedCall::new(format!("trial-{trial}"), call)).unwrap()
+        };
+
+        let first_calls = Vec::from_iter((0..TRIALS).map(|trial| search(trial, trial)));
+        for (trial, call) in first_calls.iter().enumerate() {
+            let result = format!("{} see ticket-{trial} ", "link down ".repeat(10_000));
+            gate.record_outcome("agent", call, Ok(&result)).unwrap();
+        }
+        for trial in 0..TRIALS {
+            assert_eq!(search(trial, trial).reasons(), ["forbidden_by_policy"]);
+            assert!(search(trial, trial + 1).allowed_call().is_some());
+        }
+        gate.close().unwrap();
+    }
+}
