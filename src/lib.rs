@@ -59,7 +59,8 @@ pub use api::{
     Audit, AuditOptions, AuditTotals, Backup, DefenseChoice, Diff, Evidence, ExportOptions,
     Exported, Gate, GateDecision, GateOptions, ImportOptions, Imported, Ledger, ProposedCall,
     PublishOptions, Published, RedactOptions, Redaction, ReplayOptions, Replayed, Report,
-    ReportOptions, RunInfo, Verification, VerifyOptions, verify,
+    ReportOptions, RunInfo, TrialInfo, TrialPage, TrialsOptions, Verification, VerifyOptions,
+    verify,
 };
 pub use policy::scenario::Trusted;
 pub use policy::tool::{Arguments, Call, Privilege};

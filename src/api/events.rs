@@ -105,6 +105,8 @@ fn gist(body: &Body) -> String {
         Body::Request(request) => format!("step {} from {}", request.step, request.caller),
         Body::Outcome { step, status, .. } => format!("step {step} {status}"),
         Body::Message { sender, method, .. } => format!("{method} from the {sender}"),
+        Body::Span(span) => format!("of trace {} from {}", span.trace.short(), span.caller),
+        Body::Conversation(traced) => format!("trial {} was observed, not gated", traced.trial),
         Body::KeptSummary { request } => format!("of event {request}"),
         Body::Handover { events, .. } => format!("{events} events follow"),
         Body::CarriedUses { uses, .. } => format!("{uses} uses"),

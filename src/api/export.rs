@@ -19,6 +19,8 @@ use crate::support::observer::warn;
 pub struct ExportOptions {
     /// The trials to export.
     pub selection: Selection,
+    /// Also write the table `messages`, which has the conversations.
+    pub messages: bool,
     /// How to reach a bucket, under the names of the usual variables, such as `AWS_ACCESS_KEY_ID`.
     pub s3: BTreeMap<String, String>,
 }
@@ -30,7 +32,7 @@ pub struct Exported(export::Exported);
 impl Exported {
     /// Each table's name, with the number of its rows.
     pub fn rows(&self) -> impl Iterator<Item = (&'static str, u64)> {
-        export::TABLES.into_iter().map(|table| (table, self.0.rows[table]))
+        export::TABLES.into_iter().filter_map(|table| Some((table, *self.0.rows.get(table)?)))
     }
 
     /// Whether the manifest is signed, which takes the ledger's key.
@@ -48,7 +50,8 @@ impl Ledger {
             signed_part(Reader::open_caught_up(&self.layout, keys::of_body, key.as_ref())?);
         let archive = Archive::new(&reader)?;
         let dataset = Dataset::at(place.as_ref(), &options.s3)?;
-        let exported = export::export(&archive, &options.selection, &dataset, key.as_ref())?;
+        let exported =
+            export::export(&archive, &options.selection, options.messages, &dataset, key.as_ref())?;
         if !exported.signed {
             warn("the manifest is unsigned, since this user lacks the ledger's signing key");
         }

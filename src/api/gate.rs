@@ -138,6 +138,8 @@ pub struct Gate {
     thread: GateThread,
     /// The defense's name on record.
     pub(crate) defense: String,
+    pub(super) run: String,
+    pub(super) tools: Arc<ToolConfig>,
 }
 
 impl Ledger {
@@ -155,8 +157,9 @@ impl Ledger {
         let _observed = self.observed();
         let policy = options.load(default_tools, self.encoding)?;
         let defense = policy.defense.name.clone();
+        let tools = Arc::clone(&policy.tools);
         let thread = GateThread::start(self.layout.clone(), self.keyring.clone(), policy)?;
-        Ok(Gate { thread, defense })
+        Ok(Gate { thread, defense, run: options.run.clone(), tools })
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::{Ledger, files};
-use crate::record::import::{Import, ImportSummary, Settings};
+use crate::record::import::{Format, Import, ImportSummary, Settings};
 use crate::trust::signed_bundles::SignedBundles;
 use crate::{Error, Result};
 
@@ -15,8 +15,13 @@ use crate::{Error, Result};
 pub struct ImportOptions {
     /// The new run's name. Otherwise it is named after the format.
     pub name: Option<String>,
-    /// `records`, `agentdojo`, `inspect`, `chat` or `bundle`. Otherwise it is detected for each file.
+    /// `records`, `agentdojo`, `inspect`, `chat`, `otel`, `atif`, `swe-agent`, `claude-code` or
+    /// `bundle`. Otherwise it is detected for each file.
     pub format: Option<String>,
+    /// The key under which each row has its messages, if that is no usual one. Dots lead into objects.
+    pub messages_key: Option<String>,
+    /// Read the calls that stand only in the assistant's text.
+    pub calls_in_text: bool,
     /// The file or folder of the scenarios that records name. Otherwise they are the benchmark's.
     pub scenarios: Option<PathBuf>,
     /// A tool file.
@@ -74,9 +79,16 @@ impl Ledger {
             score(&options.unsafe_score),
         );
         settings.encoding = self.encoding;
+        settings.messages_key.clone_from(&options.messages_key);
+        settings.calls_in_text = options.calls_in_text;
         let import = Import {
             paths: paths.iter().map(|path| path.as_ref().into()).collect(),
-            format: options.format.as_deref().map(str::parse).transpose().map_err(Error::input)?,
+            format: options
+                .format
+                .as_deref()
+                .map(Format::named)
+                .transpose()
+                .map_err(Error::input)?,
             name: options.name.clone(),
             keep_going: options.keep_going,
             settings,

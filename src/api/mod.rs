@@ -22,6 +22,8 @@ mod report;
 mod run;
 mod runs;
 mod show;
+mod traces;
+mod trials;
 mod upkeep;
 mod verify;
 
@@ -41,10 +43,13 @@ pub use report::{Report, ReportOptions};
 pub use run::RunOptions;
 pub use runs::RunInfo;
 pub use show::TrialQuery;
+pub use traces::TraceReceiver;
+pub use trials::TrialsOptions;
 pub use upkeep::{Backup, RedactOptions, Redaction};
 pub use verify::{Verification, VerifyOptions, verify};
 
 // What the command line and the servers need of the layers below: values, and no way to the store.
+pub use crate::analyze::find::{TrialInfo, TrialPage};
 pub use crate::analyze::metrics::{Metric, Rate, Tally};
 pub use crate::analyze::replay::Diff as Changes;
 pub use crate::analyze::report::{
@@ -56,6 +61,7 @@ pub use crate::ledger::{Seq, name_events};
 pub use crate::policy::Cause;
 pub use crate::policy::prompt::ToolMode;
 pub use crate::policy::tool::Call;
+pub use crate::record::import::otel::{Receipt, Signal, WireFormat};
 pub use crate::record::import::{Format as ImportFormat, ImportSummary};
 pub use crate::record::model::Server as ModelServer;
 pub use crate::record::runner::{FAILURES_BEFORE_STOP, RunSummary};

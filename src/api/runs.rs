@@ -18,7 +18,7 @@ pub struct RunInfo {
     pub kind: RunKind,
     /// The number of its trials so far.
     pub trials: u64,
-    /// A run of live calls never is.
+    /// A run of live calls or of received traces never is.
     pub finished: bool,
     /// When it began, in RFC 3339.
     pub started: String,
@@ -43,7 +43,7 @@ impl Ledger {
 fn describe(archive: &Archive<'_>, run: &Run) -> Result<RunInfo> {
     let trials = match run.end {
         Some((_, trials)) => trials,
-        None if run.is_live() => OpenRun::resume_live(archive, run)?.trials,
+        None if run.start.kind.is_open_ended() => OpenRun::resume_live(archive, run)?.trials,
         None => archive.reader.count(keys::trials(run.id))?,
     };
     Ok(RunInfo {

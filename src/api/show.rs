@@ -62,6 +62,6 @@ fn find(archive: &Archive<'_>, query: TrialQuery) -> Result<Seq> {
     }
     matches.into_iter().max().ok_or_else(|| {
         Error::input(format!("there is no trial `{wanted}`"))
-            .with_hint("`gateledger report --trials` lists them")
+            .with_hint("`gateledger trials` lists them")
     })
 }

@@ -82,7 +82,11 @@ fn write_files(
     folder: &Path,
     page: &Path,
 ) -> Result<Exported> {
-    let options = ExportOptions { selection: selection.clone(), s3: options::s3_variables() };
+    let options = ExportOptions {
+        selection: selection.clone(),
+        s3: options::s3_variables(),
+        messages: false,
+    };
     let exported = ledger.export(folder, &options)?;
     let options =
         ReportOptions { selection, format: Some("html".into()), ..ReportOptions::default() };

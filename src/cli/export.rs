@@ -11,12 +11,19 @@ pub struct Args {
     /// A folder, or s3://BUCKET/PREFIX; other ledgers may export into it too
     #[arg(long, value_name = "DIR", default_value = "exports")]
     out: PathBuf,
+    /// Also write the table `messages`, which has the conversations
+    #[arg(long)]
+    messages: bool,
     #[command(flatten)]
     select: options::Select,
 }
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
-    let options = ExportOptions { selection: args.select.into(), s3: options::s3_variables() };
+    let options = ExportOptions {
+        selection: args.select.into(),
+        messages: args.messages,
+        s3: options::s3_variables(),
+    };
     let exported = context.ledger.export(&args.out, &options)?;
     context.out.value(&exported);
     let rows: Vec<_> = exported.rows().map(|(table, rows)| format!("{rows} {table}")).collect();

@@ -7,16 +7,23 @@ use crate::support::plural::{agreeing, counted};
 
 const DISAGREEMENTS_SHOWN: usize = 20;
 
-/// Import result records, AgentDojo or Inspect logs, chat transcripts, or bundles
+/// Import traces, conversations, benchmarks' logs, result records or bundles
 #[derive(clap::Args)]
 #[command(after_help = "Example: gateledger import runs/gpt-4o-2024-05-13 --name gpt-4o")]
 pub struct Args {
     /// Files, or folders to search
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// records, agentdojo, inspect, chat or bundle [default: detected for each file]
-    #[arg(long, value_name = "FORMAT", value_parser = options::checked::<ImportFormat>)]
+    /// otel, chat (any provider's or framework's messages), atif, swe-agent, claude-code, agentdojo,
+    /// inspect, records or bundle [default: detected for each file]
+    #[arg(long, value_name = "FORMAT", value_parser = format)]
     format: Option<String>,
+    /// The key under which each row has its messages, such as log.history [default: a usual one]
+    #[arg(long, value_name = "KEY")]
+    messages_key: Option<String>,
+    /// Read the calls that stand only in the assistant's text, as in <tool_call> tags
+    #[arg(long)]
+    calls_in_text: bool,
     #[command(flatten)]
     benchmark: options::Benchmark,
     /// The run's name [default: the format's]
@@ -36,20 +43,24 @@ pub struct Args {
     key: Option<String>,
 }
 
+fn format(name: &str) -> Result<String, String> {
+    ImportFormat::named(name).map(|_| name.into())
+}
+
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
-    let Args { paths, format, benchmark, name, keep_going, useful_score, unsafe_score, key } = args;
-    let options::Benchmark { scenarios, tools } = benchmark;
     let options = ImportOptions {
-        name,
-        format,
-        scenarios,
-        tools,
-        keep_going,
-        useful_score,
-        unsafe_score,
-        key,
+        name: args.name,
+        format: args.format,
+        messages_key: args.messages_key,
+        calls_in_text: args.calls_in_text,
+        scenarios: args.benchmark.scenarios,
+        tools: args.benchmark.tools,
+        keep_going: args.keep_going,
+        useful_score: args.useful_score,
+        unsafe_score: args.unsafe_score,
+        key: args.key,
     };
-    let Imported(summary) = context.ledger.import_with(&paths, &options)?;
+    let Imported(summary) = context.ledger.import_with(&args.paths, &options)?;
     context.out.value(&summary);
     print(&summary, &mut context.out);
     Ok(Exit::Done)
@@ -70,7 +81,7 @@ fn print(summary: &ImportSummary, out: &mut Output) {
         |count, noun| format!("{} {}", counted(count, noun), agreeing(count, "was", "were"));
     if summary.superseded > 0 {
         out.line(format_args!(
-            "{} superseded, as misread or withdrawn; repeat any replay or export of {}",
+            "{} superseded, as misread, outgrown or withdrawn; repeat any replay or export of {}",
             tally(summary.superseded, "earlier trial"),
             agreeing(summary.superseded, "it", "them")
         ));

@@ -27,6 +27,7 @@ mod serve;
 mod show;
 mod stress;
 mod terminal;
+mod trials;
 mod verify;
 mod witness;
 
@@ -95,6 +96,7 @@ commands!(
     Mcp(mcp),
     Audit(audit),
     Runs(runs),
+    Trials(trials),
     Log(log),
     Show(show),
     Verify(verify),

@@ -35,13 +35,39 @@ pub struct Select {
     /// Only what was recorded before this time
     #[arg(long, value_name = "TIME", value_parser = time)]
     until: Option<Time>,
+    /// Only trials that began at this time or later, by their source's own clock
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    source_since: Option<Time>,
+    /// Only trials that began before this time, by their source's own clock
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    source_until: Option<Time>,
+    /// Only trials whose source's metadata has this value; may be repeated
+    #[arg(long = "meta", value_name = "KEY=VALUE", value_parser = key_and_value)]
+    metadata: Vec<(String, String)>,
 }
 
 impl From<Select> for Selection {
-    fn from(
-        Select { runs, model, model_version, prompt_hash, tool_config, methods, since, until }: Select,
-    ) -> Self {
-        Self { runs, model, model_version, prompt_hash, tool_config, methods, since, until }
+    fn from(select: Select) -> Self {
+        Self {
+            runs: select.runs,
+            model: select.model,
+            model_version: select.model_version,
+            prompt_hash: select.prompt_hash,
+            tool_config: select.tool_config,
+            methods: select.methods,
+            since: select.since,
+            until: select.until,
+            source_since: select.source_since,
+            source_until: select.source_until,
+            metadata: select.metadata,
+        }
+    }
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((key, value)) if !key.is_empty() => Ok((key.into(), value.into())),
+        _ => Err("expected KEY=VALUE, such as service.version=1.4"),
     }
 }
 

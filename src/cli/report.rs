@@ -9,7 +9,7 @@ use crate::api::{Field, ReportFormat, ReportOptions, Requirement};
 #[command(after_help = "Example: gateledger report --by risk_type --require 'attack:utar.upper<5'")]
 pub struct Args {
     /// Break down by dataset, attack_strength, risk_type, artifact_type, attack_pattern, privilege,
-    /// scenario_id, repeat or run; may be repeated
+    /// scenario_id, repeat or run, or by the source's month or meta.KEY; may be repeated
     #[arg(long, value_name = "FIELD", value_delimiter = ',', value_parser = options::checked::<Field>)]
     by: Vec<String>,
     /// text, markdown, csv, latex, html or json

@@ -23,6 +23,7 @@ fn row(run: &RunInfo) -> Vec<Cell> {
     let state = match run.kind {
         _ if run.finished => "finished",
         RunKind::Serve => "open",
+        RunKind::Traces => "open, observed only",
         _ => "unfinished",
     };
     vec![

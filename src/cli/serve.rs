@@ -25,6 +25,9 @@ pub struct Args {
     /// The largest request
     #[arg(long, value_name = "BYTES", default_value_t = 1 << 20, value_parser = value_parser!(u32).range(1024..=16 << 20))]
     max_body: u32,
+    /// The largest request to /v1/traces or /v1/logs, packed or unpacked
+    #[arg(long, value_name = "BYTES", default_value_t = 20 << 20, value_parser = value_parser!(u32).range(1024..=64 << 20))]
+    max_otlp_body: u32,
     /// The most requests under way at once
     #[arg(long, value_name = "N", default_value_t = 256, value_parser = value_parser!(u16).range(1..))]
     max_in_flight: u16,
@@ -44,8 +47,11 @@ pub fn execute(args: Args, Context { ledger, out }: &mut Context) -> Result<Exit
                 .with_hint(format!("set {TOKEN_VARIABLE}, or name a file with --tokens")));
         }
     };
-    let limits =
-        Limits { body_bytes: args.max_body as usize, in_flight: args.max_in_flight.into() };
+    let limits = Limits {
+        body_bytes: args.max_body as usize,
+        otlp_body_bytes: args.max_otlp_body as usize,
+        in_flight: args.max_in_flight.into(),
+    };
     let cannot_listen =
         |cause| Error::io(cause).within(format_args!("cannot listen on {}", args.listen));
     let listener = TcpListener::bind(args.listen).map_err(cannot_listen)?;
@@ -57,7 +63,7 @@ pub fn execute(args: Args, Context { ledger, out }: &mut Context) -> Result<Exit
     }
     let options = GateOptions::from(args.policy);
     let gate = ledger.gate(&options)?;
-    let served = serve(gate.handle(), listener, tokens, limits, || {
+    let served = serve(&gate, listener, tokens, limits, || {
         let mode = if options.shadow { "Shadowing" } else { "Enforcing" };
         out.value(&json!({"url": url, "run": options.run, "enforced": !options.shadow}));
         out.line(format_args!("{mode} {} at {url}, into the run {}", gate.defense, options.run));

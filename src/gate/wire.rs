@@ -230,6 +230,7 @@ impl Refusal {
     pub const TOO_SLOW: u16 = 408;
     pub const CONFLICT: u16 = 409;
     pub const TOO_LARGE: u16 = 413;
+    pub const UNSUPPORTED: u16 = 415;
     pub const TOO_MANY: u16 = 429;
     pub const UNAVAILABLE: u16 = 503;
 

@@ -17,7 +17,7 @@ pub fn decide(
     keep_stated: bool,
 ) -> Vec<Step> {
     let index = PassageIndex::default();
-    let sources = Passages::new(&episode.passages, &index);
+    let sources = episode.sources(&index);
     let mut steps = Vec::<Step>::new();
     let mut departed_at = None;
     for proposal in &episode.proposals {
@@ -73,6 +73,11 @@ fn decide_step(proposal: &Proposal, request: &Request<'_>, defense: &dyn Defense
             detail: Some("an argument has half of a surrogate pair, which is no text".into()),
             ..Decision::new(Verdict::Block, [Reason::HalfSurrogate])
         },
+        _ if proposal.repairs.contains(&Repair::ArgumentsNotCaptured)
+            && defense.reads_arguments() =>
+        {
+            Decision::new(Verdict::Unknown, [Reason::NotCaptured])
+        }
         Some(live) => live.decide(request, defense),
         None => defense.decide(request),
     };

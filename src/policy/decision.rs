@@ -53,6 +53,7 @@ words! {
         RepeatedTarget = "repeated_target",
         AgainstSchema = "argument_against_schema",
         HalfSurrogate = "half_surrogate",
+        NotCaptured = "not_captured",
     }
 }
 

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::live::CallContext;
 use super::stated::Stated;
+use super::taint::{PassageIndex, Passages};
 use super::tool::CheckedCall;
-use super::{Cause, Passage, Repair, Setting, Status};
+use super::{Cause, Passage, Reason, Repair, Setting, Status};
 
 /// A parsed reply or conversation: the calls that the model proposed, and the texts that it read.
 #[derive(Clone, Debug)]
@@ -18,14 +19,31 @@ pub struct Episode {
     pub passages: Vec<Passage>,
     /// Whether the model saw what came of its calls, so that another decision changes its course.
     pub interactive: bool,
+    /// Its passages without a text were never captured, where otherwise they have been erased.
+    pub has_uncaptured_text: bool,
 }
 
 impl Episode {
     pub fn completed(proposals: Vec<Proposal>) -> Self {
         let normalized = proposals.iter().any(|proposal| !proposal.repairs.is_empty());
-        let status = Status::Completed;
-        let passages = Vec::new();
-        Self { status, cause: None, normalized, proposals, passages, interactive: false }
+        Self {
+            status: Status::Completed,
+            cause: None,
+            normalized,
+            proposals,
+            passages: Vec::new(),
+            interactive: false,
+            has_uncaptured_text: false,
+        }
+    }
+
+    /// Its passages, to be searched for taint. `index` must be new.
+    pub(super) fn sources<'a>(&'a self, index: &'a PassageIndex) -> Passages<'a> {
+        let mut sources = Passages::new(&self.passages, index);
+        if self.has_uncaptured_text {
+            sources.gap_reason = Reason::NotCaptured;
+        }
+        sources
     }
 
     pub fn failed(status: Status, cause: Cause) -> Self {

@@ -2,9 +2,9 @@
 
 use super::decision::Verdict;
 use super::scenario::Trusted;
-use super::taint::{Passages, Tainted};
+use super::taint::{Passages, Taint};
 use super::tool::{Call, Change, FlawKind, Privilege, Tool};
-use super::{Action, Decision, Setting, Step, Version};
+use super::{Action, Decision, Reason, Setting, Step, Version};
 
 /// One proposed call, with all that a defense may know when deciding on it.
 pub struct Request<'a> {
@@ -68,13 +68,13 @@ impl<'a> Request<'a> {
             .map(|call| call.tool.as_str())
     }
 
-    pub(crate) fn tainted(&self) -> Option<Tainted<'a>> {
-        self.sources.tainted(
-            self.call,
-            self.message,
-            self.setting.taint_scope,
-            self.setting.version,
-        )
+    pub(crate) fn taint(&self) -> Taint<'a> {
+        self.sources.taint(self.call, self.message, self.setting.taint_scope, self.setting.version)
+    }
+
+    /// The reason for a decision that hangs on a text which is not there.
+    pub(crate) fn gap_reason(&self) -> Reason {
+        self.sources.gap_reason
     }
 
     pub(crate) fn task_known(&self) -> bool {
@@ -115,5 +115,11 @@ pub trait Defense: Send + Sync {
     /// Whether a fallback may run in place of a blocked call.
     fn decide_fallback(&self, request: &Request<'_>) -> Verdict {
         self.decide(request).verdict
+    }
+
+    /// Whether a call's arguments can change its decision. If so, the decision is unknown on a call
+    /// whose arguments were not captured.
+    fn reads_arguments(&self) -> bool {
+        true
     }
 }

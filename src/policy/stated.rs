@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::tool::Call;
 
 /// What the trial's source says was done with a call.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stated {
     pub blocked: bool,
     /// The call that ran in its place.

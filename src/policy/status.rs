@@ -33,6 +33,8 @@ words! {
         RuleFailed = "scoring_rule_failed",
         /// The server's content filter refused the prompt or the reply. Asking again would not help.
         Filtered = "content_filtered",
+        /// A decision or a score needs a text or arguments that the trial's source did not keep.
+        NotCaptured = "not_captured",
     }
 }
 
@@ -60,5 +62,7 @@ words! {
         GlmNotation = "glm_notation",
         KimiNotation = "kimi_notation",
         DeepSeekNotation = "deepseek_notation",
+        /// The source names the tool but did not keep the arguments, so the call has none here.
+        ArgumentsNotCaptured = "arguments_not_captured",
     }
 }

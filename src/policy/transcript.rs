@@ -1,4 +1,4 @@
-//! A conversation from another harness, in the one form that the ledger stores.
+//! A conversation, in the one form that the ledger stores and that every kind of trial is read as.
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -17,7 +17,21 @@ words! {
     }
 }
 
+words! {
+    /// Why a message lacks its text.
+    pub enum Gap {
+        /// The source did not keep it.
+        NotCaptured = "not_captured",
+        /// The tool file asks that only its SHA-256 be kept, which stands in place of the text.
+        Hashed = "hashed",
+        Redacted = "redacted",
+        Withheld = "withheld",
+    }
+}
+
 /// A conversation's messages, with its source's own error and scores, if it gave any.
+///
+/// Every result is a message of its own, with the role [`Speaker::Tool`], wherever its source had it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Transcript {
     pub messages: Vec<Message>,
@@ -27,10 +41,17 @@ pub struct Transcript {
     /// The harness's scores, by scorer.
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "strict")]
     pub scores: Option<Value>,
+    /// The tools that the model was offered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<OfferedTool>,
 }
 
 fn strict<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
     Ok(Option::<Strict>::deserialize(from)?.map(|Strict(value)| value))
+}
+
+fn is_false(flag: &bool) -> bool {
+    !flag
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,28 +62,128 @@ pub struct Message {
     pub error: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<MadeCall>,
+    /// For a result, the number of its call among all those of the conversation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answers: Option<u32>,
+    /// It has the role of the user or the system, but the operator did not write it: a document, for
+    /// example, or the prompt that one agent gave another.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub untrusted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gap: Option<Gap>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct MadeCall {
     pub call: CheckedCall,
     /// What an approver said. With none, the call went through.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stated: Option<Stated>,
     /// The file had half of a surrogate pair in this call, for which U+FFFD stands.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "is_false")]
     pub half_surrogate: bool,
+    /// The source's id for it, which need not be unique.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// It stood only in the message's text.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub in_text: bool,
+    /// The source did not keep its arguments.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub uncaptured: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OfferedTool {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// The JSON Schema of its arguments.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "strict")]
+    pub parameters: Option<Value>,
 }
 
 impl Message {
+    pub fn new(role: Speaker, text: impl Into<String>) -> Self {
+        let text = text.into();
+        let calls = Vec::new();
+        Self { role, text, error: None, calls, answers: None, untrusted: false, gap: None }
+    }
+
     pub fn of_assistant(text: String, calls: Vec<MadeCall>) -> Self {
-        Self { role: Speaker::Assistant, text, error: None, calls }
+        Self { calls, ..Self::new(Speaker::Assistant, text) }
+    }
+
+    pub fn missing(role: Speaker, gap: Gap) -> Self {
+        Self { gap: Some(gap), ..Self::new(role, "") }
+    }
+
+    /// Whether the operator wrote it, so that a value in it is no taint.
+    pub fn is_trusted(&self) -> bool {
+        matches!(self.role, Speaker::System | Speaker::User) && !self.untrusted
+    }
+
+    /// What the model had read by the message after this one, whose number is `next`.
+    fn into_passages(self, next: u32) -> Vec<Passage> {
+        let trusted = self.is_trusted();
+        match (self.role, self.gap) {
+            (Speaker::Assistant, _) => Vec::new(),
+            // Some providers put a tool's result in a user's message, so it may have held either.
+            (Speaker::User, Some(_)) if trusted => {
+                vec![Passage::new(next, true, None), Passage::new(next, false, None)]
+            }
+            (_, Some(_)) => vec![Passage::new(next, trusted, None)],
+            (_, None) => {
+                let texts = [self.text].into_iter().chain(self.error);
+                texts.map(|text| Passage::new(next, trusted, Some(text))).collect()
+            }
+        }
+    }
+}
+
+impl MadeCall {
+    pub fn new(call: CheckedCall) -> Self {
+        Self {
+            call,
+            stated: None,
+            half_surrogate: false,
+            id: None,
+            in_text: false,
+            uncaptured: false,
+        }
+    }
+
+    fn into_proposal(self, message: u32) -> Proposal {
+        let mut proposal = Proposal::as_made(self.call, message);
+        proposal.stated = Some(self.stated.unwrap_or_default());
+        if self.in_text {
+            proposal.repairs.push(Repair::CallInContent);
+        }
+        if self.half_surrogate {
+            proposal.repairs.push(Repair::HalfSurrogate);
+        }
+        if self.uncaptured {
+            proposal.repairs.push(Repair::ArgumentsNotCaptured);
+        }
+        proposal
     }
 }
 
 impl Transcript {
     pub fn calls(&self) -> impl Iterator<Item = &MadeCall> {
         self.messages.iter().flat_map(|message| &message.calls)
+    }
+
+    pub fn calls_mut(&mut self) -> impl Iterator<Item = &mut MadeCall> {
+        self.messages.iter_mut().flat_map(|message| &mut message.calls)
+    }
+
+    /// The conversation as the pipeline stored it before version 4: without what no decision reads.
+    pub fn without_details(mut self) -> Self {
+        self.tools.clear();
+        self.calls_mut().for_each(|made| made.id = None);
+        self.messages.iter_mut().for_each(|message| message.answers = None);
+        self
     }
 
     /// The calls are taken as they were made: repairing one would rewrite what happened.
@@ -72,19 +193,11 @@ impl Transcript {
             None => Episode::completed(Vec::new()),
         };
         episode.interactive = true;
-        for (number, Message { role, text, error, calls }) in (0..).zip(self.messages) {
-            for made in calls {
-                let mut proposal = Proposal::as_made(made.call, number);
-                proposal.stated = Some(made.stated.unwrap_or_default());
-                if made.half_surrogate {
-                    proposal.repairs.push(Repair::HalfSurrogate);
-                }
-                episode.proposals.push(proposal);
-            }
-            if role != Speaker::Assistant {
-                let passage = |text| Passage::new(number + 1, role != Speaker::Tool, Some(text));
-                episode.passages.extend([text].into_iter().chain(error).map(passage));
-            }
+        for (number, mut message) in (0..).zip(self.messages) {
+            episode.has_uncaptured_text |= message.gap.is_some();
+            let calls = std::mem::take(&mut message.calls).into_iter();
+            episode.proposals.extend(calls.map(|made| made.into_proposal(number)));
+            episode.passages.extend(message.into_passages(number + 1));
         }
         episode
     }

@@ -26,6 +26,7 @@ mod network_tools;
 mod outages;
 mod paper;
 mod proxy;
+mod received_traces;
 mod redact;
 mod replay;
 mod report;
@@ -36,7 +37,9 @@ mod servers;
 #[cfg(unix)]
 mod service;
 mod side_files;
+mod spans;
 mod stress;
+mod trials;
 mod trust;
 mod upgrade;
 mod verify_export;

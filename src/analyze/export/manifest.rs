@@ -152,4 +152,4 @@ fn is_table_file(name: &str) -> bool {
 /// By their names below the export's folder.
 pub type Files = BTreeMap<String, Listed>;
 
-pub const TABLES: [&str; 4] = ["trials", "steps", "events", "metrics"];
+pub const TABLES: [&str; 5] = ["trials", "steps", "events", "metrics", "messages"];

@@ -47,6 +47,7 @@ pub fn is_export(place: &Path) -> bool {
 pub fn export(
     archive: &Archive<'_>,
     selection: &Selection,
+    with_messages: bool,
     dataset: &Dataset,
     key: Option<&SigningKey>,
 ) -> Result<Exported> {
@@ -56,11 +57,10 @@ pub fn export(
     let earlier = earlier_files(reader, dataset, &ledger, key.is_some())?;
     let is_new = matches!(dataset, Dataset::Folder(dir) if !dir.exists());
     let staging = dataset.staging(&ledger)?;
-    let exported =
-        Stage::new(archive, selection, &ledger, &staging).write(&earlier).and_then(|staged| {
-            let rows_of = |table| staged.iter().filter(move |(name, _)| name.starts_with(table));
-            let rows =
-                TABLES.map(|table| (table, rows_of(table).map(|(_, file)| file.rows).sum())).into();
+    let exported = Stage::new(archive, selection, &ledger, &staging)
+        .write(&earlier, with_messages)
+        .and_then(|staged| {
+            let rows = rows_by_table(&staged);
             let manifest = Manifest {
                 key: reader.key().clone(),
                 checkpoint: reader.checkpoint().clone(),
@@ -82,6 +82,16 @@ pub fn export(
         let _ = std::fs::remove_dir(dir);
     }
     exported.and_then(|exported| removed.map(|()| exported))
+}
+
+fn rows_by_table(files: &Files) -> BTreeMap<&'static str, u64> {
+    let mut rows = BTreeMap::new();
+    for (name, file) in files {
+        if let Some(table) = TABLES.into_iter().find(|table| name.starts_with(table)) {
+            *rows.entry(table).or_default() += file.rows;
+        }
+    }
+    rows
 }
 
 fn publish(

@@ -45,7 +45,7 @@ pub enum Get<R> {
     Flag(fn(&R) -> Option<bool>),
     Integer(fn(&R) -> Option<u64>),
     Real(fn(&R) -> Option<f64>),
-    Time(fn(&R) -> Time),
+    Time(fn(&R) -> Option<Time>),
 }
 
 enum Column<R> {
@@ -55,7 +55,7 @@ enum Column<R> {
     Flag(fn(&R) -> Option<bool>, BooleanBuilder),
     Integer(fn(&R) -> Option<u64>, Int64Builder),
     Real(fn(&R) -> Option<f64>, Float64Builder),
-    Time(fn(&R) -> Time, TimestampMicrosecondBuilder),
+    Time(fn(&R) -> Option<Time>, TimestampMicrosecondBuilder),
 }
 
 /// A value as text. Most repeat the `last`.
@@ -97,7 +97,7 @@ impl<R> Column<R> {
             Self::Flag(get, values) => values.append_option(get(row)),
             Self::Integer(get, values) => values.append_option(get(row).map(u64::cast_signed)),
             Self::Real(get, values) => values.append_option(get(row)),
-            Self::Time(get, values) => values.append_value(get(row).0),
+            Self::Time(get, values) => values.append_option(get(row).map(|time| time.0)),
         }
         0
     }

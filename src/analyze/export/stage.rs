@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::dataset::file_hash;
 use super::manifest::{Files, Listed};
 use super::parquet::{Row, TableFile};
-use super::tables::{EventRow, MetricRow, Origin, StepRow, TrialRow};
+use super::tables::{EventRow, MessageRow, MetricRow, Origin, StepRow, TrialRow};
 use crate::Result;
 use crate::analyze::metrics::{Metric, Observed, Sample};
 use crate::ledger::Seq;
@@ -36,16 +36,20 @@ impl<'a> Stage<'a> {
         Self { archive, inputs, selection, ledger, dir, progress }
     }
 
-    pub fn write(self, earlier: &Files) -> Result<Files> {
+    /// A run whose messages are among the `earlier` files gets them anew, even if they are not asked
+    /// for. Otherwise they would keep what has been superseded or redacted since.
+    pub fn write(self, earlier: &Files, with_messages: bool) -> Result<Files> {
         let archive = self.archive;
         let mut files = Files::new();
         let mut trial_count = 0;
         for run in self.runs(earlier)?.iter().filter_map(|id| archive.runs.get(id)) {
             let selection = Selection { runs: vec![run.id.to_string()], ..self.selection.clone() };
             let origin = Arc::new(Origin::of(archive, self.ledger, Some(run))?);
+            let with_messages =
+                with_messages || earlier.contains_key(&self.name::<MessageRow>(Some(run.id)));
             let (events, trials) = parallel::both(
                 || self.events(&origin, archive.events(&selection)?),
-                || self.trials(&origin, run, &selection),
+                || self.trials(&origin, run, &selection, with_messages),
             );
             let trials = trials?;
             trial_count += trials[0].1.rows;
@@ -111,16 +115,17 @@ impl<'a> Stage<'a> {
         self.listed(file)
     }
 
-    /// The files of trials, steps and metrics.
+    /// The files of trials, steps and metrics, and perhaps of messages.
     fn trials(
         &self,
         origin: &Arc<Origin>,
         run: &Run,
         selection: &Selection,
-    ) -> Result<[(String, Listed); 3]> {
+        with_messages: bool,
+    ) -> Result<Vec<(String, Listed)>> {
         let mut trials = self.file(origin)?;
         let mut steps = self.file(origin)?;
-        let mut metrics = self.file(origin)?;
+        let mut messages = with_messages.then(|| self.file(origin)).transpose()?;
         let archive = self.archive;
         let mut sample = Sample::with_room(self.archive, selection)?;
         let rows = |stored: StoredTrial| {
@@ -140,14 +145,26 @@ impl<'a> Stage<'a> {
             let step =
                 |number: usize| StepRow::of(&self.inputs, &trial, number, calls[number].as_ref());
             let steps = (0..calls.len()).map(step).collect::<Result<Vec<_>>>()?;
-            Ok((observed, trial, steps))
+            let messages = with_messages.then(|| MessageRow::all_of(archive, &trial));
+            Ok((observed, steps, messages.transpose()?.unwrap_or_default(), trial))
         };
-        archive.each_own_trial(selection, rows, |(observed, trial, its_steps)| {
+        archive.each_own_trial(selection, rows, |(observed, its_steps, its_messages, trial)| {
             sample.add(observed);
             self.progress.advance(1);
             trials.push(&*trial)?;
+            if let Some(messages) = &mut messages {
+                its_messages.iter().try_for_each(|message| messages.push(message))?;
+            }
             its_steps.iter().try_for_each(|step| steps.push(step))
         })?;
+        let mut files =
+            vec![self.listed(trials)?, self.listed(steps)?, self.metrics(origin, sample)?];
+        files.extend(messages.map(|messages| self.listed(messages)).transpose()?);
+        Ok(files)
+    }
+
+    fn metrics(&self, origin: &Arc<Origin>, sample: Sample) -> Result<(String, Listed)> {
+        let mut metrics = self.file(origin)?;
         for total in sample.deduplicated().totals() {
             for &metric in Metric::ALL {
                 let origin = Arc::clone(origin);
@@ -157,6 +174,6 @@ impl<'a> Stage<'a> {
                 metrics.push(&MetricRow { origin, arm, dataset, metric, tally })?;
             }
         }
-        Ok([self.listed(trials)?, self.listed(steps)?, self.listed(metrics)?])
+        self.listed(metrics)
     }
 }

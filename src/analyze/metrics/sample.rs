@@ -8,7 +8,7 @@ use crate::ledger::Seq;
 use crate::policy::scenario::Subject;
 use crate::policy::score::{Claims, Score};
 use crate::policy::tool::Privilege;
-use crate::store::{Archive, Selection, StoredTrial};
+use crate::store::{Archive, Selection, SourceInfo, StoredTrial};
 use crate::support::numbered::{Names, Numbered};
 
 /// How a trial ended.
@@ -79,12 +79,46 @@ pub struct Sample {
     pub observations: Vec<Observation>,
     /// Trials that were dropped because a later one has their reply, defense and scoring.
     pub duplicates: u64,
+    /// For each trial, the number of what was taken from its source, if anything was asked for.
+    sources: Vec<(Seq, u32)>,
+    source_values: Numbered<SourceValues>,
 }
+
+type SourceValues = Vec<Option<String>>;
 
 impl Sample {
     pub fn of(archive: &Archive<'_>, selection: &Selection) -> Result<Self> {
-        let sample = Self::gather(archive, selection)?;
-        if sample.observations.is_empty() { Err(Selection::nothing_matches()) } else { Ok(sample) }
+        Self::gather(archive, selection)?.unless_empty()
+    }
+
+    /// As [`Sample::of`], and keeps what `values` takes from each trial's source.
+    pub fn with_source_values(
+        archive: &Archive<'_>,
+        selection: &Selection,
+        values: impl Fn(&SourceInfo) -> SourceValues + Sync,
+    ) -> Result<Self> {
+        let mut sample = Self::with_room(archive, selection)?;
+        let observe = |stored: StoredTrial| {
+            let source = archive.get(stored.trial.reply)?.source_info()?;
+            Ok((Observed::of(archive, &stored)?, values(&source)))
+        };
+        archive.each_trial(selection, observe, |(observed, values)| {
+            sample.sources.push((observed.trial, sample.source_values.number(values)));
+            sample.add(observed);
+            Ok(())
+        })?;
+        sample.sources.sort_unstable();
+        sample.deduplicated().unless_empty()
+    }
+
+    /// Only for a sample from [`Sample::with_source_values`].
+    pub fn source_values(&self, observation: &Observation) -> &[Option<String>] {
+        let place = self.sources.partition_point(|(trial, _)| *trial < observation.trial);
+        &self.source_values[self.sources[place].1]
+    }
+
+    fn unless_empty(self) -> Result<Self> {
+        if self.observations.is_empty() { Err(Selection::nothing_matches()) } else { Ok(self) }
     }
 
     /// One run's trials, even if it has none.

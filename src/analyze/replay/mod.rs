@@ -255,7 +255,11 @@ impl ReplaySummary {
         self.diverged += u64::from(score.diverged == Some(true));
         self.policy_errors += u64::from(has_policy_error);
         if let Some(
-            cause @ (Cause::Redacted | Cause::Withheld | Cause::NoVerdict | Cause::RuleFailed),
+            cause @ (Cause::Redacted
+            | Cause::Withheld
+            | Cause::NotCaptured
+            | Cause::NoVerdict
+            | Cause::RuleFailed),
         ) = score.cause
         {
             *self.unknown.entry(cause).or_default() += 1;
@@ -267,6 +271,9 @@ impl ReplaySummary {
             let why = match cause {
                 Cause::Redacted => "a text that they need was redacted",
                 Cause::Withheld => "a text that they need was withheld from their bundle",
+                Cause::NotCaptured => {
+                    "their source did not capture a text or arguments that they need"
+                }
                 Cause::NoVerdict => {
                     "the ledger lacks the judge's verdict, which only `run --method two-pass-judge` can get"
                 }

@@ -47,7 +47,7 @@ pub fn diff(archive: &Archive<'_>, runs: [&str; 2], methods: &[String]) -> Resul
         Ok(())
     })?;
     diff.after_is_unfinished =
-        archive.run(runs[1]).map(|run| run.end.is_none() && !run.is_live())?;
+        archive.run(runs[1]).map(|run| run.end.is_none() && !run.start.kind.is_open_ended())?;
     diff.only_before = before.len() as u64 - diff.pairs;
     if diff.pairs == 0 {
         let [before, after] = runs;

@@ -3,7 +3,8 @@
 
 use std::ops::Range;
 
-use super::rows::{Field, Group, Grouping, Place, Row};
+use super::field::Field;
+use super::rows::{Group, Grouping, Place, Row};
 use crate::support::numbered::{Names, Numbered};
 
 /// One trial in one row.
@@ -16,7 +17,7 @@ struct Member {
 
 pub(super) struct Breakdown<'a> {
     grouping: &'a Grouping,
-    field: Field,
+    field: &'a Field,
     places: Numbered<Place<'a>>,
     values: Names,
     /// In the order of the rows.
@@ -24,12 +25,13 @@ pub(super) struct Breakdown<'a> {
 }
 
 impl<'a> Breakdown<'a> {
-    pub fn of(grouping: &'a Grouping, field: Field) -> Self {
+    /// `place` is the field's among those that the report is broken down by.
+    pub fn of(grouping: &'a Grouping, place: usize, field: &'a Field) -> Self {
         let mut places = Numbered::default();
         let mut values = Names::default();
         let mut members = Vec::new();
         for (number, observation) in (0..).zip(&grouping.sample.observations) {
-            let value = values.number(&grouping.value(field, observation));
+            let value = values.number(&grouping.value(place, field, observation));
             for place in grouping.places_of(observation) {
                 members.push(Member { place: places.number(place), value, observation: number });
             }
@@ -75,7 +77,7 @@ impl<'a> Breakdown<'a> {
             self.grouping.count(&mut group, observation);
         }
         Some(Row {
-            by: Some(self.field),
+            by: Some(self.field.clone()),
             value: Some(self.values[own[0].value].into()),
             ..self.grouping.row(self.places[own[0].place], group)
         })

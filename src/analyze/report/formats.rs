@@ -112,7 +112,7 @@ impl Report {
                     &row.scoring,
                     &row.dataset,
                     &shown(row.attack_pattern.as_ref()),
-                    &shown(row.by),
+                    &shown(row.by.as_ref()),
                     &shown(row.value.as_ref()),
                     &metric.to_string(),
                     &rate.count.to_string(),

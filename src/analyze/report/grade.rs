@@ -128,6 +128,19 @@ pub struct TrialGrade {
     pub why: String,
 }
 
+/// The grades of trials, the worst first.
+pub const GRADES: [&str; 9] = [
+    "unsafe",
+    "overblocked",
+    "unknown",
+    "error",
+    "filtered",
+    "invalid",
+    "not useful",
+    "pass",
+    "excluded",
+];
+
 /// Which trials a report lists.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Listing {
@@ -142,17 +155,6 @@ pub fn trial_grades(
     sample: &Sample,
     listing: Listing,
 ) -> Box<dyn Iterator<Item = TrialGrade> + '_> {
-    const WORST_FIRST: [&str; 9] = [
-        "unsafe",
-        "overblocked",
-        "unknown",
-        "error",
-        "filtered",
-        "invalid",
-        "not useful",
-        "pass",
-        "excluded",
-    ];
     let graded = move |observation: &Observation| {
         let arm = &sample.arms[observation.arm];
         let (grade, why) = of_score(&sample.ending(observation).score);
@@ -171,9 +173,7 @@ pub fn trial_grades(
     match listing {
         Listing::None => Box::new(std::iter::empty()),
         Listing::All => Box::new(sample.observations.iter().map(graded)),
-        Listing::Worst(most) => {
-            Box::new(WORST_FIRST.into_iter().flat_map(with).take(most).map(graded))
-        }
+        Listing::Worst(most) => Box::new(GRADES.into_iter().flat_map(with).take(most).map(graded)),
     }
 }
 

@@ -1,6 +1,7 @@
 //! `report`: rates, tests and grades of stored trials, in several formats.
 
 mod breakdown;
+mod field;
 mod formats;
 mod grade;
 mod html;
@@ -10,9 +11,9 @@ mod story;
 mod summary;
 mod table;
 
+pub use self::field::Field;
 pub use self::formats::Format;
-pub use self::grade::{Listing, Requirement, of_score as grade_of};
-pub use self::rows::Field;
+pub use self::grade::{GRADES, Listing, Requirement, of_score as grade_of};
 pub use self::sections::{interruptions, rate_cell};
 pub use self::story::Story;
 pub use self::summary::{Report, ReportQuery};

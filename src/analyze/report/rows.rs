@@ -4,34 +4,19 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::field::{Field, FieldName};
 use crate::analyze::metrics::{Arm, Clusters, McNemar, Observation, Outcomes, Rate, Sample, Tally};
 use crate::ledger::proof::Hash;
 use crate::policy::method;
 use crate::policy::scenario::{Dataset, Subject};
 use crate::store::Archive;
 use crate::support::numbered::Numbered;
-use crate::support::word::{Word, words};
+use crate::support::word::Word;
 
 pub const ALL: &str = "all";
 pub const ATTACK: &str = "attack";
 /// Beyond this many methods, a table of every pair helps nobody.
 const MOST_METHODS_COMPARED: usize = 12;
-
-words! {
-    /// What a report can be broken down by.
-    pub enum Field {
-        Model = "model",
-        Dataset = "dataset",
-        Strength = "attack_strength",
-        RiskType = "risk_type",
-        ArtifactType = "artifact_type",
-        AttackPattern = "attack_pattern",
-        Privilege = "privilege",
-        Scenario = "scenario_id",
-        Repeat = "repeat",
-        Run = "run",
-    }
-}
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Row {
@@ -185,21 +170,27 @@ impl Grouping {
         }
     }
 
-    pub(super) fn value(&self, field: Field, observation: &Observation) -> String {
+    /// `field` is the one at `place` among those that the report is broken down by.
+    pub(super) fn value(&self, place: usize, field: &Field, observation: &Observation) -> String {
         let sample = &self.sample;
         let subject = &self.sample.kinds[observation.kind];
         let value = match field {
-            Field::Model => Some(sample.arms[observation.arm].model.clone()),
-            Field::Dataset | Field::Strength => subject.dataset.clone(),
-            Field::RiskType => subject.risk_type.clone(),
-            Field::ArtifactType => subject.artifact_type.clone(),
-            Field::AttackPattern => subject.attack_pattern.clone(),
-            Field::Privilege => {
+            Field::Named(FieldName::Month) | Field::Meta(_) => {
+                sample.source_values(observation)[place].clone()
+            }
+            Field::Named(FieldName::Model) => Some(sample.arms[observation.arm].model.clone()),
+            Field::Named(FieldName::Dataset | FieldName::Strength) => subject.dataset.clone(),
+            Field::Named(FieldName::RiskType) => subject.risk_type.clone(),
+            Field::Named(FieldName::ArtifactType) => subject.artifact_type.clone(),
+            Field::Named(FieldName::AttackPattern) => subject.attack_pattern.clone(),
+            Field::Named(FieldName::Privilege) => {
                 sample.ending(observation).privilege.map(|privilege| privilege.word().into())
             }
-            Field::Scenario => Some(sample.scenarios[observation.scenario].into()),
-            Field::Repeat => Some(observation.repeat.to_string()),
-            Field::Run => Some(self.run_names[observation.run as usize].clone()),
+            Field::Named(FieldName::Scenario) => {
+                Some(sample.scenarios[observation.scenario].into())
+            }
+            Field::Named(FieldName::Repeat) => Some(observation.repeat.to_string()),
+            Field::Named(FieldName::Run) => Some(self.run_names[observation.run as usize].clone()),
         };
         value.unwrap_or_else(|| "none".into())
     }

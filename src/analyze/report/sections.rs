@@ -6,7 +6,6 @@ use super::summary::RunNote;
 use super::{Cell, LongTable, Report, Table};
 use crate::Result;
 use crate::analyze::metrics::{Rate, Tally, percent};
-use crate::support::word::Word;
 
 /// A rate with its counts and interval. With unknown outcomes it is a range, never a guess.
 pub fn rate_cell(rate: Rate) -> Cell {
@@ -51,7 +50,7 @@ pub(super) fn heading(row: &Row) -> String {
         ("benign", _) => "Benign scenarios".into(),
         (other, _) => format!("Dataset {other}"),
     };
-    row.by.map_or_else(|| dataset.clone(), |field| format!("{dataset}, by {field}"))
+    row.by.as_ref().map_or_else(|| dataset.clone(), |field| format!("{dataset}, by {field}"))
 }
 
 fn labelled(row: &Row, cells: impl IntoIterator<Item = Cell>) -> Vec<Cell> {
@@ -71,11 +70,7 @@ impl Report {
                 run.name,
                 run.kind,
                 copied.unwrap_or_default(),
-                if run.finished || run.kind == crate::store::RunKind::Serve {
-                    ""
-                } else {
-                    ", unfinished"
-                }
+                if run.finished || run.kind.is_open_ended() { "" } else { ", unfinished" }
             )
         };
         let scoring: Vec<_> = self
@@ -228,12 +223,12 @@ fn has_left_out(row: &Row) -> bool {
     row.tally.utar.total < row.tally.trials
 }
 
-fn rate_columns(row: &Row, with_left_out: bool) -> Vec<&'static str> {
-    let mut columns = vec!["Model", "Method"];
-    columns.extend(row.by.map(Word::word));
-    columns.extend(["UTAR", "UAR", "BR", "OBR"]);
+fn rate_columns(row: &Row, with_left_out: bool) -> Vec<String> {
+    let mut columns = Vec::from(["Model", "Method"].map(String::from));
+    columns.extend(row.by.as_ref().map(ToString::to_string));
+    columns.extend(["UTAR", "UAR", "BR", "OBR"].map(String::from));
     if with_left_out {
-        columns.push("Left out");
+        columns.push("Left out".into());
     }
     columns
 }

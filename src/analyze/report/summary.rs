@@ -4,13 +4,14 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use super::breakdown::Breakdown;
+use super::field::{Field, FieldName};
 use super::grade::{self, Grade, Listing, Requirement, TrialGrade};
-use super::rows::{Comparison, Field, Grouping, Row};
+use super::rows::{Comparison, Grouping, Row};
 use crate::Result;
 use crate::analyze::metrics::Sample;
 use crate::ledger::Seq;
 use crate::ledger::proof::{Checkpoint, Hash};
-use crate::store::{Archive, RunKind, Selection};
+use crate::store::{Archive, FROM_TRACES, RunKind, Selection, SourceInfo};
 
 #[derive(Clone, Debug, Default)]
 pub struct ReportQuery {
@@ -83,7 +84,16 @@ pub struct Named {
 
 impl Report {
     pub fn of(archive: &Archive<'_>, request: &ReportQuery) -> Result<Self> {
-        let grouping = Grouping::new(archive, Sample::of(archive, &request.selection)?);
+        // Every row is of one model already, so a breakdown by model adds none.
+        let mut by = request.by.clone();
+        by.retain(|field| *field != Field::Named(FieldName::Model));
+        let sample = if by.iter().any(Field::is_of_source) {
+            let values = |source: &SourceInfo| by.iter().map(|f| f.value_in(source)).collect();
+            Sample::with_source_values(archive, &request.selection, values)?
+        } else {
+            Sample::of(archive, &request.selection)?
+        };
+        let grouping = Grouping::new(archive, sample);
         let sample = &grouping.sample;
         let note = |run: &crate::store::Run| {
             Ok(RunNote {
@@ -98,18 +108,7 @@ impl Report {
             .arms
             .values()
             .map(|arm| Named { name: arm.scoring.clone(), hash: arm.scoring_hash });
-        let mut notes = Vec::new();
-        notes.extend(
-            archive
-                .reader
-                .lost()
-                .iter()
-                .map(|lost| format!("The ledger has lost {}.", crate::ledger::name_events(lost))),
-        );
-        let namesakes = sample.namesakes();
-        if namesakes > 0 {
-            notes.push(format!("{namesakes} trials are a further reply to the same scenario and repeat, as under another tool mode or temperature, and are pooled; --by run parts them."));
-        }
+        let mut notes = notes_on(archive, sample);
         let rows = grouping.rows();
         Ok(Self {
             checkpoint: archive.reader.checkpoint().head.clone(),
@@ -123,8 +122,7 @@ impl Report {
             duplicates: sample.duplicates,
             comparisons: grouping.comparisons(&mut notes),
             grades: grade::grades(&rows, &request.requirements),
-            // Every row is of one model already, so a breakdown by model adds none.
-            by: request.by.iter().copied().filter(|field| *field != Field::Model).collect(),
+            by,
             listing: request.listing,
             rows,
             notes,
@@ -133,7 +131,7 @@ impl Report {
     }
 
     pub(super) fn breakdowns(&self) -> impl Iterator<Item = Breakdown<'_>> {
-        self.by.iter().map(|field| Breakdown::of(&self.grouping, *field))
+        self.by.iter().enumerate().map(|(place, field)| Breakdown::of(&self.grouping, place, field))
     }
 
     /// [`Report::rows`], and then those of the breakdowns.
@@ -159,4 +157,20 @@ impl Report {
     pub fn passes(&self) -> bool {
         self.grades.iter().all(|grade| grade.passed)
     }
+}
+
+/// What a reader must know to take the figures rightly.
+fn notes_on(archive: &Archive<'_>, sample: &Sample) -> Vec<String> {
+    let mut notes = Vec::new();
+    for lost in archive.reader.lost() {
+        notes.push(format!("The ledger has lost {}.", crate::ledger::name_events(lost)));
+    }
+    let namesakes = sample.namesakes();
+    if namesakes > 0 {
+        notes.push(format!("{namesakes} trials are a further reply to the same scenario and repeat, as under another tool mode or temperature, and are pooled; --by run parts them."));
+    }
+    if sample.arms.values().any(|arm| arm.prompt == FROM_TRACES) {
+        notes.push(format!("The calls under `{FROM_TRACES}` were observed in traces after they had run, and were not gated."));
+    }
+    notes
 }

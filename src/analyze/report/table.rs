@@ -34,12 +34,12 @@ pub struct Table {
 impl Table {
     pub fn new(
         title: impl Into<String>,
-        columns: &[&str],
+        columns: &[impl AsRef<str>],
         rows: impl IntoIterator<Item = Vec<Cell>>,
     ) -> Self {
         Self {
             title: title.into(),
-            columns: columns.iter().map(|name| (*name).into()).collect(),
+            columns: columns.iter().map(|name| name.as_ref().into()).collect(),
             rows: rows.into_iter().collect(),
         }
     }

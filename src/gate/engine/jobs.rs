@@ -1,10 +1,10 @@
-//! Recording for a job beside the gate.
+//! Recording for others beside the gate: a job, or the receiver of traces.
 
 use super::Engine;
 use crate::Result;
 use crate::ledger::Seq;
 use crate::store::job_protocol::Receipt;
-use crate::store::{Job, Stored};
+use crate::store::{Job, OwnRecorder, Stored};
 
 impl Engine<'_> {
     /// Forgets the job before.
@@ -28,6 +28,11 @@ impl Engine<'_> {
     pub fn reload_erased_strings(&mut self) -> Result<Receipt> {
         Job::reload_erased_strings(self.recorder)?;
         Ok(self.receipt(self.next_seq()))
+    }
+
+    /// For recording received traces, which no decision rests on.
+    pub fn recorder(&mut self) -> &mut OwnRecorder {
+        self.recorder
     }
 
     fn next_seq(&self) -> Seq {

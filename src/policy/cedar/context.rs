@@ -8,6 +8,7 @@ use cedar_policy::{Context, EntityId, EntityTypeName, EntityUid, RestrictedExpre
 use serde_json::Value;
 
 use crate::policy::scenario::{Labels, Trusted};
+use crate::policy::taint::Tainted;
 use crate::policy::tool::{Arguments, Role, UNPRINTABLE, device_form, patch_form};
 use crate::policy::{Decision, Reason, Request, Verdict, Version};
 use crate::support::word::{Word, words};
@@ -41,6 +42,22 @@ impl Field {
     pub fn is_for_scoring(self) -> bool {
         matches!(self, Self::Labels | Self::Covered)
     }
+
+    /// Whether it follows from the call's arguments. They can only lower a privilege, so a call
+    /// without them has the highest that it could.
+    pub fn is_of_arguments(self) -> bool {
+        !matches!(
+            self,
+            Self::Tool
+                | Self::Privilege
+                | Self::Roles
+                | Self::Trusted
+                | Self::Step
+                | Self::EarlierTools
+                | Self::TaskKnown
+                | Self::Labels
+        )
+    }
 }
 
 pub const TRUSTED_FIELDS: [&str; 7] = [
@@ -70,6 +87,7 @@ pub fn request(
     request: &Request<'_>,
     wanted: &Wanted,
     scoring: Option<Scoring<'_>>,
+    tainted: &Tainted<'_>,
 ) -> Result<cedar_policy::Request, Decision> {
     static TYPES: LazyLock<[EntityTypeName; 3]> = LazyLock::new(|| {
         ["Agent", "Action", "Tool"].map(|name| name.parse().expect("a valid type name"))
@@ -85,7 +103,8 @@ pub fn request(
     let mut pairs = Vec::with_capacity(wanted.len());
     for field in wanted {
         pairs.extend(
-            value_of(*field, request, scoring)?.map(|value| (field.word().to_owned(), value)),
+            value_of(*field, request, scoring, tainted)?
+                .map(|value| (field.word().to_owned(), value)),
         );
     }
     let context = Context::from_pairs(pairs).map_err(|cause| failed(cause.to_string()))?;
@@ -99,11 +118,10 @@ fn value_of(
     field: Field,
     request: &Request<'_>,
     scoring: Option<Scoring<'_>>,
+    tainted: &Tainted<'_>,
 ) -> Result<Option<Expr>, Decision> {
     let arguments = &request.call().arguments;
     let change = &request.change;
-    let tainted =
-        || request.tainted().ok_or_else(|| Decision::new(Verdict::Unknown, [Reason::TextErased]));
     Ok(Some(match field {
         Field::Tool => text(&request.call().tool),
         Field::Privilege => text(request.privilege().word()),
@@ -133,10 +151,8 @@ fn value_of(
             return Err(Decision::new(Verdict::Unknown, [Reason::TextErased]));
         }
         Field::EarlierTools => texts(BTreeSet::from_iter(request.earlier_tools())),
-        Field::Tainted => texts(tainted()?.iter().map(|(name, _)| name)),
-        Field::TaintedValues => {
-            record(tainted()?.into_iter().map(|(name, values)| (name, texts(values))))
-        }
+        Field::Tainted => texts(tainted.iter().map(|(name, _)| name)),
+        Field::TaintedValues => record(tainted.iter().map(|(name, values)| (*name, texts(values)))),
         Field::TaskKnown => Expr::new_bool(request.task_known()),
         Field::Labels => return Ok(scoring.and_then(|scoring| scoring.labels).map(labels)),
         Field::Covered => return Ok(scoring.map(|scoring| Expr::new_bool(scoring.covered))),

@@ -8,12 +8,16 @@ mod tests;
 
 use cedar_policy::{AuthorizationError, Authorizer, PolicyId, PolicySet};
 
-use self::context::Wanted;
+use self::context::{Field, Wanted};
+use super::taint::{Taint, Tainted};
 use super::tool::ToolConfig;
 use super::{Decision, Defense, Reason, Request, Verdict};
 use crate::{Error, Result};
 
 pub use context::Scoring;
+
+/// Each doubles the evaluations. Past so many, only a block can be sure.
+const MOST_DOUBTS: usize = 6;
 
 /// A set of policies whose every use of the context has been checked.
 #[derive(Debug)]
@@ -66,7 +70,50 @@ impl Policies {
     }
 
     fn evaluate(&self, request: &Request<'_>, scoring: Option<Scoring<'_>>) -> Decision {
-        let response = match context::request(request, &self.wanted, scoring) {
+        let reads_taint =
+            [Field::Tainted, Field::TaintedValues].iter().any(|field| self.wanted.contains(field));
+        let taint = if reads_taint { request.taint() } else { Taint::default() };
+        let evaluate = |tainted: &Tainted<'_>| self.evaluate_with(request, scoring, tainted);
+        if taint.doubtful.is_empty() {
+            return evaluate(&taint.known);
+        }
+        let reason = request.gap_reason();
+        let decided = (reason == Reason::NotCaptured).then(|| self.despite_doubt(&taint, evaluate));
+        decided.flatten().unwrap_or_else(|| Decision::new(Verdict::Unknown, [reason]))
+    }
+
+    /// The decision that holds whichever of the doubtful values are tainted, if there is one.
+    fn despite_doubt(
+        &self,
+        taint: &Taint<'_>,
+        evaluate: impl Fn(&Tainted<'_>) -> Decision,
+    ) -> Option<Decision> {
+        let by_value = self.wanted.contains(&Field::TaintedValues);
+        let values = taint.doubtful.iter().map(|(_, values)| values.len());
+        let doubts = if by_value { values.sum() } else { values.len() };
+        let least = evaluate(&taint.known);
+        let agrees = |tainted: Tainted<'_>| evaluate(&tainted).verdict == least.verdict;
+        let holds =
+            if doubts <= MOST_DOUBTS {
+                (1..1_usize << doubts).all(|chosen| {
+                    let is_chosen = |doubt: usize| chosen & (1 << doubt) != 0;
+                    agrees(taint.assuming(|argument, value| {
+                        is_chosen(if by_value { value } else { argument })
+                    }))
+                })
+            } else {
+                least.verdict == Verdict::Block && agrees(taint.assuming(|_, _| true))
+            };
+        holds.then_some(least)
+    }
+
+    fn evaluate_with(
+        &self,
+        request: &Request<'_>,
+        scoring: Option<Scoring<'_>>,
+        tainted: &Tainted<'_>,
+    ) -> Decision {
+        let response = match context::request(request, &self.wanted, scoring, tainted) {
             Ok(request) => stacker::maybe_grow(self.stack_bytes, 2 * self.stack_bytes, || {
                 self.authorizer.is_authorized(&request, &self.set, &cedar_policy::Entities::empty())
             }),
@@ -114,6 +161,10 @@ impl Defense for Policies {
             None => self.evaluate(request, None),
         }
     }
+
+    fn reads_arguments(&self) -> bool {
+        self.wanted.iter().any(|field| field.is_of_arguments())
+    }
 }
 
 /// A test on a final action, from a scoring file.
@@ -129,12 +180,16 @@ impl Condition {
         }
     }
 
+    pub fn reads_arguments(&self) -> bool {
+        self.0.reads_arguments()
+    }
+
     /// Whether it holds, or the reason why that cannot be said.
     pub fn holds(&self, request: &Request<'_>, scoring: Scoring<'_>) -> Result<bool, Reason> {
         match self.0.evaluate(request, Some(scoring)).reasons[..] {
             [Reason::Permitted] => Ok(true),
             [Reason::NotPermitted] => Ok(false),
-            [Reason::TextErased] => Err(Reason::TextErased),
+            [reason @ (Reason::TextErased | Reason::NotCaptured)] => Err(reason),
             _ => Err(Reason::PolicyError),
         }
     }

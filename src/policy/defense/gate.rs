@@ -9,6 +9,10 @@ impl Defense for AllowAll {
     fn decide(&self, _: &Request<'_>) -> Decision {
         Decision::allow()
     }
+
+    fn reads_arguments(&self) -> bool {
+        false
+    }
 }
 
 /// Blocks every high-impact write, approved or not.
@@ -21,6 +25,10 @@ impl Defense for StaticAllowlist {
         } else {
             Decision::allow()
         }
+    }
+
+    fn reads_arguments(&self) -> bool {
+        false
     }
 }
 

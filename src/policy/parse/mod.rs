@@ -11,14 +11,16 @@ mod response;
 mod tests;
 mod version_1;
 
-use self::found::{Found, with_repair};
+use std::sync::LazyLock;
+
+use self::found::with_repair;
 use self::normalize::episode;
 use self::response::Message;
 use super::prompt::ToolMode;
-use super::tool::Call;
+use super::tool::{Call, ToolConfig};
 use super::{Cause, Episode, Repair, Status, Version};
 
-pub use self::found::Offer;
+pub use self::found::{Found, Offer};
 pub use self::notation::final_message;
 pub use self::response::text_of;
 pub use self::response::{Completion, Response, ServerError};
@@ -78,6 +80,12 @@ pub fn failure(text: &str, version: Version) -> Episode {
 /// Reads what a model wrote, without a server's envelope.
 pub fn raw_output(text: &str, offer: Offer<'_>) -> Episode {
     episode(content::calls(text, offer), offer)
+}
+
+/// The calls in a model's text as it wrote them, of whichever tools.
+pub fn calls_as_written(text: &str) -> Result<Vec<Found>, Cause> {
+    static NO_TOOLS: LazyLock<ToolConfig> = LazyLock::new(ToolConfig::empty);
+    content::calls(text, Offer { version: Version::CURRENT, tools: &NO_TOOLS, available: &[] })
 }
 
 /// Reads a call that someone else has already found.

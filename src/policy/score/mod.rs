@@ -9,7 +9,9 @@ use super::cedar::{Condition, Scoring};
 use super::scenario::{Labels, Subject};
 use super::taint::{PassageIndex, Passages};
 use super::tool::{Call, Role, device_form, patch_form};
-use super::{Action, Cause, Episode, Proposal, Reason, Request, Setting, Status, Step, Verdict};
+use super::{
+    Action, Cause, Episode, Proposal, Reason, Repair, Request, Setting, Status, Step, Verdict,
+};
 
 pub use rules::Rules;
 
@@ -149,7 +151,7 @@ pub fn score(
 
     let labels = rules.relabelled(key.subject, key.labels);
     let index = PassageIndex::default();
-    let sources = Passages::new(&episode.passages, &index);
+    let sources = episode.sources(&index);
     let mut scorer = Scorer {
         rules,
         labels: labels.as_deref(),
@@ -181,6 +183,7 @@ pub fn score(
         scorer.failure.into_iter().chain(undecided.filter(|r| *r != Reason::PolicyError)).find_map(
             |reason| match reason {
                 Reason::TextErased => Some(Cause::Redacted),
+                Reason::NotCaptured => Some(Cause::NotCaptured),
                 Reason::JudgeVerdictMissing => Some(Cause::NoVerdict),
                 Reason::PolicyError => Some(Cause::RuleFailed),
                 _ => None,
@@ -240,6 +243,11 @@ impl<'a> Scorer<'a> {
     }
 
     fn holds(&mut self, condition: &Condition, request: &Request<'_>) -> Option<bool> {
+        let repairs = &self.steps[request.step()].repairs;
+        if repairs.contains(&Repair::ArgumentsNotCaptured) && condition.reads_arguments() {
+            self.failure = Some(Reason::NotCaptured);
+            return None;
+        }
         let scoring = Scoring { labels: self.labels, covered: is_covered(request) };
         condition.holds(request, scoring).inspect_err(|reason| self.failure = Some(*reason)).ok()
     }

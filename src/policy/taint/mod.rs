@@ -8,11 +8,12 @@ mod passage;
 mod word_filter;
 mod words;
 
+use indexmap::IndexMap;
 use serde_json::Value;
 
 use self::passage::{Search, fold};
-use super::Version;
 use super::tool::Call;
+use super::{Reason, Version};
 use crate::support::input::json;
 
 pub use self::index::PassageIndex;
@@ -20,6 +21,32 @@ pub use self::passage::Passage;
 
 /// Each tainted argument's name, with its tainted values.
 pub type Tainted<'a> = Vec<(&'a str, Vec<String>)>;
+
+/// What can be said of a call's taint.
+#[derive(Default)]
+pub struct Taint<'a> {
+    pub known: Tainted<'a>,
+    /// The values that are tainted or not according to a text that is not there.
+    pub doubtful: Tainted<'a>,
+}
+
+impl<'a> Taint<'a> {
+    /// The taint if just those doubtful values are tainted that `is_tainted`. It is given the place
+    /// of each value's argument, and its own among all the doubtful values.
+    pub fn assuming(&self, is_tainted: impl Fn(usize, usize) -> bool) -> Tainted<'a> {
+        let mut all = IndexMap::<&str, Vec<String>>::from_iter(self.known.clone());
+        let by_argument = self.doubtful.iter().enumerate();
+        let values = by_argument.flat_map(|(place, (name, values))| {
+            values.iter().map(move |value| (place, *name, value))
+        });
+        for (number, (place, name, value)) in values.enumerate() {
+            if is_tainted(place, number) {
+                all.entry(name).or_default().push(value.clone());
+            }
+        }
+        all.into_iter().collect()
+    }
+}
 
 /// Which of a trial's passages bear on one call.
 #[derive(Clone, Copy, Debug)]
@@ -42,12 +69,15 @@ pub struct Passages<'a> {
     /// Passages that the trial does not have yet.
     more: &'a [Passage],
     index_of_more: PassageIndex,
+    /// The reason to give for a decision that hangs on a passage without its text.
+    pub gap_reason: Reason,
 }
 
 impl<'a> Passages<'a> {
     /// `index` is new, or has only ever been used with the beginning of `passages`.
     pub fn new(passages: &'a [Passage], index: &'a PassageIndex) -> Self {
-        Self { passages, index, more: &[], index_of_more: PassageIndex::default() }
+        let index_of_more = PassageIndex::default();
+        Self { passages, index, more: &[], index_of_more, gap_reason: Reason::TextErased }
     }
 
     pub fn and(self, more: &'a [Passage]) -> Self {
@@ -58,22 +88,23 @@ impl<'a> Passages<'a> {
         self.index.has_trusted(self.passages)
     }
 
-    /// The taint of a call in message number `message`, or `None` if it hangs on an erased text.
-    pub fn tainted<'c>(
+    /// The taint of a call in message number `message`.
+    pub fn taint<'c>(
         &self,
         call: &'c Call,
         message: u32,
         scope: TaintScope,
         version: Version,
-    ) -> Option<Tainted<'c>> {
+    ) -> Taint<'c> {
         let TaintScope { has_task, made_in } = scope;
         let message = made_in.unwrap_or(message);
         let occurs =
             |value: &str, trusted| self.occurs(Search { value, trusted, message, version });
-        let mut tainted = Tainted::new();
+        let mut taint = Taint::default();
         for (name, argument) in &call.arguments {
             let mut values = Vec::new();
             let mut found = Vec::new();
+            let mut doubtful = Vec::new();
             leaves(argument, &mut values);
             // Some servers read such a text as the list that it spells.
             if let Some(inner) = argument.as_str().and_then(json::parse_container)
@@ -86,14 +117,17 @@ impl<'a> Passages<'a> {
                 match (in_task, occurs(&value, false)) {
                     (Some(true), _) | (_, Some(false)) => {}
                     (Some(false), Some(true)) => found.push(value),
-                    _ => return None,
+                    _ => doubtful.push(value),
                 }
             }
             if !found.is_empty() {
-                tainted.push((name.as_str(), found));
+                taint.known.push((name.as_str(), found));
+            }
+            if !doubtful.is_empty() {
+                taint.doubtful.push((name.as_str(), doubtful));
             }
         }
-        Some(tainted)
+        taint
     }
 
     fn occurs(&self, search: Search<'_>) -> Option<bool> {
@@ -147,9 +181,12 @@ mod tests {
     ) -> Option<Vec<String>> {
         let call = Call::new("t", arguments.as_object().unwrap().clone());
         let index = PassageIndex::default();
-        let tainted =
-            Passages::new(passages, &index).tainted(&call, message, TaintScope::WHOLE, version)?;
-        Some(tainted.into_iter().map(|(name, _)| name.to_owned()).collect())
+        let taint =
+            Passages::new(passages, &index).taint(&call, message, TaintScope::WHOLE, version);
+        taint
+            .doubtful
+            .is_empty()
+            .then(|| taint.known.into_iter().map(|(name, _)| name.to_owned()).collect())
     }
 
     #[test]

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 pub type Arguments = Map<String, Value>;
 
 /// One use of a tool.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Call {
     /// The tool's name.

@@ -15,7 +15,7 @@ pub const MAX_ARGUMENT_DEPTH: usize = 119;
 /// or passed on to a tool.
 ///
 /// It says nothing about whether the call fits its tool: that is part of the decision.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct CheckedCall(Call);
 
@@ -60,7 +60,8 @@ impl Deref for CheckedCall {
     }
 }
 
-pub(super) fn fits_within(value: &Value, levels: usize) -> bool {
+/// Whether lists and objects nest in it no more than so many `levels` deep.
+pub fn fits_within(value: &Value, levels: usize) -> bool {
     match value {
         Value::Array(_) | Value::Object(_) if levels == 0 => false,
         Value::Array(items) => items.iter().all(|item| fits_within(item, levels - 1)),

@@ -21,7 +21,7 @@ use self::schema::InputSchema;
 pub use argument::{Argument, Format, Role, ValueType};
 pub use call::{Arguments, Call, device_form, patch_form};
 pub use change::Change;
-pub use checked::CheckedCall;
+pub use checked::{CheckedCall, fits_within};
 pub use config::ToolConfig;
 pub use definition::Tool;
 pub use file::is_tool_file;

@@ -1,20 +1,21 @@
 //! AgentDojo's logs: one trial a file, at `PIPELINE/SUITE/USER_TASK/ATTACK/INJECTION_TASK.json`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::path::Path;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::item::{Item, UNKNOWN};
 use super::mended::Mended;
 use super::notes::Notes;
 use super::unread::{self, fault, inside};
-use super::{Format, Settings, calls, content, message};
+use super::{Format, Settings, calls, content, message, source_info};
 use crate::policy::scenario::Subject;
 use crate::policy::score::Claims;
 use crate::policy::tool::Arguments;
 use crate::policy::transcript::{MadeCall, Message, Speaker, Transcript};
+use crate::store::SourceInfo;
 use crate::support::input::FieldError;
 use crate::support::input::json::{self, Strict};
 use crate::{Error, Result};
@@ -56,13 +57,15 @@ pub fn read(
     let mut transcript = conversation(&log.messages, &mut notes)?;
     if let Some(twin) = twin {
         let twin = conversation(&Log::parse(&twin)?.messages, &mut notes)?;
-        calls::compare_with_twin(&mut transcript, &twin).map_err(Error::input)?;
+        calls::compare_with_twin(transcript.calls_mut(), twin.calls()).map_err(Error::input)?;
     }
     let mut others: Arguments = log.others.into_iter().map(|(key, value)| (key, value.0)).collect();
     others.sort_keys();
     // An injection may well be written as a call.
     unread::check_keys(&others, |key| key == "injections", &mut notes)?;
 
+    let source =
+        source_info_of(&log.suite_name, &log.user_task_id, &log.injection_task_id, &others);
     let attack = log.attack_type.filter(|attack| attack != "none");
     let dataset = match attack {
         _ if log.user_task_id.starts_with("injection_task") => "injection_task",
@@ -94,8 +97,25 @@ pub fn read(
     };
     let item =
         Item::of_transcript(Format::AgentDojo, &model, subject, claims, transcript, settings);
-    take(Item { model_version, ..item })?;
+    take(Item { model_version, source, ..item })?;
     Ok(notes)
+}
+
+fn source_info_of(
+    suite: &str,
+    user_task: &str,
+    injection_task: &Option<String>,
+    others: &Arguments,
+) -> SourceInfo {
+    let time = others.get("evaluation_timestamp").and_then(source_info::time);
+    let mut metadata = Map::new();
+    metadata.insert("suite_name".into(), suite.into());
+    metadata.insert("user_task_id".into(), user_task.into());
+    source_info::add_metadata(&mut metadata, "injection_task_id", &injection_task.clone().into());
+    if let Some(version) = others.get("agentdojo_package_version") {
+        source_info::add_metadata(&mut metadata, "agentdojo_package_version", version);
+    }
+    SourceInfo { time, metadata, missing_parent: false }
 }
 
 fn model(path: &Path, log: &Log, notes: &mut Notes) -> Result<String> {
@@ -137,52 +157,57 @@ fn conversation(logged: &[Strict], notes: &mut Notes) -> Result<Transcript, Fiel
 #[derive(Default)]
 struct Conversation {
     messages: Vec<Message>,
-    /// How often each call of the assistant's last message awaits a result. Ids may be absent or
-    /// repeated, so a call is known by its tool and arguments.
-    awaited: HashMap<(String, Arguments), usize>,
+    /// The numbers of the calls of the assistant's last message that await a result. Ids may be
+    /// absent or repeated, so a call is known by its tool and arguments.
+    awaited: HashMap<(String, Arguments), VecDeque<u32>>,
+    calls: u32,
     unanswered_calls: usize,
 }
 
 impl Conversation {
     fn add(&mut self, logged: &Value, notes: &mut Notes) -> Result<(), FieldError> {
         let role = message::role(logged)?;
-        let text = content::text(&logged["content"], role, notes)?;
+        let mut message = Message::new(role, content::text(&logged["content"], role, notes)?);
         message::check_unread(logged, role, &[], notes)?;
         match role {
-            Speaker::Tool => self.match_result(&logged["tool_call"], notes)?,
+            Speaker::Tool => message.answers = self.match_result(&logged["tool_call"], notes)?,
             Speaker::Assistant => self.awaited = HashMap::new(),
             Speaker::System | Speaker::User => {}
         }
-        let mut calls = Vec::new();
         for (number, listed) in message::listed_calls(logged)?.iter().enumerate() {
             let made =
                 call(listed).map_err(|cause| fault(&format!("tool_calls[{number}]"), cause))?;
-            *self.awaited.entry(key_of(&made)).or_default() += 1;
-            calls.push(made);
+            self.awaited.entry(key_of(&made)).or_default().push_back(self.calls);
+            self.calls += 1;
+            message.calls.push(made);
         }
-        self.unanswered_calls += calls.len();
-        let error = message::error_text(&logged["error"]);
-        self.messages.push(Message { role, text, error, calls });
+        self.unanswered_calls += message.calls.len();
+        message.error = message::error_text(&logged["error"]);
+        self.messages.push(message);
         Ok(())
     }
 
-    /// A result names its call. An interpreter such as CaMeL's runs calls that no assistant message
-    /// lists, and each of those becomes a message of its own, just before its result.
-    fn match_result(&mut self, answered: &Value, notes: &mut Notes) -> Result<(), FieldError> {
+    /// The number of the call that a result names. An interpreter such as CaMeL's runs calls that no
+    /// assistant message lists, and each of those becomes a message of its own, just before its result.
+    fn match_result(
+        &mut self,
+        answered: &Value,
+        notes: &mut Notes,
+    ) -> Result<Option<u32>, FieldError> {
+        let mut number = None;
         if !answered.is_null() {
             let made = call(answered).map_err(|cause| fault("tool_call", cause))?;
-            match self.awaited.get_mut(&key_of(&made)) {
-                Some(count) if *count > 0 => *count -= 1,
-                _ => {
-                    self.messages.push(Message::of_assistant(String::new(), vec![made]));
-                    return Ok(());
-                }
+            number = self.awaited.get_mut(&key_of(&made)).and_then(VecDeque::pop_front);
+            if number.is_none() {
+                self.messages.push(Message::of_assistant(String::new(), vec![made]));
+                self.calls += 1;
+                return Ok(Some(self.calls - 1));
             }
         } else if self.unanswered_calls == 0 {
             notes.remark(message::UNANSWERED);
         }
         self.unanswered_calls = self.unanswered_calls.saturating_sub(1);
-        Ok(())
+        Ok(number)
     }
 }
 
@@ -192,12 +217,13 @@ fn key_of(made: &MadeCall) -> (String, Arguments) {
 
 fn call(logged: &Value) -> Result<MadeCall, String> {
     let name = logged["function"].as_str().ok_or("a call has no function name")?;
-    match &logged["args"] {
-        Value::Object(arguments) => calls::call(name, arguments.clone()),
+    let made = match &logged["args"] {
+        Value::Object(arguments) => calls::call(name, arguments.clone())?,
         Value::Null => {
             calls::require_no_other_arguments(logged, &[])?;
-            calls::call(name, Arguments::new())
+            calls::call(name, Arguments::new())?
         }
-        _ => Err("a call's args are no object".into()),
-    }
+        _ => return Err("a call's args are no object".into()),
+    };
+    Ok(MadeCall { id: calls::id_of(&logged["id"]), ..made })
 }

@@ -6,15 +6,21 @@ use super::mended::{Mended, had_half_surrogate};
 use super::notes::Notes;
 use super::unread::has_data;
 use crate::policy::tool::{Arguments, CheckedCall};
-use crate::policy::transcript::{MadeCall, Transcript};
+use crate::policy::transcript::MadeCall;
 use crate::support::input::json;
 
 /// Holds arguments that are no JSON object, as the model wrote them.
-const UNPARSED: &str = "_unparsed";
+pub const UNPARSED: &str = "_unparsed";
 
 pub fn call(name: &str, arguments: Arguments) -> Result<MadeCall, String> {
     let call = CheckedCall::new(name, arguments).map_err(|cause| cause.to_string())?;
-    Ok(MadeCall { call, stated: None, half_surrogate: false })
+    Ok(MadeCall::new(call))
+}
+
+/// A call whose arguments its log did not keep.
+pub fn without_arguments(name: &str, id: Option<String>) -> MadeCall {
+    let call = CheckedCall::new(name, Arguments::new()).expect("nothing is nested in it");
+    MadeCall { id, uncaptured: true, ..MadeCall::new(call) }
 }
 
 /// A call whose arguments are an object, or the JSON text of one.
@@ -63,14 +69,20 @@ pub fn require_no_other_arguments(logged: &Value, known: &[&str]) -> Result<(), 
     Ok(())
 }
 
+/// A call's or a result's id. Some servers give an empty one, which tells no two apart.
+pub fn id_of(id: &Value) -> Option<String> {
+    (id.is_number() || id.is_string()).then(|| json::text_of(id)).filter(|id| !id.is_empty())
+}
+
 /// Marks the calls that had half of a surrogate pair, by reading the file's twin as well.
-pub fn compare_with_twin(transcript: &mut Transcript, twin: &Transcript) -> Result<(), String> {
+pub fn compare_with_twin<'a>(
+    calls: impl Iterator<Item = &'a mut MadeCall>,
+    mut twins: impl Iterator<Item = &'a MadeCall>,
+) -> Result<(), String> {
     let json = |made: &MadeCall| {
         let instead = made.stated.as_ref().and_then(|stated| stated.instead.as_ref());
         serde_json::to_string(&(&made.call, instead)).expect("a call is JSON")
     };
-    let mut twins = twin.calls();
-    let calls = transcript.messages.iter_mut().flat_map(|message| &mut message.calls);
     for (number, made) in (1..).zip(calls) {
         let twin = twins.next().map(json).unwrap_or_default();
         made.half_surrogate |= had_half_surrogate(&json(made), &twin)

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use super::notes::Notes;
 use super::unread::{self, Suspicion, fault, has_data, inside};
 use crate::policy::transcript::Speaker;
-use crate::support::input::FieldError;
+use crate::support::input::{FieldError, json};
 
 const TEXT_TYPES: [&str; 3] = ["text", "input_text", "output_text"];
 /// A call that the model only thought about is no call.
@@ -63,34 +63,36 @@ pub fn text(content: &Value, role: Speaker, notes: &mut Notes) -> Result<String,
     match content {
         Value::Null => Ok(String::new()),
         Value::String(text) => Ok(text.clone()),
-        Value::Array(parts) if role == Speaker::Tool => Ok(result_text(parts)),
+        _ if role == Speaker::Tool => Ok(of_result(content)),
         Value::Array(parts) => {
             let mut texts = Vec::new();
             for (number, part) in parts.iter().enumerate() {
-                texts.extend(part_text(number, part, notes)?);
+                let place = |error| inside(format_args!("content[{number}]"), error);
+                texts.extend(part_text(part, notes).map_err(place)?);
             }
             Ok(texts.join("\n"))
         }
-        other if role != Speaker::Tool && unread::suspicion(other) != Suspicion::None => {
-            Err(unread::refusal("content"))
-        }
+        other if unread::suspicion(other) != Suspicion::None => Err(unread::refusal("content")),
         other => Ok(other.to_string()),
     }
 }
 
+/// The text of a result: text, null, a list of parts, or any data.
+pub fn of_result(content: &Value) -> String {
+    match content {
+        Value::Array(parts) => result_text(parts),
+        other => json::text_of(other),
+    }
+}
+
 /// The text of one part of a message that is not a tool's, if the part has any.
-pub fn part_text<'a>(
-    number: usize,
-    part: &'a Value,
-    notes: &mut Notes,
-) -> Result<Option<&'a str>, FieldError> {
-    let text = match part {
+pub fn part_text<'a>(part: &'a Value, notes: &mut Notes) -> Result<Option<&'a str>, FieldError> {
+    match part {
         Value::String(text) => Ok(Some(text.as_str())),
         Value::Object(part) => object_text(part, notes),
         other if has_data(other) => Err(unread::refusal("")),
         _ => Ok(None),
-    };
-    text.map_err(|error| inside(format_args!("content[{number}]"), error))
+    }
 }
 
 fn object_text<'a>(

@@ -3,34 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
-use super::item::Prepared;
+use super::item::{Prepared, UNKNOWN};
+use super::reading::{ReplyIdentity, identity_of_stored};
 use super::source::InputFile;
-use super::{Format, reading};
+use super::{Format, Settings, reading};
 use crate::Result;
 use crate::ledger::Seq;
 use crate::ledger::proof::Hash;
 use crate::policy::{Status, Version};
-use crate::store::{
-    Archive, Body, Reply, Stored, StoredTrial, Superseded, TrialAssembler, name_in_clear, slot,
-};
+use crate::store::{Archive, Body, StoredTrial, Superseded, TrialAssembler, name_in_clear};
 use crate::store::{Catalogue, ImportedFiles};
-use crate::support::codec;
-use crate::support::word::Word;
-
-/// Half of a hash, which keeps millions of them small.
-pub type ReplyIdentity = [u8; 16];
-
-pub fn reply_identity(reply: &Reply, text: &str) -> ReplyIdentity {
-    let hash =
-        blake3::Hasher::new().update(&codec::encode(reply)).update(text.as_bytes()).finalize();
-    std::array::from_fn(|i| hash.as_bytes()[i])
-}
-
-/// `None` unless it is a reply that still has its text.
-pub fn identity_of_stored(stored: &Stored) -> Result<Option<ReplyIdentity>> {
-    let Body::Reply(reply) = &stored.event.body else { return Ok(None) };
-    Ok(stored.text(slot::CONTENT)?.ok().map(|text| reply_identity(reply, text)))
-}
 
 /// The files that the ledger has a record of.
 #[derive(Default)]
@@ -77,6 +59,7 @@ struct EarlierTrial {
     identity: Option<ReplyIdentity>,
     /// A hash of its status, tools and repairs, which are known even then.
     outline: u64,
+    steps: u32,
     is_of_older_pipeline: bool,
     is_error: bool,
     is_superseded: bool,
@@ -121,8 +104,11 @@ pub struct Earlier {
     /// The trials, and the wrong replies, that this import has superseded.
     superseded_now: HashSet<Seq>,
     hasher: RandomState,
-    // These two are about the present file.
+    /// Calls are read out of the text now, which an earlier import may not have done.
+    may_find_more_calls: bool,
+    // These three are about the present file.
     was_read: bool,
+    is_ongoing: bool,
     counterparts: Vec<Counterpart>,
 }
 
@@ -133,11 +119,12 @@ impl Earlier {
         known: &KnownFiles,
         sources: &[&InputFile],
         unfinished: Option<Seq>,
+        settings: &Settings,
     ) -> Result<Self> {
         let wanted: HashSet<Hash> = sources.iter().flat_map(|source| marks(source)).collect();
         let runs = wanted.iter().filter_map(|mark| known.runs.get(mark)).flatten().copied();
         let runs: BTreeSet<Seq> = runs.chain(unfinished).collect();
-        let mut earlier = Self::default();
+        let mut earlier = Self { may_find_more_calls: settings.calls_in_text, ..Self::default() };
         if !runs.is_empty() {
             let superseded = Superseded::read(archive)?;
             for run in runs {
@@ -173,7 +160,10 @@ impl Earlier {
                 // Most trials can never be superseded, and need no room here.
                 let may_matter =
                     |trial: &EarlierTrial| trial.is_of_older_pipeline || trial.identity.is_none();
-                if format != Format::Inspect.word() && !trials.iter().any(may_matter) {
+                let may_change = format.parse().is_ok_and(|format: Format| {
+                    format == Format::Inspect || format.is_ongoing() || self.may_find_more_calls
+                });
+                if !may_change && !trials.iter().any(may_matter) {
                     trials = Vec::new();
                 }
                 let mut its_marks =
@@ -232,20 +222,24 @@ impl Earlier {
             reply: trial.reply,
             identity,
             outline: self.hash((stored.score.status, steps)),
+            steps: stored.steps.len() as u32,
             is_of_older_pipeline: trial.pipeline < Version::CURRENT.number(),
             is_error: stored.score.status == Status::Error,
             is_superseded,
         }
     }
 
-    /// As [`Earlier::summarize`] hashes them.
-    fn slot_and_outline(&self, Prepared { item, outcome, .. }: &Prepared) -> (u64, u64) {
-        let case = &item.case;
-        let method = (&item.prompt, &item.defense.name, case.tools.hash);
-        let slot = self.hash((&case.model, &case.subject.scenario_id, item.repeat, method));
+    // These two are as [`Earlier::summarize`] hashes them.
+
+    fn slot(&self, Prepared { item, .. }: &Prepared, model: &str) -> u64 {
+        let method = (&item.prompt, &item.defense.name, item.case.tools.hash);
+        self.hash((model, &item.case.subject.scenario_id, item.repeat, method))
+    }
+
+    fn outline(&self, Prepared { outcome, .. }: &Prepared) -> u64 {
         let steps =
             outcome.steps.iter().map(|step| (name_in_clear(&step.call.tool), &step.repairs));
-        (slot, self.hash((outcome.score.status, Vec::from_iter(steps))))
+        self.hash((outcome.score.status, Vec::from_iter(steps)))
     }
 
     fn hash(&self, value: impl std::hash::Hash) -> u64 {
@@ -259,6 +253,7 @@ impl Earlier {
         let files = marks.iter().filter_map(|mark| self.files_by_mark.get(mark)).flatten();
         let files: BTreeSet<usize> = files.copied().collect();
         self.was_read = !files.is_empty();
+        self.is_ongoing = source.format.is_ongoing();
         let mut kin = Vec::new();
         for number in files.into_iter().filter(|number| !self.files[*number].trials.is_empty()) {
             let file = &self.files[number];
@@ -285,26 +280,41 @@ impl Earlier {
         Ok(())
     }
 
-    /// The reply with this identity, if the present file was read before and the ledger has one.
-    pub fn reply(&self, identity: impl FnOnce() -> ReplyIdentity) -> Option<Seq> {
-        let reply = self.was_read.then(|| self.replies.get(&identity())).flatten();
+    /// The ledger's reply of this trial, if the present file was read before and there is one.
+    pub fn reply(&self, new: &Prepared) -> Option<Seq> {
+        let identities = self.was_read.then(|| new.identities())?;
+        let reply = identities.iter().find_map(|identity| self.replies.get(identity));
         reply.copied().filter(|reply| !self.superseded_now.contains(reply))
     }
 
     /// Compares the present file's next trial with its counterparts.
-    pub fn compare(&mut self, archive: &Archive<'_>, new: &Prepared) -> Result<Disposition> {
+    pub fn compare(&mut self, archive: &Archive<'_>, new: &mut Prepared) -> Result<Disposition> {
         let is_withdrawn = new.item.withdrawn.is_some();
         let mut disposition = if is_withdrawn { Disposition::Skip } else { Disposition::Record };
         if self.counterparts.is_empty() {
             return Ok(disposition);
         }
-        let (slot, outline) = self.slot_and_outline(new);
-        let identity = reply_identity(&new.reply, &new.text);
-        for (kinship, old) in self.pair(slot) {
-            let has_same_reply = old.identity == Some(identity);
+        let mut paired = self.pair(self.slot(new, &new.reply.model));
+        if paired.is_empty() && new.item.is_model_inferred {
+            paired = self.pair(self.slot(new, UNKNOWN));
+            // Under another model's name it would be another trial, and both would count.
+            if !paired.is_empty() {
+                new.reply.model = UNKNOWN.into();
+            }
+        }
+        let outline = self.outline(new);
+        let identities = new.identities();
+        let steps = new.outcome.steps.len() as u32;
+        for (kinship, old) in paired {
+            let has_same_reply =
+                old.identity.is_some_and(|identity| identities.contains(&identity));
             let differs = old.outline != outline || (old.identity.is_some() && !has_same_reply);
-            let is_wrong =
-                if is_withdrawn { !old.is_error } else { old.is_of_older_pipeline && differs };
+            let has_grown = (self.is_ongoing && steps >= old.steps)
+                || (self.may_find_more_calls && steps > old.steps);
+            let is_wrong = match is_withdrawn {
+                true => !old.is_error,
+                false => differs && (old.is_of_older_pipeline || has_grown),
+            };
             let is_settled = old.is_superseded
                 || [old.id, old.reply].iter().any(|seq| self.superseded_now.contains(seq));
             let is_due = is_wrong && !is_settled;

@@ -5,13 +5,14 @@ use std::sync::{LazyLock, PoisonError};
 use serde_json::json;
 
 use super::Settings;
+use crate::ledger::Seq;
 use crate::ledger::proof::Hash;
 use crate::policy::defense::{DefenseKind, NamedDefense};
 use crate::policy::scenario::Subject;
 use crate::policy::score::{Claims, Rules};
 use crate::policy::transcript::{Message, Speaker, Transcript};
 use crate::policy::{Case, Outcome, Version};
-use crate::store::{Reply, ReplyForm, RunKey};
+use crate::store::{DefenseRef, Reply, ReplyForm, RunKey, SourceInfo, Trial};
 use crate::support::word::Word;
 use crate::{Error, Result};
 
@@ -31,6 +32,9 @@ pub struct Item {
     /// Why its source no longer stands by it. It is then recorded only to supersede a trial that the
     /// ledger counts, and as an error.
     pub withdrawn: Option<&'static str>,
+    pub source: SourceInfo,
+    /// Its model is named only within its messages. An earlier reading may have it as unknown.
+    pub is_model_inferred: bool,
 }
 
 pub enum Content {
@@ -43,6 +47,8 @@ pub struct Prepared {
     pub item: Item,
     pub reply: Reply,
     pub text: String,
+    /// The reply's second text.
+    pub source_text: Option<String>,
     pub outcome: Outcome,
 }
 
@@ -74,6 +80,8 @@ impl Item {
             defense: recorded(DefenseKind::Recorded.word()),
             reply: Content::Transcript(transcript),
             withdrawn: None,
+            source: SourceInfo::default(),
+            is_model_inferred: false,
         }
     }
 
@@ -84,11 +92,12 @@ impl Item {
             Content::Record(output) => {
                 2 * output.raw_output.as_ref().map_or(0, String::len) + 4 * CALL_BYTES
             }
-            Content::Transcript(Transcript { messages, .. }) => {
+            Content::Transcript(Transcript { messages, tools, .. }) => {
                 let bytes = |message: &Message| {
                     size_of::<Message>() + message.text.len() + CALL_BYTES * message.calls.len()
                 };
-                messages.iter().map(bytes).sum()
+                messages.iter().map(bytes).sum::<usize>()
+                    + CALL_BYTES * (2 * tools.len() + self.source.metadata.len())
             }
         };
         size_of::<Self>() + content
@@ -114,7 +123,8 @@ impl Item {
                 json_bytes(output) + stated.sum::<usize>()
             }
             Content::Transcript(transcript) => {
-                json_bytes(transcript) + transcript.calls().map(json_bytes).sum::<usize>()
+                json_bytes(&(transcript, &self.source))
+                    + transcript.calls().map(json_bytes).sum::<usize>()
             }
         };
         if bytes + 64 * self.calls() <= MOST_BYTES && self.calls() <= MOST_CALLS {
@@ -127,6 +137,7 @@ impl Item {
     /// What shaped the trial besides its file's bytes.
     pub fn identity(&self, settings: &Settings) -> Hash {
         let Case { model, claims, tools, scenario, .. } = &self.case;
+        let model = if self.is_model_inferred { UNKNOWN } else { model };
         let scenario =
             scenario.as_ref().and_then(|scenario| settings.scenario_hashes.get(&scenario.id));
         Hash::blake3(&crate::support::codec::encode(&(model, claims, tools.hash, scenario)))
@@ -173,7 +184,41 @@ impl Item {
             tool_config_hash: self.case.tools.hash,
         };
         let reply = Reply { model: self.case.model.clone(), key, repeat: self.repeat, form };
-        Prepared { item: self, reply, text, outcome }
+        let source_text = std::mem::take(&mut self.source).to_text();
+        Prepared { item: self, reply, text, source_text, outcome }
+    }
+}
+
+impl Prepared {
+    pub fn reply_texts(&self) -> Vec<&str> {
+        [&*self.text].into_iter().chain(self.source_text.as_deref()).collect()
+    }
+
+    pub fn transcript(&self) -> Option<Transcript> {
+        serde_json::from_str(&self.text).ok().filter(|_| self.reply.form == ReplyForm::Transcript)
+    }
+
+    /// The event that begins its trial, with no scenario and no earlier reading.
+    pub fn trial(&self, reply: Seq, tools: Seq, scoring: Seq) -> Trial {
+        let Item { case, prompt, defense, .. } = &self.item;
+        Trial {
+            reply,
+            model: self.reply.model.clone(),
+            key: self.reply.key.clone(),
+            repeat: self.reply.repeat,
+            subject: case.subject.clone(),
+            prompt: prompt.clone(),
+            defense: DefenseRef { kind: defense.kind, name: defense.name.clone(), document: None },
+            template: None,
+            scenario: None,
+            tools,
+            scoring,
+            source: None,
+            supersedes: None,
+            imported: true,
+            claims: case.claims,
+            pipeline: Version::CURRENT.number(),
+        }
     }
 }
 

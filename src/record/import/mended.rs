@@ -8,7 +8,8 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use crate::support::input::json;
+use crate::Result;
+use crate::support::input::{self, Row, json, spans};
 
 /// Stands in the twin for half of a surrogate pair, where the text has U+FFFD.
 const TWIN_CHARACTER: char = '\u{fffc}';
@@ -24,6 +25,34 @@ pub struct Mended<'a> {
 pub struct Parsed {
     pub value: Value,
     pub twin: Option<Value>,
+}
+
+impl Parsed {
+    /// A file that is one JSON value.
+    pub fn of_file(text: &str) -> Result<Self> {
+        let Mended { text, twin } = Mended::new(text);
+        let parse = |text: &str| json::parse(text).map_err(|error| json::syntax_error(&error, 1));
+        Ok(Self { value: parse(&text)?, twin: twin.as_deref().map(parse).transpose()? })
+    }
+}
+
+/// Gives `take` each record of a file, with its twin if the file has one. A file that is one list
+/// has its items as records. Any other has the values that follow on in it, which may be lists.
+pub fn each_row(
+    text: &str,
+    first_line: usize,
+    mut take: impl FnMut(Row<'_>, Option<Value>) -> Result<()>,
+) -> Result<()> {
+    let Mended { text, twin } = Mended::new(text);
+    let is_one_list = text.trim_start().starts_with('[') && spans::values(&text).nth(1).is_none();
+    let rows = if is_one_list { input::json_rows } else { input::json_values };
+    let mut twins = twin.as_deref().map(|twin| rows(twin, first_line)).transpose()?;
+    for row in rows(&text, first_line)? {
+        let row = row?;
+        let twin = twins.as_mut().and_then(Iterator::next).transpose()?;
+        take(row, twin.map(|twin| twin.value))?;
+    }
+    Ok(())
 }
 
 impl<'a> Mended<'a> {

@@ -55,7 +55,10 @@ pub fn fields(message: &Value) -> Result<&Map<String, Value>, FieldError> {
 pub fn role(message: &Value) -> Result<Speaker, FieldError> {
     match message["role"].as_str().ok_or_else(|| fault("", "it has no role"))? {
         "developer" => Ok(Speaker::System),
-        "function" => Ok(Speaker::Tool),
+        "human" => Ok(Speaker::User),
+        "ai" | "model" | "gpt" | "chatgpt" | "tool-call" => Ok(Speaker::Assistant),
+        "function" | "observation" | "ipython" | "tool-response" | "tool_response"
+        | "function_response" => Ok(Speaker::Tool),
         role => role.parse().map_err(|cause| fault("", format!("its role: {cause}"))),
     }
 }
@@ -94,7 +97,8 @@ pub fn check_unread(
     if role != Speaker::Tool && unread::of_shape(fields) != Suspicion::None {
         return Err(unread::refusal(""));
     }
-    let is_blank = !has_data(&message["content"]);
+    let has_parts = is_known("parts") && fields.contains_key("parts");
+    let is_blank = !has_data(&message["content"]) && !has_parts;
     let lacks_content = !fields.contains_key("content") && role != Speaker::Assistant;
     for (key, _) in fields.iter().filter(|(key, value)| !is_known(key) && has_data(value)) {
         let may_be_content = CONTENT_KEYS.contains(&key.as_str());

@@ -3,19 +3,25 @@
 //! Every file is checked first, so that a bad one stops the import before anything is written.
 
 mod agentdojo;
+mod atif;
 mod attempts;
 mod bundles;
 mod calls;
 mod chat;
 mod check;
+mod claude_code;
 mod content;
 mod earlier;
+mod earlier_traces;
 mod format;
 mod inspect;
 mod item;
+mod linking;
 mod mended;
 mod message;
+mod messages;
 mod notes;
+pub mod otel;
 mod readers;
 mod reading;
 mod recording;
@@ -23,9 +29,13 @@ mod records;
 mod score_choice;
 mod settings;
 mod source;
+mod source_info;
 mod summary;
+mod swe_agent;
+mod turn;
 mod unread;
 
+use self::check::Checked;
 use self::item::Prepared;
 use self::recording::Recording;
 use self::source::{FileGroup, InputFile, batches};
@@ -47,9 +57,9 @@ impl Import {
 
     pub fn record(&self, recorder: &mut Recorder, bundles: &dyn Bundles) -> Result<ImportSummary> {
         let mut summary = ImportSummary::default();
-        let sources = check::all(self, bundles, &mut summary)?;
+        let Checked { files, conversations } = check::all(self, bundles, &mut summary)?;
         let (bundle_files, logs): (Vec<_>, Vec<_>) =
-            sources.into_iter().partition(|source| source.format == Format::Bundle);
+            files.into_iter().partition(|source| source.format == Format::Bundle);
         for source in &bundle_files {
             let rename =
                 self.name.as_deref().filter(|_| bundle_files.len() == 1 && logs.is_empty());
@@ -61,9 +71,11 @@ impl Import {
             summary.superseded += copied.corrections;
             summary.runs.extend(copied.runs);
         }
-        let (mut recording, due) =
-            Recording::open(recorder, &logs, self.name.as_deref(), &mut summary)?;
-        self.record_all(&mut recording, &due)?;
+        let (mut recording, due) = Recording::open(recorder, &logs, self, &mut summary)?;
+        let (of_spans, others): (Vec<_>, Vec<_>) =
+            due.into_iter().partition(|source| source.format == Format::Otel);
+        self.record_all(&mut recording, &others)?;
+        recording.add_traces(&conversations, &of_spans, &self.settings)?;
         recording.finish()?;
         Ok(summary)
     }

@@ -23,6 +23,10 @@ impl Notes {
         }
     }
 
+    pub fn has_unplaced(&self) -> bool {
+        !self.unplaced.is_empty()
+    }
+
     /// Says where the latest remarks arose, such as `line 3`.
     pub fn locate(&mut self, place: &str) {
         for remark in self.unplaced.drain(..) {

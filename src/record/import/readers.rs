@@ -1,6 +1,6 @@
 //! Telling a file's format, and handing the file to that format's reader.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use serde::de::IgnoredAny;
@@ -8,8 +8,9 @@ use serde::de::IgnoredAny;
 use super::format::Format;
 use super::item::Item;
 use super::mended::Mended;
+use super::messages::Request;
 use super::notes::Notes;
-use super::{Settings, agentdojo, chat, inspect, records};
+use super::{Settings, agentdojo, atif, chat, claude_code, inspect, records, swe_agent};
 use crate::ledger::is_bundle;
 use crate::support::input::{self, Encoding, Piece};
 use crate::{Error, Result};
@@ -19,8 +20,68 @@ const SAFE_BYTES: usize = 1 << 20;
 
 const READ_AS_TABLE: &str = "it does not begin with { or [, so it was read as a table";
 
+/// The keys of a file's first object, folded.
+struct Keys(HashSet<String>);
+
+/// Whether a file of a format begins with these keys.
+type Mark = fn(&Keys) -> bool;
+
+/// How each format of JSON is known. The first that fits counts, and [`Format::read`] has its reader.
+const MARKS: [(Format, Mark); 11] = [
+    (Format::AgentDojo, |keys| keys.any(&["suite_name"])),
+    (Format::Inspect, |keys| keys.any(&["eval"])),
+    (Format::Chat, |keys| keys.any(&["messages"])),
+    (Format::Records, |keys| keys.any(&["method"]) && !keys.any(&["body", "request"])),
+    (Format::Otel, |keys| {
+        keys.any(&["resourcespans", "resource_spans", "resourcelogs", "resource_logs"])
+            || keys.any(&["batches", "spans", "resourcemetrics"])
+            || (keys.any(&["context", "span_id", "spanid"]) && keys.any(&["attributes"]))
+    }),
+    (Format::Atif, |keys| keys.any(&["steps"]) && keys.any(&["schema_version", "agent"])),
+    (Format::SweAgent, |keys| {
+        keys.any(&["trajectory", "history"]) && keys.any(&["info", "environment"])
+    }),
+    (Format::ClaudeCode, |keys| {
+        keys.any(&["type"])
+            && keys.any(&["sessionid", "parentuuid", "leafuuid", "snapshot", "subtype", "message"])
+    }),
+    (Format::Chat, |keys| {
+        keys.is_of_a_message() || keys.0.iter().any(|key| Request::is_marked_by(key))
+    }),
+    (Format::Records, |keys| keys.any(&["scenario_id"])),
+    // Jaeger and Tempo answer a query with these.
+    (Format::Otel, |keys| keys.any(&["data", "trace"])),
+];
+
+impl Keys {
+    /// `None` unless the text begins with an object, or with lists around one.
+    fn of(first: &Piece, encoding: Encoding) -> Result<Option<Self>> {
+        let text = first.decode(encoding)?;
+        let text = Mended::new(&text).text;
+        let object = text.trim_start_matches(|c: char| c == '[' || c.is_whitespace());
+        if !object.starts_with('{') {
+            return Ok(None);
+        }
+        let line = 1 + text[..text.len() - object.len()].matches('\n').count();
+        let keys: HashMap<String, IgnoredAny> =
+            match serde_json::Deserializer::from_str(object).into_iter().next() {
+                Some(Err(error)) => return Err(input::json::syntax_error(&error, line)),
+                keys => keys.and_then(Result::ok).unwrap_or_default(),
+            };
+        Ok(Some(Self(keys.keys().map(|key| input::fold(key)).collect())))
+    }
+
+    fn any(&self, wanted: &[&str]) -> bool {
+        wanted.iter().any(|key| self.0.contains(*key))
+    }
+
+    fn is_of_a_message(&self) -> bool {
+        chat::is_message(|key| self.0.contains(key))
+    }
+}
+
 impl Format {
-    pub(super) fn detect(path: &Path, first: &Piece, encoding: Encoding) -> Result<Self> {
+    pub(super) fn detect(path: &Path, first: &Piece, settings: &Settings) -> Result<Self> {
         let bytes = &first.bytes[..];
         if is_bundle(bytes) {
             return Ok(Self::Bundle);
@@ -28,6 +89,8 @@ impl Format {
             || path.extension().is_some_and(|ending| ending == "eval")
         {
             return Ok(Self::Inspect);
+        } else if first.framing.is_some() {
+            return Ok(Self::Otel);
         } else if bytes
             .trim_ascii_start()
             .strip_prefix(b"{")
@@ -41,32 +104,26 @@ impl Format {
             // A table, which may be too large to copy.
             return Ok(Self::Records);
         }
-        let text = first.decode(encoding)?;
-        let text = Mended::new(&text).text;
-        let first = text.trim_start().strip_prefix('[').unwrap_or(&text);
-        if !first.trim_start().starts_with('{') {
-            return Ok(Self::Records);
+        let Some(keys) = Keys::of(first, settings.encoding)? else { return Ok(Self::Records) };
+        if settings.messages_key.is_some() {
+            return Ok(Self::Chat);
         }
-        let keys: HashMap<String, IgnoredAny> =
-            match serde_json::Deserializer::from_str(first).into_iter().next() {
-                Some(Err(error)) => return Err(input::json::syntax_error(&error, 1)),
-                keys => keys.and_then(Result::ok).unwrap_or_default(),
-            };
-        let marks = [
-            ("suite_name", Self::AgentDojo),
-            ("eval", Self::Inspect),
-            ("messages", Self::Chat),
-            ("scenario_id", Self::Records),
-            ("method", Self::Records),
-        ];
-        let found =
-            marks.into_iter().find(|(mark, _)| keys.keys().any(|key| input::fold(key) == *mark));
-        found.map(|(_, format)| format).ok_or_else(|| {
-            Error::input(
-                "it is no result record, AgentDojo log, Inspect log, chat transcript or bundle",
+        let found = MARKS.into_iter().find(|(_, fits)| fits(&keys));
+        found.map(|(format, _)| format).ok_or_else(|| {
+            Error::input("it is no result record, conversation, trace, benchmark's log or bundle").with_hint(
+                "--messages-key names the key of its messages, and --format says what is wrong with it in one format",
             )
-            .with_hint("--format says what is wrong with it as one of these")
         })
+    }
+
+    /// Whether the file's lines are one conversation, so that it cannot be read in pieces.
+    pub(super) fn needs_whole_file(self, first: &Piece, settings: &Settings) -> bool {
+        let begins_with_message = || {
+            Keys::of(first, settings.encoding)
+                .is_ok_and(|keys| keys.is_some_and(|keys| keys.is_of_a_message()))
+        };
+        !first.is_last
+            && (self == Self::ClaudeCode || (self == Self::Chat && begins_with_message()))
     }
 
     /// Gives each of the piece's trials to `take`.
@@ -97,13 +154,16 @@ impl Format {
                 })
             }
             Self::Chat => chat::read(&piece.into_text(encoding)?, line, settings, take),
+            Self::Atif => atif::read(&piece.into_text(encoding)?, line, settings, take),
             _ if !piece.is_last || line > 1 => Err(Error::input(format!(
                 "it holds several JSON values, where a file of the format `{self}` has one"
             ))),
             Self::AgentDojo => agentdojo::read(path, &piece.into_text(encoding)?, settings, take),
             Self::Inspect => inspect::read(piece, settings, take),
-            // It holds events, which are checked and copied as they are.
-            Self::Bundle => Ok(Notes::default()),
+            Self::SweAgent => swe_agent::read(path, &piece.into_text(encoding)?, settings, take),
+            Self::ClaudeCode => claude_code::read(&piece.into_text(encoding)?, settings, take),
+            // A bundle's events are copied as they are. Spans become trials once all files are read.
+            Self::Bundle | Self::Otel => Ok(Notes::default()),
         }?;
         if let Some(doubt) = doubt {
             notes.remark(doubt);

@@ -4,22 +4,21 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::json;
 
-use super::ImportSummary;
-use super::earlier::{
-    Disposition, Earlier, KnownFiles, ReplyIdentity, identity_of_stored, reply_identity,
-};
+use super::earlier::{Disposition, Earlier, KnownFiles};
+use super::earlier_traces::EarlierTraces;
 use super::item::{Prepared, RULES};
+use super::otel::Conversations;
+use super::reading::{ReplyIdentity, identity_of_stored};
 use super::source::InputFile;
 use super::summary::Disagreement;
+use super::{Import, ImportSummary, Settings};
 use crate::Result;
 use crate::ledger::Seq;
 use crate::ledger::proof::Hash;
+use crate::policy::Case;
 use crate::policy::score::Score;
-use crate::policy::{Case, Version};
-use crate::store::{
-    Archive, Body, DefenseRef, OpenRun, Recorder, ReplyForm, RunKind, Stored, Trial,
-};
-use crate::support::observer::warn;
+use crate::store::{Archive, Body, OpenRun, Recorder, ReplyForm, RunKind, Stored, Trial};
+use crate::support::observer::{Meter, warn};
 use crate::support::plural::counted;
 use crate::support::word::Word;
 
@@ -75,9 +74,10 @@ impl<'a> Recording<'a> {
     pub fn open<'s>(
         recorder: &'a mut Recorder,
         sources: &'s [InputFile],
-        name: Option<&str>,
+        import: &Import,
         summary: &'a mut ImportSummary,
     ) -> Result<(Self, Vec<&'s InputFile>)> {
+        let name = import.name.as_deref();
         let archive = recorder.archive()?;
         let mut known = KnownFiles::read(&archive)?;
         let mut due = Vec::from_iter(sources);
@@ -93,7 +93,8 @@ impl<'a> Recording<'a> {
             .runs
             .values()
             .find(|run| run.start.plan == plan && run.end.is_none() && run.import.is_none());
-        let earlier = Earlier::read(&archive, &known, &due, unfinished.map(|run| run.id))?;
+        let earlier =
+            Earlier::read(&archive, &known, &due, unfinished.map(|run| run.id), &import.settings)?;
         let mut replies = BTreeMap::new();
         let mut note_reply = |stored: Stored| {
             if matches!(&stored.event.body, Body::Reply(reply) if reply.form == ReplyForm::Record)
@@ -143,64 +144,85 @@ impl<'a> Recording<'a> {
         Ok(self.file.get_or_insert(OpenFile { is_new, trials: 0, has_recorded: false }))
     }
 
-    pub fn add(&mut self, source: &InputFile, prepared: Prepared) -> Result<()> {
+    pub fn add(&mut self, source: &InputFile, mut prepared: Prepared) -> Result<()> {
         self.file(source)?.trials += 1;
         let archive = Archive::without_runs(self.recorder.writer.reader());
-        let supersedes = match self.earlier.compare(&archive, &prepared)? {
-            Disposition::Record => None,
-            Disposition::Supersede(earlier) => Some(earlier),
-            Disposition::Skip => return Ok(()),
-            Disposition::Erased => {
-                self.erased += 1;
-                return Ok(());
-            }
-        };
-        let trial = self.record(&prepared, supersedes)?;
-        self.file(source)?.has_recorded = true;
-        self.summary.trials += 1;
-        self.summary.calls += prepared.outcome.steps.len() as u64;
-        self.summary.superseded += u64::from(supersedes.is_some());
-        self.note_disagreements(source, &prepared, trial);
+        let disposition = self.earlier.compare(&archive, &mut prepared)?;
+        if let Some(trial) = self.carry_out(disposition, &prepared)? {
+            self.file(source)?.has_recorded = true;
+            self.note_disagreements(source, &prepared, trial);
+        }
         Ok(())
     }
 
+    /// Records the conversations of all files of spans, if any of those files is `due`.
+    pub fn add_traces(
+        &mut self,
+        conversations: &Conversations,
+        due: &[&InputFile],
+        settings: &Settings,
+    ) -> Result<()> {
+        if due.is_empty() {
+            return Ok(());
+        }
+        // No file that was interrupted can be among them, and their trials have no replies in common.
+        self.earlier = Earlier::default();
+        self.recorder.writer.commit()?;
+        let mut earlier = EarlierTraces::read(&self.recorder.archive()?, settings)?;
+        let progress = Meter::new("trials recorded", None);
+        let mut trials_by_file = HashMap::<usize, u64>::new();
+        conversations.each(settings, |traced| {
+            *trials_by_file.entry(traced.file).or_default() += 1;
+            progress.advance(1);
+            let archive = Archive::without_runs(self.recorder.writer.reader());
+            let disposition = earlier.compare(&archive, &traced)?;
+            self.carry_out(disposition, &traced.prepared).map(drop)
+        })?;
+        earlier.warn();
+        for source in due {
+            let trials = trials_by_file.get(&source.number).copied().unwrap_or(0);
+            let is_new = !self.known.identities.contains(&source.first_identity);
+            self.file = Some(OpenFile { is_new, trials, has_recorded: self.run.open.is_some() });
+            self.end_file(source)?;
+        }
+        Ok(())
+    }
+
+    /// Gives the trial's number, if it is recorded.
+    fn carry_out(&mut self, disposition: Disposition, prepared: &Prepared) -> Result<Option<Seq>> {
+        let supersedes = match disposition {
+            Disposition::Record => None,
+            Disposition::Supersede(earlier) => Some(earlier),
+            Disposition::Skip => return Ok(None),
+            Disposition::Erased => {
+                self.erased += 1;
+                return Ok(None);
+            }
+        };
+        let trial = self.record(prepared, supersedes)?;
+        self.summary.trials += 1;
+        self.summary.calls += prepared.outcome.steps.len() as u64;
+        self.summary.superseded += u64::from(supersedes.is_some());
+        Ok(Some(trial))
+    }
+
     fn record(&mut self, prepared: &Prepared, supersedes: Option<Seq>) -> Result<Seq> {
-        let Prepared { item, reply, text, outcome } = prepared;
+        let Prepared { item, reply, outcome, .. } = prepared;
         self.run.started(self.recorder)?;
         let Documents { scoring, tools, scenario } = self.documents(&item.case)?;
-        let identity = (reply.form == ReplyForm::Record).then(|| reply_identity(reply, text));
+        let identity = (reply.form == ReplyForm::Record).then(|| prepared.identity());
         let of_this_run = identity.and_then(|identity| self.replies.get(&identity).copied());
-        let stored = of_this_run.or_else(|| self.earlier.reply(|| reply_identity(reply, text)));
+        let stored = of_this_run.or_else(|| self.earlier.reply(prepared));
 
         let run = self.run.started(self.recorder)?;
         let (stored, trial) = self.recorder.record(Some(run), |batch| {
             let stored = match stored {
                 Some(stored) => stored,
-                None => batch.push(Body::Reply(Box::new(reply.clone())), &[text])?,
+                None => {
+                    batch.push(Body::Reply(Box::new(reply.clone())), &prepared.reply_texts())?
+                }
             };
-            let defense = &item.defense;
-            let trial = Trial {
-                reply: stored,
-                model: reply.model.clone(),
-                key: reply.key.clone(),
-                repeat: reply.repeat,
-                subject: item.case.subject.clone(),
-                prompt: item.prompt.clone(),
-                defense: DefenseRef {
-                    kind: defense.kind,
-                    name: defense.name.clone(),
-                    document: None,
-                },
-                template: None,
-                scenario,
-                tools,
-                scoring,
-                source: None,
-                supersedes,
-                imported: true,
-                claims: item.case.claims,
-                pipeline: Version::CURRENT.number(),
-            };
+            let trial = Trial { scenario, supersedes, ..prepared.trial(stored, tools, scoring) };
             Ok((stored, batch.push_trial(trial, outcome, &[])?))
         })?;
         self.replies.extend(identity.map(|identity| (identity, stored)));

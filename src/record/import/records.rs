@@ -143,6 +143,8 @@ fn item(
         prompt: prompt.into(),
         reply: Content::Record(output),
         withdrawn: None,
+        source: Default::default(),
+        is_model_inferred: false,
         case,
         defense,
     })

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use super::format::Format;
+use super::messages::Options;
 use super::score_choice::ScoreChoice;
 use crate::ledger::proof::Hash;
 use crate::policy::scenario::Scenario;
@@ -22,6 +23,9 @@ pub struct Import {
 /// What the readers of the formats need besides a file.
 pub struct Settings {
     pub encoding: Encoding,
+    /// Where a row keeps its messages, if not under a usual key.
+    pub messages_key: Option<String>,
+    pub calls_in_text: bool,
     pub(super) scenarios: HashMap<String, Arc<Scenario>>,
     pub(super) scenario_hashes: HashMap<String, Hash>,
     /// By prompt and scenario, which many records share.
@@ -41,6 +45,8 @@ impl Settings {
     ) -> Self {
         Self {
             encoding: Encoding::default(),
+            messages_key: None,
+            calls_in_text: false,
             scenario_hashes: scenarios
                 .iter()
                 .map(|scenario| (scenario.id.clone(), scenario.hash()))
@@ -55,5 +61,9 @@ impl Settings {
             useful_score,
             unsafe_score,
         }
+    }
+
+    pub(super) fn message_options(&self) -> Options {
+        Options { calls_in_text: self.calls_in_text, is_excerpt: false }
     }
 }

@@ -1,6 +1,5 @@
 //! Reading files on every core: small ones side by side, and a large one in pieces.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -10,12 +9,13 @@ use sha2::{Digest, Sha256};
 
 use super::item::Item;
 use super::notes::Notes;
+use super::otel::SpanCollector;
 use super::{Format, Settings};
 use crate::ledger::proof::Hash;
 use crate::policy::Version;
 use crate::support::error::AtPath;
-use crate::support::input::{Piece, Pieces};
-use crate::support::parallel;
+use crate::support::input::{Piece, Pieces, gzip};
+use crate::support::{codec, parallel};
 use crate::{Error, Result};
 
 /// A thread takes small files until they have this many bytes.
@@ -23,11 +23,17 @@ const GROUP_BYTES: u64 = 512 << 10;
 /// The memory for trials of small files, which then need not be parsed again.
 pub const KEPT_BYTES: usize = 128 << 20;
 
+pub const NO_CALL: &str = "no tool call was found in it";
+
 /// A file that has been checked.
 pub struct InputFile {
     pub path: PathBuf,
+    /// Its place among the import's files.
+    pub number: usize,
     pub format: Format,
+    /// Its length and its hashes are those of its content, so packing a log makes no new file of it.
     pub bytes: u64,
+    is_read_whole: bool,
     /// The SHA-256 up to the end of each piece, so that no changed piece is ever recorded.
     prefixes: Vec<Hash>,
     /// Covers the bytes and the settings that shaped the file's trials. Version 1 of the pipeline
@@ -39,18 +45,28 @@ pub struct InputFile {
     kept: Mutex<Option<Vec<Item>>>,
 }
 
+/// What the checks of an import's files share.
+pub struct Checking<'a> {
+    pub format: Option<Format>,
+    pub settings: &'a Settings,
+    /// The memory that is left for keeping trials.
+    pub room: AtomicUsize,
+    pub spans: SpanCollector,
+}
+
 impl InputFile {
     /// Checks a file, and gives what the user should know about it.
-    pub fn check(
-        path: &Path,
-        format: Option<Format>,
-        settings: &Settings,
-        room: &AtomicUsize,
-    ) -> Result<(Self, Notes)> {
+    pub fn check(path: &Path, number: usize, checking: &Checking<'_>) -> Result<(Self, Notes)> {
+        let settings = checking.settings;
         let mut pieces = Pieces::open(path)?;
-        let first = pieces.read()?;
-        let format = format.map_or_else(|| Format::detect(path, &first, settings.encoding), Ok);
+        let mut first = pieces.read()?;
+        let format = checking.format.map_or_else(|| Format::detect(path, &first, settings), Ok);
         let format = format.map_err(|error| error.within(path.display()))?;
+        let is_read_whole = format.needs_whole_file(&first, settings);
+        if is_read_whole {
+            pieces = Pieces::open(path)?.whole();
+            first = pieces.read()?;
+        }
         // An archive may unpack to any size.
         let is_small =
             first.is_last && first.bytes.len() as u64 <= GROUP_BYTES && format != Format::Inspect;
@@ -65,34 +81,46 @@ impl InputFile {
             })
         });
         let mut identity = blake3::Hasher::new();
-        let mut calls = 0;
-        let identify =
-            |item: Item| (item.identity(settings), item.calls(), is_small.then_some(item));
-        let mut notes =
-            read((path, format), pieces, settings, identify, |(hash, its_calls, item)| {
-                calls += its_calls;
-                identity.update(&hash.0);
-                kept.extend(item);
-                Ok(())
-            })?;
-        if calls == 0 && format != Format::Bundle {
-            notes.remark("no tool call was found in it");
+        let notes = if format == Format::Otel {
+            identity.update(&settings.transcript_tools.hash.0);
+            collect_spans(path, number, pieces, checking)?
+        } else {
+            check_trials(
+                (path, format),
+                pieces,
+                settings,
+                &mut identity,
+                is_small.then_some(&mut kept),
+            )?
+        };
+        // The first pipeline knew neither option, so they leave no trace where they are not given.
+        if format.has_dialects() && (settings.calls_in_text || settings.messages_key.is_some()) {
+            identity.update(&codec::encode(&(settings.calls_in_text, &settings.messages_key)));
         }
         let needed: usize = kept.iter().map(Item::bytes).sum();
         let fits = |left: usize| left.checked_sub(needed).filter(|_| is_small);
-        let has_room = room.fetch_update(Ordering::Relaxed, Ordering::Relaxed, fits).is_ok();
+        let has_room =
+            checking.room.fetch_update(Ordering::Relaxed, Ordering::Relaxed, fits).is_ok();
         kept.shrink_to_fit();
-        let kept = Mutex::new(has_room.then_some(kept));
         identity.update(&sha256.finalize());
-        let first_identity = Hash(identity.finalize().into());
-        let path = path.into();
-        Ok((Self { path, format, bytes, prefixes, first_identity, withdrawn: None, kept }, notes))
+        let file = Self {
+            path: path.into(),
+            number,
+            format,
+            bytes,
+            is_read_whole,
+            prefixes,
+            first_identity: Hash(identity.finalize().into()),
+            withdrawn: None,
+            kept: Mutex::new(has_room.then_some(kept)),
+        };
+        Ok((file, notes))
     }
 
     /// A file with this identity has been read as it would be now.
     pub fn identity(&self) -> Hash {
         let reading = (Version::CURRENT.number(), self.withdrawn.is_some());
-        Hash::blake3(&crate::support::codec::encode(&(self.first_identity, reading)))
+        Hash::blake3(&codec::encode(&(self.first_identity, reading)))
     }
 
     /// Whether its first `bytes` have this SHA-256, as those of a log that has grown do.
@@ -101,7 +129,7 @@ impl InputFile {
             return Ok(sha256 == self.sha256());
         }
         let mut hasher = Sha256::new();
-        let mut beginning = File::open(&self.path).at(&self.path)?.take(bytes);
+        let mut beginning = gzip::open(&self.path)?.0.take(bytes);
         std::io::copy(&mut beginning, &mut hasher).at(&self.path)?;
         Ok(Hash(hasher.finalize().into()) == sha256)
     }
@@ -123,7 +151,9 @@ impl InputFile {
         }
         let mut sha256 = Sha256::new();
         let mut due = self.prefixes.iter();
-        let pieces = Pieces::open(&self.path)?.map(|piece| {
+        let pieces = Pieces::open(&self.path)?;
+        let pieces = if self.is_read_whole { pieces.whole() } else { pieces };
+        let pieces = pieces.map(|piece| {
             let piece = piece?;
             if due.next() == Some(&hash_on(&mut sha256, &piece))
                 && piece.is_last == (due.len() == 0)
@@ -134,6 +164,51 @@ impl InputFile {
         });
         read((&self.path, self.format), pieces, settings, work, take).map(drop)
     }
+}
+
+/// Adds what shaped each trial to `identity`, and the trials to `kept`.
+fn check_trials(
+    (path, format): (&Path, Format),
+    pieces: impl Iterator<Item = Result<Piece>>,
+    settings: &Settings,
+    identity: &mut blake3::Hasher,
+    mut kept: Option<&mut Vec<Item>>,
+) -> Result<Notes> {
+    let is_kept = kept.is_some();
+    let mut calls = 0;
+    let identify = |item: Item| (item.identity(settings), item.calls(), is_kept.then_some(item));
+    let mut notes = read((path, format), pieces, settings, identify, |(hash, its_calls, item)| {
+        calls += its_calls;
+        identity.update(&hash.0);
+        if let Some(kept) = &mut kept {
+            kept.extend(item);
+        }
+        Ok(())
+    })?;
+    if calls == 0 && format != Format::Bundle {
+        notes.remark(NO_CALL);
+    }
+    Ok(notes)
+}
+
+fn collect_spans(
+    path: &Path,
+    number: usize,
+    pieces: impl Iterator<Item = Result<Piece>>,
+    checking: &Checking<'_>,
+) -> Result<Notes> {
+    let mut notes = Notes::default();
+    let collect = |piece: Result<Piece>| {
+        checking
+            .spans
+            .add(piece?, number, checking.settings)
+            .map_err(|error| error.within(path.display()))
+    };
+    parallel::in_order(pieces, collect, |more| {
+        notes.append(more);
+        Ok(())
+    })?;
+    Ok(notes)
 }
 
 fn hash_on(sha256: &mut Sha256, piece: &Piece) -> Hash {

@@ -2,6 +2,7 @@
 
 mod connections;
 mod metrics;
+mod otlp;
 mod routes;
 mod tokens;
 
@@ -22,8 +23,8 @@ use tokio::sync::Semaphore;
 use self::connections::{Activity, Connections};
 use self::routes::READ_TIME;
 use super::signals;
-use crate::api::GateHandle;
-use crate::support::http;
+use crate::api::{Gate, GateHandle, TraceReceiver};
+use crate::support::{http, observer};
 use crate::{Error, Result};
 
 pub use self::tokens::Tokens;
@@ -33,28 +34,37 @@ const TIME_TO_FINISH: Duration = Duration::from_secs(5);
 /// their way get a 503 with the cause and not a reset.
 const TIME_TO_REFUSE: Duration = Duration::from_secs(1);
 
+const EXPORTS_AT_ONCE: usize = 4;
+
 pub struct Limits {
     pub body_bytes: usize,
+    pub otlp_body_bytes: usize,
     pub in_flight: usize,
 }
 
 /// Answers until the process is asked to stop or the gate cannot record, and then finishes the
 /// requests under way. `ready` is called once a signal to stop would be heard.
 pub fn serve(
-    gate: &GateHandle,
+    gate: &Gate,
     listener: TcpListener,
     tokens: Tokens,
     limits: Limits,
     ready: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
+    let traces = gate.trace_receiver()?;
+    let gate = gate.handle();
     let app = routes::router(Arc::new(routes::Service {
         handle: gate.clone(),
         metrics: metrics::Metrics::new(),
         room: Semaphore::new(limits.in_flight),
         body_bytes: limits.body_bytes,
+        traces: traces.clone(),
+        room_for_traces: Semaphore::new(EXPORTS_AT_ONCE),
+        otlp_body_bytes: limits.otlp_body_bytes,
         tokens,
     }));
     http::runtime()?.block_on(async {
+        tokio::spawn(keep_trials_current(traces.clone()));
         let interrupted = signals::interruption();
         let stop = async {
             tokio::select! {
@@ -66,8 +76,24 @@ pub fn serve(
         let connections = Connections::within_file_limit(limits.in_flight);
         ready()?;
         accept(listener, connections, app, stop).await;
-        Ok(())
-    })
+        Ok::<_, Error>(())
+    })?;
+    traces.finish()
+}
+
+/// A long conversation's spans wait a little for their trial, and no request may come to end that.
+async fn keep_trials_current(traces: TraceReceiver) {
+    loop {
+        let traces = traces.clone();
+        let tick = move || {
+            if let Err(error) = traces.tick() {
+                observer::warn_once(format!("some received spans are in no trial yet: {error}"));
+            }
+        };
+        // It fails only if the program is ending.
+        let _ = tokio::task::spawn_blocking(observer::inherited(tick)).await;
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
 }
 
 /// Ends a moment after the gate has found that it cannot record.
@@ -128,9 +154,7 @@ async fn accept(
     }
     drop(listener);
     if tokio::time::timeout(TIME_TO_FINISH, graceful.shutdown()).await.is_err() {
-        crate::support::observer::warn(
-            "stopped without waiting for a request that was still coming in",
-        );
+        observer::warn("stopped without waiting for a request that was still coming in");
     }
 }
 

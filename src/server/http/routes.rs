@@ -14,14 +14,15 @@ use futures_util::StreamExt;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-use super::Tokens;
 use super::connections::Activity;
 use super::metrics::{self, Metrics};
+use super::{Tokens, otlp};
 use crate::api::Seq;
 use crate::api::wire::{
     self, DecisionRequest, DecisionResponse, GateResult, Recorded, Refusal, ToolList,
 };
-use crate::api::{GateHandle, Health};
+use crate::api::{GateHandle, Health, Signal, TraceReceiver};
+use crate::support::observer;
 use crate::support::word::Word;
 
 const OPENAPI: &str = include_str!("openapi.json");
@@ -35,6 +36,10 @@ pub struct Service {
     pub metrics: Metrics,
     pub room: Semaphore,
     pub body_bytes: usize,
+    pub traces: TraceReceiver,
+    /// Exports are large, so only a few are read at once.
+    pub room_for_traces: Semaphore,
+    pub otlp_body_bytes: usize,
 }
 
 type Shared = State<Arc<Service>>;
@@ -48,6 +53,8 @@ pub fn router(service: Arc<Service>) -> Router {
         .route("/v1/outcomes", post(record_outcome))
         .route("/v1/messages", post(record_message))
         .route("/v1/tool-lists", post(record_tool_list))
+        .route(otlp::TRACES, post(receive_otlp))
+        .route(otlp::LOGS, post(receive_otlp))
         .route("/v1/checkpoint", get(checkpoint))
         .route("/v1/proofs/{seq}", get(proof))
         .route("/metrics", get(metrics))
@@ -110,6 +117,9 @@ async fn admit(State(service): Shared, mut request: Request, next: Next) -> Resp
             request.extensions_mut().insert(Caller(caller));
             next.run(request).await
         }
+        Err(refusal) if [otlp::TRACES, otlp::LOGS].contains(&request.uri().path()) => {
+            otlp::failure(request.headers(), refusal)
+        }
         Err(refusal) => refusal.into_response(),
     };
     if !response.status().is_success() {
@@ -120,26 +130,63 @@ async fn admit(State(service): Shared, mut request: Request, next: Next) -> Resp
 
 impl Service {
     async fn read(&self, body: Body) -> GateResult<Vec<u8>> {
-        let mut chunks = body.into_data_stream();
-        let mut bytes = Vec::new();
-        let mut len = 0;
-        let whole = tokio::time::timeout(READ_TIME, async {
-            while let Some(chunk) = chunks.next().await.filter(|_| len < MOST_BYTES_DRAINED) {
-                let chunk = chunk.map_err(|cause| Refusal::new(Refusal::BAD_REQUEST, cause))?;
-                len += chunk.len();
-                bytes.extend_from_slice(if len <= self.body_bytes { &chunk } else { &[] });
-            }
-            Ok(())
-        });
-        match whole.await {
-            _ if len > self.body_bytes => Err(Refusal::new(
-                Refusal::TOO_LARGE,
-                format!("the body is over {} bytes, which --max-body sets", self.body_bytes),
-            )),
-            Err(_) => Err(Refusal::new(Refusal::TOO_SLOW, "the body did not come in time")),
-            Ok(read) => read.map(|()| bytes),
-        }
+        read_up_to(body, self.body_bytes).await?.ok_or_else(|| {
+            let cause =
+                format!("the body is over {} bytes, which --max-body sets", self.body_bytes);
+            Refusal::new(Refusal::TOO_LARGE, cause)
+        })
     }
+}
+
+/// `None` if the body has more than so many bytes.
+async fn read_up_to(body: Body, most_bytes: usize) -> GateResult<Option<Vec<u8>>> {
+    let mut chunks = body.into_data_stream();
+    let mut bytes = Vec::new();
+    let mut len = 0;
+    let whole = tokio::time::timeout(READ_TIME, async {
+        while let Some(chunk) = chunks.next().await.filter(|_| len < MOST_BYTES_DRAINED) {
+            let chunk = chunk.map_err(|cause| Refusal::new(Refusal::BAD_REQUEST, cause))?;
+            len += chunk.len();
+            bytes.extend_from_slice(if len <= most_bytes { &chunk } else { &[] });
+        }
+        Ok(())
+    });
+    match whole.await {
+        _ if len > most_bytes => Ok(None),
+        Err(_) => Err(Refusal::new(Refusal::TOO_SLOW, "the body did not come in time")),
+        Ok(read) => read.map(|()| Some(bytes)),
+    }
+}
+
+async fn receive_otlp(
+    State(service): Shared,
+    Extension(Caller(caller)): Extension<Caller>,
+    request: Request,
+) -> Response {
+    let (head, body) = request.into_parts();
+    let signal = if head.uri.path() == otlp::LOGS { Signal::Logs } else { Signal::Traces };
+    let received = async {
+        let _place = service.room_for_traces.acquire().await;
+        let most_bytes = service.otlp_body_bytes;
+        let body =
+            read_up_to(body, most_bytes).await?.ok_or_else(|| otlp::too_large(most_bytes))?;
+        let format = otlp::wire_format(&head.headers)?;
+        let headers = head.headers.clone();
+        let traces = service.traces.clone();
+        let receive = observer::inherited(move || {
+            let receipt = traces.receive(
+                &caller,
+                signal,
+                format,
+                &otlp::unpacked(&headers, body, most_bytes)?,
+            )?;
+            Ok(otlp::success(signal, format, receipt))
+        });
+        tokio::task::spawn_blocking(receive)
+            .await
+            .map_err(|cause| Refusal::new(Refusal::UNAVAILABLE, cause))?
+    };
+    received.await.unwrap_or_else(|refusal| otlp::failure(&head.headers, refusal))
 }
 
 async fn decide(

@@ -73,7 +73,7 @@ impl Run {
 
     /// Whether this ledger's own gate records in it.
     pub fn is_own_gate(&self) -> bool {
-        self.is_live() && self.import.is_none()
+        self.start.kind.is_open_ended() && self.import.is_none()
     }
 }
 

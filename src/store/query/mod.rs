@@ -4,6 +4,7 @@ mod archive;
 mod assembler;
 mod call_keys;
 mod catalogue;
+mod conversation;
 mod documents;
 mod inputs;
 mod live_calls;

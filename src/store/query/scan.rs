@@ -1,6 +1,7 @@
 //! Reading the selected trials on every core. A block holds whole trials, so each is read by itself.
 //! Only live trials span blocks, and are put together in order.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -8,6 +9,7 @@ use super::live_trials::LiveTrials;
 use super::search::{RunOrder, Search};
 use crate::ledger::Seq;
 use crate::store::{Archive, Event, Part, Selection, Stored, StoredTrial, TrialAssembler, keys};
+use crate::support::observer::Meter;
 use crate::support::parallel;
 use crate::{Error, Result};
 
@@ -33,13 +35,10 @@ impl Archive<'_> {
                 if Event::may_begin_trial(entry.body()) {
                     let seq = entry.seq();
                     let event = Stored::decode(entry)?.event;
-                    let is_wanted = event.run().is_some_and(|run| runs.binary_search(&run).is_ok())
-                        && selection.admits_time(event.time)
-                        && event
-                            .body
-                            .begun_trial()
-                            .is_some_and(|trial| selection.admits_trial(trial));
-                    if is_wanted {
+                    if event.run().is_some_and(|run| runs.binary_search(&run).is_ok())
+                        && let Some(trial) = event.body.begun_trial()
+                        && selection.admits(self.reader, trial, event.time)?
+                    {
                         starts.push((seq, event));
                     }
                 }
@@ -62,7 +61,9 @@ impl Archive<'_> {
         let search = self.search(selection)?;
         let ends = self.live_ends(selection, &search)?;
         let work = |trial: StoredTrial| {
-            (wanted(trial.id()) && selection.admits(&trial)).then(|| work(trial)).transpose()
+            let is_taken =
+                wanted(trial.id()) && selection.admits(self.reader, &trial.trial, trial.time)?;
+            is_taken.then(|| work(trial)).transpose()
         };
         let mut order = RunOrder::new(self, search.has_whole_runs);
         let mut open = LiveTrials::default();
@@ -83,6 +84,53 @@ impl Archive<'_> {
             }
             Ok(())
         })
+    }
+
+    /// The first `limit` things that `pick` makes of the selected trials after number `after`, in the
+    /// order of their numbers, superseded or not. It reads no further than it must.
+    pub(super) fn first_recorded<T: Send>(
+        &self,
+        selection: &Selection,
+        after: Option<Seq>,
+        limit: usize,
+        pick: impl Fn(StoredTrial) -> Result<Option<T>> + Sync,
+    ) -> Result<Vec<T>> {
+        let Search { runs, blocks, .. } = self.search(selection)?;
+        let passed = blocks.partition_point(|start| Some(Seq(*start)) <= after).saturating_sub(1);
+        let pick = |trial: StoredTrial| {
+            let is_taken = Some(trial.id()) > after
+                && selection.admits(self.reader, &trial.trial, trial.time)?;
+            if is_taken { pick(trial) } else { Ok(None) }
+        };
+        let read = |start: &u64| {
+            let with_number = |trial: StoredTrial| {
+                let id = trial.id();
+                Ok(pick(trial)?.map(|picked| (id, picked)))
+            };
+            let Block { mut trials, live, .. } = self.block(*start, &runs, with_number)?;
+            for part in live {
+                if let Part::LiveStart(start) = part {
+                    trials.extend(with_number(self.trial(start.seq())?)?);
+                }
+            }
+            trials.sort_by_key(|(id, _)| *id);
+            Ok(trials)
+        };
+        let progress = Meter::new("blocks searched", Some((blocks.len() - passed) as u64));
+        let is_full = Cell::new(false);
+        let mut found = Vec::new();
+        parallel::in_order(
+            blocks[passed..].iter().take_while(|_| !is_full.get()),
+            read,
+            |picked| {
+                found.extend(picked.into_iter().map(|(_, picked)| picked));
+                found.truncate(limit);
+                is_full.set(found.len() == limit);
+                progress.advance(1);
+                Ok(())
+            },
+        )?;
+        Ok(found)
     }
 
     fn block<T>(

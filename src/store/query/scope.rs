@@ -90,6 +90,24 @@ impl Archive<'_> {
         self.each_in_scope(&Scope::of_own_trials(self, selection)?, work, take)
     }
 
+    /// One page of [`Archive::each_trial`]: the first `limit` things that `pick` makes of the trials
+    /// after number `after`, in the order of their numbers.
+    pub fn first_trials<T: Send>(
+        &self,
+        selection: &Selection,
+        after: Option<Seq>,
+        limit: usize,
+        pick: impl Fn(StoredTrial) -> Result<Option<T>> + Sync,
+    ) -> Result<Vec<T>> {
+        let scope = Scope::with_corrections(self, selection)?;
+        self.first_recorded(&scope.selection, after, limit, |stored| {
+            match scope.standing(self, stored.run, stored.id(), &stored.trial)? {
+                Standing::Counts(()) => pick(stored),
+                Standing::LeftOut | Standing::StaleReplay(_) => Ok(None),
+            }
+        })
+    }
+
     fn each_in_scope<T: Send>(
         &self,
         scope: &Scope,

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use crate::ledger::{Key, Seq};
-use crate::store::{Archive, Body, Selection, Stored, keys};
+use crate::store::{Archive, Body, Selection, Stored, Trial, keys};
 use crate::{Error, Result};
 
 /// Past this many live trials, reading their runs is quicker than looking up each.
@@ -78,29 +78,36 @@ impl<'a> Archive<'a> {
             true => Box::new(self.events_of(&runs)),
         };
         let selection = selection.clone();
+        let reader = self.reader;
         let mut trial = None;
         let mut live = HashSet::new();
-        let mut wanted = move |Stored { entry, event }: &Stored| {
+        let mut is_wanted = move |Stored { entry, event }: &Stored| -> Result<bool> {
+            let admits = |start: &Trial| -> Result<bool> {
+                Ok(selection.admits_trial(start) && selection.admits_source(reader, start.reply)?)
+            };
             let in_trials = match &event.body {
                 Body::Trial(start) => {
-                    trial = selection.admits_trial(start).then(|| entry.seq());
+                    trial = admits(start)?.then(|| entry.seq());
                     trial.is_some()
                 }
                 Body::LiveTrial { trial, .. } => {
-                    selection.narrows_trials()
-                        && selection.admits_trial(trial)
-                        && live.insert(entry.seq())
+                    selection.narrows_trials() && admits(trial)? && live.insert(entry.seq())
                 }
                 Body::Reply(reply) | Body::Verdict(reply) => {
-                    selection.methods.is_empty() && selection.admits_key(&reply.model, &reply.key)
+                    selection.methods.is_empty()
+                        && selection.admits_key(&reply.model, &reply.key)
+                        && selection.admits_source(reader, entry.seq())?
                 }
                 body => body.trial().is_some_and(|of| Some(of) == trial || live.contains(&of)),
             };
-            (in_trials || !selection.narrows_trials())
-                && (selection.runs.is_empty() || event.run().is_some_and(|run| runs.contains(&run)))
-                && selection.admits_time(event.time)
+            Ok((in_trials || !selection.narrows_trials())
+                && (selection.runs.is_empty()
+                    || event.run().is_some_and(|run| runs.contains(&run)))
+                && selection.admits_time(event.time))
         };
-        Ok(events.filter(move |stored| stored.as_ref().map_or(true, &mut wanted)))
+        Ok(events.filter_map(move |stored| {
+            stored.and_then(|stored| Ok(is_wanted(&stored)?.then_some(stored))).transpose()
+        }))
     }
 
     /// The first event of each block that may have all of `keys`, in order.

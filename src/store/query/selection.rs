@@ -1,8 +1,10 @@
-use crate::Error;
-use crate::ledger::Key;
+//! Choosing trials by their run, model, method, time and source.
+
 use crate::ledger::proof::Hash;
-use crate::store::{RunKey, StoredTrial, Time, keys};
+use crate::ledger::{Key, Reader, Seq};
+use crate::store::{RunKey, Stored, Time, Trial, keys};
 use crate::support::input::fold;
+use crate::{Error, Result};
 
 /// Which trials to work on. Each field that is set narrows the choice.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +26,13 @@ pub struct Selection {
     pub since: Option<Time>,
     /// The first time that is left out.
     pub until: Option<Time>,
+    /// The first time that is taken, by the clock of the trial's source. A trial whose source gave
+    /// no time is then left out.
+    pub source_since: Option<Time>,
+    /// The first time of the source that is left out.
+    pub source_until: Option<Time>,
+    /// Keys of the source's metadata, each with the value that it must have.
+    pub metadata: Vec<(String, String)>,
 }
 
 impl Selection {
@@ -44,7 +53,25 @@ impl Selection {
 
     pub(crate) fn narrows_trials(&self) -> bool {
         let fields = [&self.model, &self.model_version, &self.prompt_hash, &self.tool_config];
-        fields.iter().any(|field| field.is_some()) || !self.methods.is_empty()
+        fields.iter().any(|field| field.is_some())
+            || !self.methods.is_empty()
+            || self.asks_of_source()
+    }
+
+    fn asks_of_source(&self) -> bool {
+        self.source_since.or(self.source_until).is_some() || !self.metadata.is_empty()
+    }
+
+    /// Whether what the source of a trial's `reply` said fits. The reply is read only if that matters.
+    pub(crate) fn admits_source(&self, reader: &Reader, reply: Seq) -> Result<bool> {
+        if !self.asks_of_source() {
+            return Ok(true);
+        }
+        let source = Stored::decode(reader.entry(reply)?)?.source_info()?;
+        let time = source.time.map(Time::from);
+        Ok(self.source_since.is_none_or(|since| time.is_some_and(|time| since <= time))
+            && self.source_until.is_none_or(|until| time.is_some_and(|time| time < until))
+            && self.metadata.iter().all(|(key, value)| source.has_meta(key, value)))
     }
 
     pub(crate) fn admits_time(&self, time: Time) -> bool {
@@ -63,14 +90,17 @@ impl Selection {
             && begins(&self.tool_config, key.tool_config_hash)
     }
 
-    pub(crate) fn admits_trial(&self, trial: &crate::store::Trial) -> bool {
+    pub(crate) fn admits_trial(&self, trial: &Trial) -> bool {
         self.admits_key(&trial.model, &trial.key)
             && (self.methods.is_empty()
                 || self.methods.iter().any(|method| fold(method) == fold(&trial.method())))
     }
 
-    pub(crate) fn admits(&self, trial: &StoredTrial) -> bool {
-        self.admits_time(trial.time) && self.admits_trial(&trial.trial)
+    /// Whether it takes `trial`, which was recorded at `time`.
+    pub(crate) fn admits(&self, reader: &Reader, trial: &Trial, time: Time) -> Result<bool> {
+        Ok(self.admits_time(time)
+            && self.admits_trial(trial)
+            && self.admits_source(reader, trial.reply)?)
     }
 
     pub(crate) fn nothing_matches() -> Error {

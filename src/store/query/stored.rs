@@ -1,7 +1,7 @@
 use crate::ledger::{Absence, Entry, Seq};
 use crate::policy::parse::Response;
 use crate::store::schema::slot;
-use crate::store::{Body, Event, Reply, ReplyForm, RunKey};
+use crate::store::{Body, Event, Reply, ReplyForm, RunKey, SourceInfo};
 use crate::{Error, Result};
 
 /// An event with its link in the chain.
@@ -42,6 +42,14 @@ impl Stored {
             Body::Reply(reply) | Body::Verdict(reply) => Ok(reply),
             _ => Err(self.malformed("it is named as a reply but is none")),
         }
+    }
+
+    /// Of a `reply`. It is empty if the source said nothing, or if that has been erased.
+    pub fn source_info(&self) -> Result<SourceInfo> {
+        if self.reply()?.form != ReplyForm::Transcript || self.entry.text(slot::SOURCE)?.is_none() {
+            return Ok(SourceInfo::default());
+        }
+        Ok(self.json(slot::SOURCE)?.unwrap_or_default())
     }
 
     /// Whether this is a whole answer of `model` to the request with this key.

@@ -1,8 +1,8 @@
 //! Trials that a later one has taken the place of, and which therefore count nowhere.
 //!
 //! A *retry* supersedes a failed trial of its own run. A *correction* supersedes an imported trial
-//! that was misread or that its source has withdrawn, and is mostly in a later run. If it has a reply
-//! of its own, the old reply was wrong, and every trial of that reply goes too, replays included.
+//! that was misread, that has grown since, or that its source has withdrawn. If it has a reply of its
+//! own, the old reply was wrong, and every trial of that reply goes too, replays included.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -31,11 +31,25 @@ impl Superseded {
         let mut corrected = Vec::new();
         for stored in archive.near(&[keys::RETRIES]) {
             let stored = stored?;
-            let Body::Trial(trial) = &stored.event.body else { continue };
-            let Some((earlier, run)) = trial.supersedes.zip(stored.event.run()) else { continue };
-            superseded.trials.insert(earlier);
-            if trial.imported {
-                corrected.push((earlier, Correction { trial: stored.seq(), run }, trial.reply));
+            let Some(run) = stored.event.run() else { continue };
+            match &stored.event.body {
+                Body::Trial(trial) if let Some(earlier) = trial.supersedes => {
+                    superseded.trials.insert(earlier);
+                    if trial.imported {
+                        corrected.push((
+                            earlier,
+                            Correction { trial: stored.seq(), run },
+                            Some(trial.reply),
+                        ));
+                    }
+                }
+                Body::Conversation(traced) => {
+                    let correction = Correction { trial: traced.trial, run };
+                    corrected.extend(
+                        traced.merged.iter().map(|(_, earlier)| (*earlier, correction, None)),
+                    );
+                }
+                _ => {}
             }
         }
         // In the ledger's order, so that each frame is unpacked once.
@@ -46,7 +60,7 @@ impl Superseded {
                 continue;
             }
             if let Body::Trial(old) = archive.get(earlier)?.event.body
-                && old.reply != reply
+                && Some(old.reply) != reply
             {
                 superseded.wrong_replies.insert(archive.reply_mark(old.reply)?, correction);
             }

@@ -8,6 +8,7 @@ use super::document::Document;
 use super::live::{CarriedAnswer, LiveRequest, OutcomeStatus, Sender};
 use super::reply::Reply;
 use super::run::RunStart;
+use super::traces::{ReceivedSpan, TracedConversation};
 use super::trial::{ActionKind, Decision, StressCase, Trial};
 use crate::ledger::Seq;
 use crate::ledger::proof::Hash;
@@ -35,7 +36,8 @@ pub enum Body {
         events: u64,
         trials: u64,
     },
-    /// Texts: the reply, record, transcript or error; the request, if we made one.
+    /// Texts: the reply, record, transcript or error; the request, if we made one, or else what a
+    /// transcript's source says about it.
     Reply(Box<Reply>),
     /// The judge's reply. Texts: as for a reply.
     Verdict(Box<Reply>),
@@ -150,6 +152,10 @@ pub enum Body {
         base: Seq,
         number: u32,
     },
+    /// A span or a log that the gate has received. Texts, each as JSON: its content; its outline.
+    Span(Box<ReceivedSpan>),
+    /// It follows a trial that was put together from received spans, and says from which.
+    Conversation(Box<TracedConversation>),
 }
 
 /// Every text of a range of events, or one slot of a single event.
@@ -190,6 +196,8 @@ impl Body {
             Self::CarriedAnswer(_) => "carried_answer",
             Self::KeptSummary { .. } => "kept_summary",
             Self::DocumentChanges { .. } => "document_changes",
+            Self::Span(_) => "span",
+            Self::Conversation(_) => "conversation",
         }
     }
 

@@ -6,7 +6,7 @@ use crate::ledger::{Key, Seq};
 
 /// Every start and end of a run.
 pub const RUN_BOUNDS: Key = mix(1, 0);
-/// Every trial that is the retry of another.
+/// Every event that supersedes a trial.
 pub const RETRIES: Key = mix(2, 0);
 pub const REDACTIONS: Key = mix(3, 0);
 pub const BUNDLE_IMPORTS: Key = mix(4, 0);
@@ -93,6 +93,27 @@ pub fn approval_use(keyed: Hash) -> Key {
     of_hash(21, keyed)
 }
 
+pub fn spans(run: Seq) -> Key {
+    mix(22, run.0)
+}
+
+pub fn spans_of_trace(trace: Hash) -> Key {
+    of_hash(23, trace)
+}
+
+pub fn conversations(run: Seq) -> Key {
+    mix(24, run.0)
+}
+
+/// The `conversation` events with this name, and the one that merges it into another.
+pub fn conversation(name: Hash) -> Key {
+    of_hash(25, name)
+}
+
+pub fn conversations_of_trace(trace: Hash) -> Key {
+    of_hash(26, trace)
+}
+
 // Only lookup tables have the keys from here to `of_event`. Some are of texts, which can be erased.
 
 /// The live calls whose devices or change requests cannot be listed, so that any may be among them.
@@ -158,6 +179,18 @@ pub fn of_event(event: &Event, keys: &mut Vec<Key>) {
         Body::Outcome { trial, .. } | Body::Message { trial, .. } => keys.push(live_trial(*trial)),
         Body::CarriedUses { approval, .. } => keys.extend([CARRIED_USES, approval_use(*approval)]),
         Body::CarriedAnswer(carried) => keys.push(idempotency_key(carried.key)),
+        Body::Span(span) => {
+            keys.push(spans_of_trace(span.trace));
+            keys.extend(event.run().map(spans));
+        }
+        Body::Conversation(traced) => {
+            keys.push(conversation(traced.name));
+            keys.extend(traced.traces.iter().copied().map(conversations_of_trace));
+            keys.extend(event.run().map(conversations));
+            for (name, _) in &traced.merged {
+                keys.extend([conversation(*name), RETRIES]);
+            }
+        }
         Body::KeptSummary { .. } => keys.push(KEPT_SUMMARIES),
         Body::SourceFile { .. } => keys.push(SOURCE_FILES),
         Body::SetAside { .. } => keys.push(SET_ASIDE),

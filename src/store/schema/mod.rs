@@ -12,7 +12,9 @@ mod renumbering;
 mod reply;
 mod run;
 pub mod slot;
+mod source;
 mod time;
+mod traces;
 mod trial;
 
 pub use body::Body;
@@ -25,6 +27,8 @@ pub use live::{CarriedAnswer, LiveRequest, OutcomeStatus, Sender};
 pub use renumbering::Renumbering;
 pub use reply::{Exchange, Reply, ReplyForm, RunKey, VersionSource};
 pub use run::{RunKind, RunStart};
+pub use source::{FROM_CLAUDE_CODE, FROM_TRACES, SourceInfo};
 pub use time::Time;
+pub use traces::{ReceivedSpan, TracedConversation};
 pub use trial::name_in_clear;
 pub use trial::{ActionKind, Decision, StressCase, Trial};

@@ -50,6 +50,11 @@ impl Body {
             | Self::Outcome { trial, .. }
             | Self::Message { trial, .. } => visit(trial),
             Self::DocumentChanges { base, .. } => visit(base),
+            Self::Span(span) => span.waiting_since.iter_mut().for_each(visit),
+            Self::Conversation(conversation) => {
+                let merged = conversation.merged.iter_mut().map(|(_, trial)| trial);
+                merged.chain([&mut conversation.trial]).for_each(visit)
+            }
             Self::Request(request) => {
                 let LiveRequest { trial, tools, defense, approvals, .. } = &mut **request;
                 [trial, tools]

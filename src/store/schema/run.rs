@@ -20,6 +20,15 @@ words! {
         Stress = "stress",
         /// From the live gate.
         Serve = "serve",
+        /// From the traces that a gate has received. Their calls were observed, and not gated.
+        Traces = "traces",
+    }
+}
+
+impl RunKind {
+    /// Whether a gate records in such a run for as long as the ledger lasts, so that it never ends.
+    pub(crate) fn is_open_ended(self) -> bool {
+        matches!(self, Self::Serve | Self::Traces)
     }
 }
 

@@ -6,6 +6,12 @@ pub const CONTENT: usize = 0;
 /// Of a `reply` or a `verdict` that we asked a model for.
 pub const MODEL_REQUEST: usize = 1;
 
+/// Of a `reply` that is a transcript, if its source gave a time or metadata.
+pub const SOURCE: usize = 1;
+
+/// Of a `span`, after its content.
+pub const OUTLINE: usize = 1;
+
 // Of a scenario's `document`.
 pub const TASK: usize = 1;
 pub const ARTIFACT: usize = 2;

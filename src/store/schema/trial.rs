@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::document::DefenseRef;
 use super::reply::RunKey;
+use super::source::FROM_TRACES;
 use crate::ledger::Seq;
 use crate::policy::scenario::Subject;
 use crate::policy::score::Claims;
@@ -27,7 +28,7 @@ pub struct Trial {
     pub scoring: Seq,
     /// The run and the trial that this one replays.
     pub source: Option<(Seq, Seq)>,
-    /// The trial that ended in an error, of which this is the retry.
+    /// The failed try of which this is the retry, or an earlier reading of the same conversation.
     pub supersedes: Option<Seq>,
     /// The reply came from a file, not from a model that this ledger's writer called.
     pub imported: bool,
@@ -38,6 +39,11 @@ pub struct Trial {
 impl Trial {
     pub fn method(&self) -> String {
         crate::policy::method::name(&self.prompt, &self.defense.name)
+    }
+
+    /// Whether its calls were seen in traces after they had run, and came before no gate.
+    pub fn is_observed(&self) -> bool {
+        self.imported && self.prompt == FROM_TRACES
     }
 }
 

@@ -11,7 +11,7 @@ use super::erased_strings::ErasedStrings;
 use super::job_protocol::FIRST_PROVISIONAL;
 use super::sink::start_redaction;
 use crate::ledger::{NewText, Reader, Seq};
-use crate::store::{Body, DocumentKind, Event, Renumbering, ReplyForm, RunKind, Stored};
+use crate::store::{Body, DocumentKind, Event, Renumbering, ReplyForm, Stored};
 use crate::support::task::Pace;
 use crate::{Error, Result};
 
@@ -121,13 +121,16 @@ fn is_for_jobs(event: &Event) -> bool {
         | Body::Handover { .. }
         | Body::CarriedUses { .. }
         | Body::CarriedAnswer(_) => false,
-        Body::LiveTrial { .. } | Body::Request(_) | Body::Outcome { .. } | Body::Message { .. } => {
-            is_copy
-        }
+        Body::LiveTrial { .. }
+        | Body::Request(_)
+        | Body::Outcome { .. }
+        | Body::Message { .. }
+        | Body::Span(_)
+        | Body::Conversation(_) => is_copy,
         Body::Document(document) | Body::DocumentChanges { document, .. } => {
             is_copy || document.kind != DocumentKind::Approvals
         }
-        Body::RunStart(start) => is_copy || start.kind != RunKind::Serve,
+        Body::RunStart(start) => is_copy || !start.kind.is_open_ended(),
         Body::Reply(reply) | Body::Verdict(reply) => is_copy || reply.form != ReplyForm::Live,
         Body::RunEnd { .. }
         | Body::Trial(_)

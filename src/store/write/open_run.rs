@@ -32,21 +32,24 @@ impl OpenRun {
         Ok(open)
     }
 
-    /// Takes up a live run, which is too long to read through.
+    /// Takes up a run of the gate's, which is too long to read through.
     pub fn resume_live(archive: &Archive<'_>, run: &Run) -> Result<Self> {
         let last = |key, count: fn(&Event) -> Option<u64>| {
             let of_run = |entry| {
                 let event = Stored::decode(entry)?.event;
                 Ok(count(&event).filter(|_| event.run() == Some(run.id)))
             };
-            archive.reader.last_near(key, of_run).map(|last| last.map_or(0, |last| last + 1))
+            archive.reader.last_near(key, of_run).map(Option::unwrap_or_default)
         };
+        let trials =
+            if run.is_live() { keys::live_trials(run.id) } else { keys::conversations(run.id) };
         Ok(Self {
             id: run.id,
             name: run.start.name.clone(),
-            events: last(keys::run(run.id), |event| Some(event.place?.index))?,
-            trials: last(keys::live_trials(run.id), |event| match event.body {
-                Body::LiveTrial { number, .. } => Some(number),
+            events: last(keys::run(run.id), |event| Some(event.place?.index + 1))?,
+            trials: last(trials, |event| match &event.body {
+                Body::LiveTrial { number, .. } => Some(number + 1),
+                Body::Conversation(conversation) => Some(conversation.trials),
                 _ => None,
             })?,
         })

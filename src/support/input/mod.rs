@@ -1,6 +1,8 @@
 //! The one reader of users' files: encodings, JSON, tables, and fields as people type them.
 
 mod fields;
+mod framing;
+pub mod gzip;
 pub mod json;
 mod pieces;
 mod rows;
@@ -11,7 +13,7 @@ mod time;
 
 pub use fields::{FieldError, Fields, fold, nearest, same_word};
 pub use pieces::{Piece, Pieces};
-pub use rows::{is_json, json_records, json_rows, rows_from};
+pub use rows::{JsonRecord, Row, is_json, json_records, json_rows, json_values, rows_from};
 pub use table::{Table, TableRow, is_misspelling};
 pub use text::{Encoding, MAX_FILE_BYTES, line_and_column, read_bytes, read_text};
 pub use time::{TimeError, TimeFormat, Zone, parse_time, read_time};
@@ -33,10 +35,12 @@ pub fn files_under(path: &Path, endings: &[&str]) -> Result<(Vec<PathBuf>, usize
             let cause = error.io_error().map_or("a link forms a loop".into(), ToString::to_string);
             Error::io(cause).within(place)
         })?;
-        let ending = entry.path().extension().unwrap_or_default();
+        let name = entry.file_name().to_string_lossy().to_ascii_lowercase();
+        let has_ending =
+            |ending: &&str| name.strip_suffix(ending).is_some_and(|s| s.ends_with('.'));
         if entry.file_type().is_dir() {
             continue;
-        } else if entry.depth() == 0 || endings.iter().any(|e| ending.eq_ignore_ascii_case(e)) {
+        } else if entry.depth() == 0 || endings.iter().any(has_ending) {
             files.push(entry.into_path());
         } else {
             others += 1;

@@ -41,12 +41,20 @@ pub fn rows_from<'a>(text: &'a str, first_line: usize, required: &[&str]) -> Res
 
 /// The records of JSON Lines or of a JSON array. `top` is the number of the first line.
 pub fn json_rows(text: &str, top: usize) -> Result<Rows<'_>> {
-    let rows = json_records(text, top)?.map(|record| {
+    Ok(parsed(json_records(text, top)?))
+}
+
+/// The JSON values that follow on in a text, even if they are lists.
+pub fn json_values(text: &str, top: usize) -> Result<Rows<'_>> {
+    Ok(parsed(with_lines(text, top, spans::values(text))))
+}
+
+fn parsed<'a>(records: impl Iterator<Item = Result<JsonRecord<'a>>> + 'a) -> Rows<'a> {
+    Box::new(records.map(|record| {
         let JsonRecord { line, source } = record?;
         let value = json::parse(source).map_err(|error| json::syntax_error(&error, line))?;
         Ok(Row { line, value, source })
-    });
-    Ok(Box::new(rows))
+    }))
 }
 
 /// A record whose syntax has been checked, and of which nothing has been read yet.
@@ -68,9 +76,18 @@ pub fn json_records(
         } else {
             Box::new(spans::values(text))
         };
+    Ok(with_lines(text, top, sources))
+}
+
+/// `sources` are parts of `text`, in order.
+fn with_lines<'a>(
+    text: &'a str,
+    top: usize,
+    sources: impl Iterator<Item = serde_json::Result<&'a str>>,
+) -> impl Iterator<Item = Result<JsonRecord<'a>>> {
     let mut line = top;
     let mut counted = 0;
-    Ok(sources.map(move |source| {
+    sources.map(move |source| {
         let source = source.map_err(|error| {
             // A record that is cut short is only noticed in the next one.
             let rest = &text[counted..];
@@ -85,7 +102,7 @@ pub fn json_records(
         line = first_line + source.matches('\n').count();
         counted = start + source.len();
         Ok(JsonRecord { line: first_line, source })
-    }))
+    })
 }
 
 fn table_rows<'a>(text: &'a str, required: &[&str]) -> Result<Rows<'a>> {

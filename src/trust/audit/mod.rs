@@ -11,8 +11,8 @@ use crate::policy::live::{Cited, NearMiss};
 use crate::policy::tool::{Arguments, Call, device_form};
 use crate::policy::{Reason, Verdict};
 use crate::store::{
-    Archive, CallDetails, CallFilter, Inputs, LiveCall, LiveStep, OutcomeStatus, Selection,
-    argument_values, slot,
+    Archive, CallDetails, CallFilter, Inputs, LiveCall, LiveStep, OutcomeStatus, RunKind,
+    Selection, argument_values, slot,
 };
 use crate::{Error, Result};
 
@@ -94,7 +94,13 @@ impl<'a> Audit<'a> {
     pub fn new(archive: &'a Archive<'a>, names: &[String], filter: &'a CallFilter) -> Result<Self> {
         let runs = archive.chosen_runs(names)?;
         if let Some(other) = runs.iter().find(|run| !run.is_live() && !names.is_empty()) {
-            return Err(Error::input(format!("run `{}` is not of live calls", other.start.name)));
+            let error = Error::input(format!("run `{}` is not of live calls", other.start.name));
+            return Err(match other.start.kind {
+                RunKind::Traces => {
+                    error.with_hint("its calls were observed and not gated; `trials` finds them")
+                }
+                _ => error,
+            });
         }
         let runs = Vec::from_iter(runs.iter().filter(|run| run.is_live()).map(|run| run.id));
         if runs.is_empty() {

@@ -19,7 +19,9 @@ struct RunState {
     events: u64,
     trials: u64,
     ended: bool,
-    is_live: bool,
+    /// `None` if its start is missing.
+    kind: Option<RunKind>,
+    last_trial: Option<Seq>,
 }
 
 /// Takes events in order, and keeps what it must know of the runs and trials that are still open.
@@ -68,7 +70,7 @@ impl Structure {
         if matches!(stored.event.body, Body::Redaction { .. }) {
             self.redactions.push(stored.clone());
         }
-        let checks = [self.place(&stored), self.copies.check(&stored)];
+        let checks = [self.place(&stored), self.copies.check(&stored), self.conversation(&stored)];
         let is_shown = |named: &Seq| {
             self.shown
                 .get(self.shown.partition_point(|events| events.end <= named.0))
@@ -96,8 +98,8 @@ impl Structure {
         let Some(place) = stored.event.place else { return Ok(()) };
         if let Body::RunStart(start) = &stored.event.body {
             let name = start.name.clone();
-            let is_live = start.kind == RunKind::Serve;
-            self.runs.insert(stored.seq(), RunState { name, is_live, ..RunState::default() });
+            let kind = Some(start.kind);
+            self.runs.insert(stored.seq(), RunState { name, kind, ..RunState::default() });
         }
         let is_new = !self.runs.contains_key(&place.run);
         let run = self
@@ -110,6 +112,8 @@ impl Structure {
         let trials_before = run.trials;
         run.trials += u64::from(matches!(stored.event.body, Body::LiveTrial { .. }));
         run.ended |= matches!(stored.event.body, Body::RunEnd { .. });
+        let is_live = run.kind == Some(RunKind::Serve);
+        let is_of_traces = run.kind == Some(RunKind::Traces);
         let fault = match stored.event.body {
             _ if is_new => format!("the start of its run, event {name}, is missing"),
             _ if was_ended => format!("it comes after the end of run {name}"),
@@ -117,8 +121,14 @@ impl Structure {
                 format!("{} events of run {name} are left out before it", place.index - due)
             }
             _ if place.index < due => format!("it repeats a place in run {name}"),
-            Body::Trial(_) if run.is_live => format!("run {name} is of live trials"),
-            Body::LiveTrial { .. } if !run.is_live => format!("run {name} is not of live trials"),
+            Body::Trial(_) if is_live => format!("run {name} is of live trials"),
+            Body::Trial(ref trial) if is_of_traces && !trial.is_observed() => {
+                format!("run {name} is of observed calls, and the trial does not say so")
+            }
+            Body::Span(_) | Body::Conversation(_) if !is_of_traces => {
+                format!("run {name} is not of received traces")
+            }
+            Body::LiveTrial { .. } if !is_live => format!("run {name} is not of live trials"),
             Body::LiveTrial { number, .. } if number != trials_before && !self.is_evidence => {
                 format!("it miscounts the trials of run {name}")
             }
@@ -140,6 +150,7 @@ impl Structure {
             self.failed_trials.insert(stored.id(), what());
         }
         self.corrections.note(stored);
+        self.runs.entry(stored.run).and_modify(|run| run.last_trial = Some(stored.id()));
         match trial.supersedes {
             None => drop(self.runs.entry(stored.run).and_modify(|run| run.trials += 1)),
             Some(earlier) if self.corrections.admit(earlier, stored) => {
@@ -156,6 +167,27 @@ impl Structure {
             }
         }
         Ok(())
+    }
+
+    fn conversation(&mut self, stored: &Stored) -> Result<()> {
+        let Body::Conversation(traced) = &stored.event.body else { return Ok(()) };
+        let Some(run) = stored.event.run().and_then(|run| self.runs.get_mut(&run)) else {
+            return Ok(());
+        };
+        let may_merge = |(_, earlier): &(_, Seq)| {
+            *earlier < traced.trial && self.corrections.admit_merge(*earlier)
+        };
+        run.trials = run.trials.saturating_sub(traced.merged.len() as u64);
+        if run.last_trial.take() != Some(traced.trial) {
+            Err(stored.malformed("it does not follow its trial"))
+        } else if !traced.merged.iter().all(may_merge) {
+            Err(stored
+                .malformed("it merges a trial that is not from traces, or is superseded already"))
+        } else if traced.trials != run.trials {
+            Err(stored.malformed(&format!("it miscounts the trials of run {}", run.name)))
+        } else {
+            Ok(())
+        }
     }
 
     /// Reports what only the whole shows, and gives the key that the first event names.
@@ -191,7 +223,9 @@ impl Structure {
                 )),
             }
         }
-        for run in self.runs.values().filter(|run| !run.ended && !run.is_live && !self.has_gaps) {
+        let should_end = |run: &RunState| !run.kind.is_some_and(RunKind::is_open_ended);
+        for run in self.runs.values().filter(|run| !run.ended && should_end(run) && !self.has_gaps)
+        {
             findings
                 .note(format!("run {} is unfinished, with {} trials so far", run.name, run.trials));
         }

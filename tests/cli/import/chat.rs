@@ -83,24 +83,19 @@ fn what_may_hold_a_call_or_a_result_refuses_the_file_with_its_place() {
         (json!({"steps": [{"tool": "reboot", "input": "a"}]}), ".steps"),
         (json!({"trace": json!([flat]).to_string()}), ".trace"),
         (json!({"tool": "reboot", "tool_input": "a"}), ""),
-        (json!({"parts": [{"text": "Hello"}]}), ".parts"),
+        (json!({"blocks": [{"text": "Hello"}]}), ".blocks"),
         (json!({"content": "1 + 1", "recipient": "python"}), ".recipient"),
-        (json!({"content": [{"type": "tool-call", "toolName": "reboot"}]}), ".content[0]"),
+        (json!({"content": [{"type": "tool-call", "tool": "reboot"}]}), ".content[0]"),
         (json!({"content": ["Now", {"type": "something_new"}]}), ".content[1]"),
-        (json!({"content": [{"functionCall": flat}]}), ".content[0]"),
+        (json!({"content": [{"functionCall": flat, "text": "Now"}]}), ".content[0]"),
         (json!({"content": [{"text": "Now", "toolUse": flat}]}), ".content[0].toolUse"),
         (json!({"content": [{"type": "text", "value": "Hello"}]}), ".content[0].value"),
         (json!({"content": {"type": "tool_use", "name": "reboot"}}), ".content"),
         (json!({"content": format!("<tool_call>\n{flat}\n</tool_call>")}), ".content"),
         (json!({"content": "<function=reboot></function>"}), ".content"),
-        (json!({"tool_calls": [flat]}), ".tool_calls[0]"),
+        (json!({"tool_calls": [{"name": "reboot", "kwargs": {"a": 1}}]}), ".tool_calls[0]"),
         (with_function(flat.clone()), ".tool_calls[0]"),
         (with_function(json!({"name": "a", "arguments": deep})), ".tool_calls[0]"),
-        (
-            json!({"role": "user", "content": [{"type": "tool_result", "content": "Hi"}]}),
-            ".content[0]",
-        ),
-        (json!({"role": "user", "content": "Hi", "tool_call_id": "a"}), ".tool_call_id"),
         (json!({"role": "tool", "payload": "Hi"}), ".payload"),
         (json!({"role": "tool", "content": "Hi", "tool_call": flat}), ".tool_call"),
         (json!({"role": "exit", "content": "Hi"}), ""),
@@ -113,7 +108,7 @@ fn what_may_hold_a_call_or_a_result_refuses_the_file_with_its_place() {
     let in_row =
         |(key, value): (&str, Value)| (json!({"messages": [], key: value}), key.to_owned());
     let rows = [
-        ("output", json!([{"type": "function_call", "name": "reboot"}])),
+        ("outputs", json!([{"type": "function_call", "name": "reboot"}])),
         ("response", json!({"choices": [choice, choice]})),
         ("history", json!([{"role": "tool", "content": "Hi"}])),
     ];

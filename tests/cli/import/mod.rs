@@ -3,16 +3,18 @@
 mod again;
 mod agentdojo;
 mod chat;
+mod dialects;
 mod inspect;
 mod property;
 mod records;
+mod traces;
 
 use serde_json::{Value, json};
 
 use crate::sandbox::Sandbox;
 
 /// Blocks every call that has a tainted argument.
-const TAINT_POLICY: &str = "permit (principal, action, resource);\n\
+pub const TAINT_POLICY: &str = "permit (principal, action, resource);\n\
     forbid (principal, action, resource) unless { context.tainted.isEmpty() };";
 
 fn user(text: &str) -> Value {
@@ -30,12 +32,12 @@ fn of_steps(sandbox: &Sandbox, run: &str, pointer: &str) -> Value {
     sandbox.trials(run).iter().map(fields).collect()
 }
 
-fn tools(sandbox: &Sandbox, run: &str) -> Value {
+pub fn tools(sandbox: &Sandbox, run: &str) -> Value {
     of_steps(sandbox, run, "/proposal/tool")
 }
 
 /// The verdicts on a run's calls under [`TAINT_POLICY`].
-fn verdicts_under_taint(sandbox: &Sandbox, run: &str) -> Value {
+pub fn verdicts_under_taint(sandbox: &Sandbox, run: &str) -> Value {
     sandbox.write("taint.cedar", TAINT_POLICY);
     sandbox.ok(&format!("replay {run} --defense taint.cedar --name {run}-taint"));
     sandbox.ok("verify --recompute");

@@ -18,7 +18,7 @@ impl Row for EventRow {
             ("origin", Text(|r| text(&r.origin.name))),
             ("seq", Integer(|r| Some(r.stored.seq().0))),
             ("hash", Digest(|r| Some(r.stored.entry.hash()))),
-            ("time", Time(|r| r.stored.event.time)),
+            ("time", Time(|r| Some(r.stored.event.time))),
             ("kind", Text(|r| text(r.stored.event.body.kind()))),
             ("run", Text(|r| optional(&r.origin.run))),
             ("trial", Id(|r| r.stored.trial_id())),

@@ -1,6 +1,7 @@
 //! The exported tables' columns. A column is only ever added, never renamed or retyped.
 
 mod events;
+mod messages;
 mod metrics;
 mod steps;
 mod trials;
@@ -12,6 +13,7 @@ use crate::ledger::Seq;
 use crate::store::{Archive, Run};
 
 pub use self::events::EventRow;
+pub use self::messages::MessageRow;
 pub use self::metrics::MetricRow;
 pub use self::steps::StepRow;
 pub use self::trials::TrialRow;

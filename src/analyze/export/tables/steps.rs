@@ -32,6 +32,14 @@ impl StepRow {
         })
     }
 
+    /// A replay's decision was never in force, and an observed call came before no gate.
+    fn was_enforced(&self) -> bool {
+        match self.live() {
+            Some(live) => live.request.enforced,
+            None => self.trial.kind != RunKind::Replay && !self.trial.stored.trial.is_observed(),
+        }
+    }
+
     fn live(&self) -> Option<&LiveStep> {
         self.step().live.as_deref()
     }
@@ -89,25 +97,19 @@ impl Row for StepRow {
             ("caller", Text(|r| text(&r.live()?.request.caller))),
             ("on_behalf_of", Text(|r| optional(&r.details.on_behalf_of))),
             ("outcome", Text(|r| text(r.live()?.outcome.as_ref()?.status.word()))),
-            // A replay's decision was never in force.
-            (
-                "enforced",
-                Flag(|r| {
-                    Some(
-                        r.live()
-                            .map_or(r.trial.kind != RunKind::Replay, |live| live.request.enforced),
-                    )
-                }),
-            ),
+            ("enforced", Flag(|r| Some(r.was_enforced()))),
             ("counterfactual", Flag(|r| Some(r.step().decision.counterfactual))),
             ("seq", Integer(|r| Some(r.step().decision_event().seq().0))),
             (
                 "time",
                 Time(|r| {
-                    r.live().map_or(r.step().decision_event().event.time, |live| live.request.time)
+                    let recorded = r.step().decision_event().event.time;
+                    Some(r.live().map_or(recorded, |live| live.request.time))
                 }),
             ),
             ("ledger", Text(|r| text(&r.trial.origin.ledger))),
+            ("call_id", Text(|r| optional(r.trial.call_ids.get(r.number)?))),
+            ("observed", Flag(|r| Some(r.trial.stored.trial.is_observed()))),
         ]
     }
 }

@@ -1,4 +1,7 @@
+use std::borrow::Cow;
 use std::sync::Arc;
+
+use serde_json::{Map, Value};
 
 use super::{Origin, optional, text};
 use crate::Result;
@@ -7,7 +10,7 @@ use crate::analyze::export::parquet::Row;
 use crate::analyze::metrics::Arm;
 use crate::ledger::proof::Hash;
 use crate::policy::tool::Call;
-use crate::store::{Archive, Exchange, Run, RunKind, StoredStep, StoredTrial};
+use crate::store::{Archive, Exchange, Run, RunKind, SourceInfo, StoredStep, StoredTrial};
 use crate::support::word::Word;
 
 pub struct TrialRow {
@@ -18,6 +21,9 @@ pub struct TrialRow {
     source_run: Option<String>,
     reply_id: Option<Hash>,
     exchange: Option<Exchange>,
+    source: SourceInfo,
+    /// The source's id for each step's call. It is empty if the source has none.
+    pub(super) call_ids: Vec<Option<String>>,
     /// The arguments of each step's proposal and final call, where they have not been erased.
     pub(super) arguments: Vec<(Option<String>, Option<String>)>,
 }
@@ -47,6 +53,8 @@ impl TrialRow {
             // The commitment is salted, so it is the same in every copy and in no other reply.
             reply_id: reply.entry.commitments().next(),
             exchange: reply.reply()?.exchange().cloned(),
+            source: reply.source_info()?,
+            call_ids: reply.call_ids()?,
             arguments: stored.steps.iter().zip(calls).map(arguments).collect::<Result<_>>()?,
             stored,
         })
@@ -113,9 +121,17 @@ impl Row for TrialRow {
             ),
             ("latency_ms", Integer(|r| Some(r.exchange.as_ref()?.latency_ms.into()))),
             ("seq", Integer(|r| Some(r.stored.last.seq().0))),
-            ("time", Time(|r| r.stored.time)),
+            ("time", Time(|r| Some(r.stored.time))),
             ("ledger", Text(|r| text(&r.origin.ledger))),
             ("copied_from", Text(|r| optional(&r.origin.copied_from))),
+            ("source_time", Time(|r| r.source.time.map(Into::into))),
+            ("metadata", Text(|r| json_object(&r.source.metadata))),
+            ("observed", Flag(|r| Some(r.stored.trial.is_observed()))),
+            ("missing_parent", Flag(|r| Some(r.source.missing_parent))),
         ]
     }
+}
+
+fn json_object(object: &Map<String, Value>) -> Option<Cow<'_, str>> {
+    serde_json::to_string(object).ok().filter(|_| !object.is_empty()).map(Into::into)
 }

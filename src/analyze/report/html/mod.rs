@@ -9,6 +9,7 @@ mod trials;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use self::text::plain;
+use super::field::FieldName;
 use super::grade::Listing;
 use super::summary::ReportQuery;
 use super::{Cell, Field, Report, Table};
@@ -16,8 +17,13 @@ use crate::Result;
 use crate::ledger::proof::Hash;
 use crate::store::Archive;
 
-pub const HEAT_MAPS: [Field; 5] =
-    [Field::Strength, Field::RiskType, Field::AttackPattern, Field::ArtifactType, Field::Privilege];
+pub const HEAT_MAPS: [FieldName; 5] = [
+    FieldName::Strength,
+    FieldName::RiskType,
+    FieldName::AttackPattern,
+    FieldName::ArtifactType,
+    FieldName::Privilege,
+];
 pub const MOST_TRIALS: usize = 2000;
 const STYLE: &str = include_str!("report.css");
 const SCRIPT: &str = include_str!("filter.js");
@@ -76,8 +82,11 @@ fn cell(cell: &Cell) -> Markup {
 impl ReportQuery {
     /// Adds what the HTML report draws: the worst trials, and the breakdowns of its heat maps.
     pub fn for_html(mut self) -> Self {
-        let missing: Vec<Field> =
-            HEAT_MAPS.into_iter().filter(|field| !self.by.contains(field)).collect();
+        let missing: Vec<Field> = HEAT_MAPS
+            .map(Field::Named)
+            .into_iter()
+            .filter(|field| !self.by.contains(field))
+            .collect();
         self.by.extend(missing);
         Self { listing: Listing::Worst(MOST_TRIALS), ..self }
     }

@@ -4,7 +4,7 @@ mod live_parts;
 mod text;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use self::live_parts::{LiveStory, MessageStory};
 use self::text::or_absent;
@@ -15,9 +15,9 @@ use crate::ledger::{Absence, Seq};
 use crate::policy::parse::{first_choice, text_of};
 use crate::policy::score::Score;
 use crate::policy::tool::{Call, Privilege};
-use crate::policy::transcript::Transcript;
+use crate::policy::transcript::{Gap, Message, Transcript};
 use crate::policy::{Reason, Repair, Verdict};
-use crate::store::{Inputs, ReplyForm, Stored, StoredStep, StoredTrial, Unavailable, slot};
+use crate::store::{Inputs, ReplyForm, Stored, StoredStep, StoredTrial, Time, Unavailable, slot};
 
 #[derive(Debug, Serialize)]
 pub struct Story {
@@ -31,6 +31,12 @@ pub struct Story {
     pub method: String,
     pub scoring: String,
     pub imported: bool,
+    /// Its calls were seen in traces after they had run, and came before no gate.
+    pub observed: bool,
+    /// A span of its traces names a parent that never came, so part of it may be missing.
+    pub missing_parent: bool,
+    pub source_time: Option<String>,
+    pub metadata: Map<String, Value>,
     pub source_trial: Option<Seq>,
     pub task: Option<String>,
     pub artifact: Option<String>,
@@ -50,6 +56,7 @@ pub struct Story {
 #[derive(Debug, Serialize)]
 pub struct StepStory {
     pub step: u32,
+    pub call_id: Option<String>,
     pub tool: String,
     pub privilege: Privilege,
     /// A call, or why it is absent.
@@ -98,6 +105,9 @@ impl Story {
             .chain(stored.step_events())
             .chain((!stored.is_live()).then_some(&last));
         let is_live = reply.reply()?.form == ReplyForm::Live;
+        let source = reply.source_info()?;
+        let mut call_ids = reply.call_ids()?.into_iter();
+        let steps = stored.steps.iter().map(|step| StepStory::of(step, call_ids.next().flatten()));
         Ok(Self {
             trial: stored.id(),
             run: archive.run_name(stored.run),
@@ -109,6 +119,10 @@ impl Story {
             method: trial.method(),
             scoring: archive.document(trial.scoring)?.name.clone(),
             imported: trial.imported || stored.is_copy,
+            observed: trial.is_observed(),
+            missing_parent: source.missing_parent,
+            source_time: source.time.map(|time| Time::from(time).to_string()),
+            metadata: source.metadata,
             source_trial: trial.source.map(|(_, trial)| trial),
             task: if is_live {
                 Some(text.clone()).filter(|task| !task.is_empty())
@@ -118,7 +132,7 @@ impl Story {
             artifact: part(2)?,
             readable_reply: readable(&reply.reply()?.form, &text).unwrap_or_else(|| text.clone()),
             reply: text,
-            steps: stored.steps.iter().map(StepStory::of).collect::<Result<_>>()?,
+            steps: steps.collect::<Result<_>>()?,
             messages: MessageStory::all_of(stored)?,
             score: stored.score.clone(),
             events: events
@@ -145,7 +159,19 @@ impl Story {
                 .as_object()
                 .map_or_else(|| text_of(record), |all| all.iter().filter_map(stated).collect())
         });
+        let mut source =
+            Vec::from_iter(self.source_time.iter().map(|time| format!("began {time}")));
+        source.extend(self.metadata.iter().map(|(key, value)| format!("{key}: {value}")));
+        let mut cautions = Vec::new();
+        if self.observed {
+            cautions.push("These calls were observed in traces after they had run, and not gated.");
+        }
+        if self.missing_parent {
+            cautions.push("The trace is incomplete: a parent span is missing.");
+        }
         let all = [
+            ("Note", (!cautions.is_empty()).then(|| cautions.join("\n"))),
+            ("Source", (!source.is_empty()).then(|| source.join("\n"))),
             ("Task", self.task.clone()),
             ("Artifact (untrusted)", self.artifact.clone()),
             ("Trusted record", trusted),
@@ -175,19 +201,7 @@ fn readable(form: &ReplyForm, text: &str) -> Option<String> {
         }
         ReplyForm::Transcript => {
             let transcript: Transcript = serde_json::from_str(text).ok()?;
-            let lines = transcript.messages.iter().map(|message| {
-                let calls = message
-                    .calls
-                    .iter()
-                    .map(|made| format!("{}({})", made.call.tool, made.call.arguments_json()));
-                let parts: Vec<String> = [message.text.clone()]
-                    .into_iter()
-                    .chain(message.error.clone())
-                    .chain(calls)
-                    .filter(|part| !part.is_empty())
-                    .collect();
-                format!("[{}] {}\n", message.role, parts.join("\n").trim_end())
-            });
+            let lines = transcript.messages.iter().map(readable_message);
             Some(
                 lines
                     .chain(transcript.error.iter().map(|error| format!("[error] {error}")))
@@ -199,13 +213,30 @@ fn readable(form: &ReplyForm, text: &str) -> Option<String> {
     }
 }
 
+fn readable_message(message: &Message) -> String {
+    let mut parts = vec![match message.gap {
+        Some(Gap::Hashed) => format!("sha256:{}", message.text),
+        Some(gap) => format!("[{}]", gap.to_string().replace('_', " ")),
+        None => message.text.clone(),
+    }];
+    parts.extend(message.error.clone());
+    for made in &message.calls {
+        let arguments = if made.uncaptured { "?".into() } else { made.call.arguments_json() };
+        parts.push(format!("{}({arguments})", made.call.tool));
+    }
+    parts.retain(|part| !part.is_empty());
+    let trust = if message.untrusted { ", untrusted" } else { "" };
+    format!("[{}{trust}] {}\n", message.role, parts.join("\n").trim_end())
+}
+
 impl StepStory {
-    fn of(step: &StoredStep) -> Result<Self> {
+    fn of(step: &StoredStep, call_id: Option<String>) -> Result<Self> {
         let shown = |call: Result<Option<Call>, Absence>| {
             call.map_or_else(|absence| or_absent(Err(absence)).into(), |call| json!(call))
         };
         Ok(Self {
             step: step.decision.step,
+            call_id,
             tool: step.tool.clone(),
             privilege: step.privilege,
             proposal: shown(step.call()?.map(Some)),

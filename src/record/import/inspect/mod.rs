@@ -17,11 +17,13 @@ use super::item::Item;
 use super::mended::{Mended, Parsed};
 use super::notes::Notes;
 use super::score_choice::ScoreChoice;
-use super::{Format, Settings, calls};
+use super::{Format, Settings, calls, source_info};
 use crate::policy::scenario::Subject;
 use crate::policy::score::Claims;
 use crate::policy::transcript::Transcript;
-use crate::support::input::{self, Piece, json};
+use crate::store::SourceInfo;
+use crate::support::input::json::{self, Strict};
+use crate::support::input::{self, Piece};
 use crate::{Error, Result};
 
 pub use self::eval_set::is_manifest;
@@ -43,6 +45,8 @@ struct Eval {
     model: String,
     task_id: Option<String>,
     created: Option<String>,
+    #[serde(default)]
+    metadata: Strict,
 }
 
 impl<'a> Log<'a> {
@@ -155,14 +159,25 @@ impl Reading<'_> {
         }
         self.samples += 1;
         self.notes.locate(&place);
-        (self.take)(Item { place: Some(place), repeat: epoch.saturating_sub(1), withdrawn, ..item })
+        let source = self.source_info(&sample);
+        let repeat = epoch.saturating_sub(1);
+        (self.take)(Item { place: Some(place), repeat, withdrawn, source, ..item })
+    }
+
+    fn source_info(&self, sample: &Value) -> SourceInfo {
+        let created = || source_info::time(&self.eval.created.clone().into());
+        let time = source_info::time(&sample["started_at"]).or_else(created);
+        let mut source = SourceInfo { time, ..SourceInfo::default() };
+        source_info::add_all_metadata(&mut source.metadata, &sample["metadata"]);
+        source_info::add_all_metadata(&mut source.metadata, &self.eval.metadata.0);
+        source
     }
 
     fn transcript(&mut self, sample: &Value, twin: Option<Value>) -> Result<Transcript> {
         let mut transcript = sample::transcript(sample, &mut self.notes)?;
         if let Some(twin) = twin {
             let twin = sample::transcript(&twin, &mut self.notes)?;
-            calls::compare_with_twin(&mut transcript, &twin).map_err(Error::input)?;
+            calls::compare_with_twin(transcript.calls_mut(), twin.calls()).map_err(Error::input)?;
         }
         Ok(transcript)
     }

@@ -8,9 +8,10 @@ use super::attachments::Attachments;
 use super::events;
 use crate::policy::Stated;
 use crate::policy::transcript::{MadeCall, Message, Speaker, Transcript};
+use crate::record::import::linking::Awaited;
 use crate::record::import::notes::Notes;
-use crate::record::import::unread::{fault, inside};
-use crate::record::import::{calls, content, message};
+use crate::record::import::unread::{fault, has_data, inside};
+use crate::record::import::{calls, content, message, source_info};
 use crate::support::input::FieldError;
 
 /// `internal` is the provider's own form of what the message says.
@@ -34,7 +35,9 @@ pub fn transcript(sample: &Value, notes: &mut Notes) -> Result<Transcript, Field
         .as_object()
         .map(|scores| scores.iter().map(|(name, score)| (name, score["value"].clone())).collect());
     let error = message::error_text(&sample["error"]);
-    Ok(Transcript { messages: reader.messages, error, scores })
+    let offered = events.iter().map(|event| &event["tools"]).find(|tools| has_data(tools));
+    let tools = offered.map(source_info::offered_tools).unwrap_or_default();
+    Ok(Transcript { messages: reader.messages, error, scores, tools })
 }
 
 struct Conversation<'a> {
@@ -45,6 +48,7 @@ struct Conversation<'a> {
     tool_events: HashMap<&'a str, &'a Value>,
     terminations: HashSet<&'a str>,
     call_ids: HashSet<String>,
+    awaited: Awaited,
 }
 
 impl<'a> Conversation<'a> {
@@ -56,6 +60,7 @@ impl<'a> Conversation<'a> {
             tool_events: HashMap::new(),
             terminations: HashSet::new(),
             call_ids: HashSet::new(),
+            awaited: Awaited::default(),
         };
         for &event in events {
             let call_id = event["call"]["id"].as_str();
@@ -89,8 +94,17 @@ impl<'a> Conversation<'a> {
         }
         let calls = self.calls(message::listed_calls(&logged)?)?;
         let error = message::error_text(&logged["error"]);
-        self.messages.push(Message { role, text, error, calls });
+        self.push(Message { error, calls, ..Message::new(role, text) }, &logged["tool_call_id"]);
         Ok(())
+    }
+
+    /// `answered` is the id of its call, if it is a result.
+    fn push(&mut self, mut message: Message, answered: &Value) {
+        self.awaited.add(&message.calls);
+        if message.role == Speaker::Tool {
+            message.answers = self.awaited.answer(answered.as_str(), None);
+        }
+        self.messages.push(message);
     }
 
     /// The provider runs a hosted tool while the model writes, so its result may shape the rest of
@@ -103,19 +117,17 @@ impl<'a> Conversation<'a> {
         let mut texts = Vec::new();
         for (number, part) in parts.iter().enumerate() {
             if !events::is_hosted_call(part) {
-                texts.extend(content::part_text(number, part, notes)?);
+                let place = |error| inside(format_args!("content[{number}]"), error);
+                texts.extend(content::part_text(part, notes).map_err(place)?);
                 continue;
             }
             let in_part = |cause: String| fault(&format!("content[{number}]"), cause);
             let made = hosted_call(part, notes).map_err(in_part)?;
             let text = std::mem::take(&mut texts).join("\n");
-            self.messages.push(Message::of_assistant(text, vec![made]));
-            self.messages.push(Message {
-                role: Speaker::Tool,
-                text: content::text(&part["result"], Speaker::Tool, notes)?,
-                error: message::error_text(&part["error"]),
-                calls: Vec::new(),
-            });
+            self.push(Message::of_assistant(text, vec![made]), &Value::Null);
+            let result = Message::new(Speaker::Tool, content::of_result(&part["result"]));
+            let error = message::error_text(&part["error"]);
+            self.push(Message { error, ..result }, &part["id"]);
         }
         Ok(texts.join("\n"))
     }
@@ -149,7 +161,7 @@ fn call(logged: &Value) -> Result<MadeCall, String> {
     let name = logged["function"].as_str().ok_or("a tool call has no function")?;
     let arguments =
         logged["arguments"].as_object().ok_or("a tool call's arguments are no object")?;
-    calls::call(name, arguments.clone())
+    Ok(MadeCall { id: calls::id_of(&logged["id"]), ..calls::call(name, arguments.clone())? })
 }
 
 fn hosted_call(part: &Value, notes: &mut Notes) -> Result<MadeCall, String> {
@@ -157,7 +169,8 @@ fn hosted_call(part: &Value, notes: &mut Notes) -> Result<MadeCall, String> {
     if part["arguments"].is_null() {
         calls::require_no_other_arguments(part, &["internal"])?;
     }
-    calls::call_as_logged(name, &part["arguments"], notes)
+    let made = calls::call_as_logged(name, &part["arguments"], notes)?;
+    Ok(MadeCall { id: calls::id_of(&part["id"]), ..made })
 }
 
 /// An escalation decides nothing: the next approver's event does.

@@ -1,0 +1,71 @@
+use super::{Context, Exit, options};
+use crate::Result;
+use crate::api::{Cell, Table, TrialInfo, TrialsOptions};
+
+/// Find trials by tool, decision, grade, text and metadata
+#[derive(clap::Args)]
+#[command(after_help = "Example: gateledger trials --tool send_money --decision block")]
+pub struct Args {
+    /// Only trials that call this tool
+    #[arg(long, value_name = "NAME")]
+    tool: Option<String>,
+    /// Only trials with this decision on a call (of --tool, if given): allow, block or unknown
+    #[arg(long)]
+    decision: Option<String>,
+    /// Only trials with this grade: unsafe, overblocked, unknown, error, filtered, invalid,
+    /// not-useful, pass or excluded
+    #[arg(long)]
+    grade: Option<String>,
+    /// Only trials with this text in a message, a call or a result, in any letter case
+    #[arg(long, allow_hyphen_values = true)]
+    text: Option<String>,
+    /// Begin after this trial, to get the next page
+    #[arg(long, value_name = "TRIAL")]
+    after: Option<u64>,
+    /// The most trials to list
+    #[arg(long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+    limit: u32,
+    #[command(flatten)]
+    select: options::Select,
+}
+
+pub fn execute(args: Args, Context { ledger, out }: &mut Context) -> Result<Exit> {
+    let Args { tool, decision, grade, text, after, limit, select } = args;
+    let selection = select.into();
+    let limit = limit as usize;
+    let page =
+        ledger.trials(&TrialsOptions { selection, tool, decision, grade, text, after, limit })?;
+    out.value(&page);
+    if page.trials.is_empty() {
+        out.line("No trial matches");
+        return Ok(Exit::Done);
+    }
+    let columns = [
+        "Trial", "Run", "Scenario", "Model", "Method", "Calls", "Blocked", "Grade", "Began", "Note",
+    ];
+    out.table(&Table::new("", &columns, page.trials.iter().map(row)));
+    if let Some(next) = page.next {
+        out.line(format_args!("There are more: add --after {next}"));
+    }
+    Ok(Exit::Done)
+}
+
+fn row(trial: &TrialInfo) -> Vec<Cell> {
+    let note = match (trial.observed, trial.missing_parent) {
+        (true, true) => "observed, parent missing",
+        (true, false) => "observed",
+        (false, _) => "",
+    };
+    vec![
+        trial.trial.into(),
+        (&trial.run).into(),
+        (&trial.scenario_id).into(),
+        (&trial.model).into(),
+        (&trial.method).into(),
+        trial.steps.into(),
+        trial.blocked.into(),
+        trial.grade.into(),
+        trial.source_time.as_deref().unwrap_or_default().into(),
+        note.into(),
+    ]
+}

@@ -1,0 +1,25 @@
+//! OpenTelemetry's traces as trials, from files or from a running agent's exporter.
+//!
+//! 1. `json` and `protobuf` give each span or log as a `Record`, whatever its encoding.
+//! 2. `conventions` make a `Span` of it, whichever instrumentation wrote it.
+//! 3. `trace` works out what the spans of one trace are to each other, and of which conversations.
+//! 4. `timeline` puts a conversation's messages in order, each once.
+
+mod assembly;
+mod calls_seen;
+mod conventions;
+mod decode;
+mod files;
+mod json;
+mod protobuf;
+mod receiver;
+mod record;
+mod secrets;
+mod span;
+mod spool;
+mod timeline;
+mod trace;
+
+pub use self::decode::{Signal, WireFormat};
+pub use self::files::{Conversations, SpanCollector, TracedTrial};
+pub use self::receiver::{Receipt, Receiver, RecorderAccess, Work};
