@@ -101,6 +101,19 @@ def record_live_calls(gateledger):
         gate.post("/v1/messages", {"trial": "t", "sender": "server", "method": "resources/read", "text": "Hello"})
 
 
+def receive_a_trace(gateledger):
+    """Its second span names its conversation, so the first trial is merged into another."""
+
+    def span(number, attributes):
+        pairs = [{"key": key, "value": {"stringValue": value}} for key, value in attributes.items()]
+        return {"traceId": "a" * 32, "spanId": f"{number:016}", "attributes": pairs}
+
+    with serving(gateledger) as gate:
+        for number, attributes in enumerate([{"gen_ai.tool.name": "fetch_logs"}, {"session.id": "chat-1"}], 1):
+            spans = [span(number, attributes)]
+            gate.post("/v1/traces", {"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]})
+
+
 def take_over_a_gate(gateledger):
     """Puts in place of the empty ledger one that follows another, whose gate has been used."""
     (gateledger.folder / "approvals.csv").write_text(
@@ -138,6 +151,7 @@ def record_every_kind(gateledger):
     gateledger.run("replay", "records", "--defense", ROOT / "policies/policy-gate.cedar")
     gateledger.run("stress")
     record_live_calls(gateledger)
+    receive_a_trace(gateledger)
     import_foreign_bundle(gateledger)
     publish(gateledger, "chat")
     segment(gateledger).write_bytes(segment(gateledger).read_bytes() + b"torn")

@@ -1,0 +1,1 @@
+"""Real agents under real instrumentation, against a scripted model."""
