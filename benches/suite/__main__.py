@@ -4,10 +4,10 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import history, peers, scale
+from . import history, peers, scale, traces
 from .measure import measure, print_table
 
-PARTS = ["storage", "inspect", "agentdojo", "gate", "history", "scale"]
+PARTS = ["storage", "inspect", "agentdojo", "gate", "history", "traces", "scale"]
 
 
 def main() -> None:
@@ -35,6 +35,8 @@ def main() -> None:
             print(measure(["cargo", "bench", "-q", "--features", "internals", "--bench", "gate"]).output, flush=True)
         if "history" in parts:
             print_table(history.COLUMNS, history.rows(binary, work, options.calls))
+        if "traces" in parts:
+            print_table(traces.COLUMNS, traces.rows(binary, work))
         if "scale" in parts:
             print_table(scale.COLUMNS, scale.rows(binary, work))
 

@@ -27,6 +27,7 @@ class Connection:
     def send(self, route: str, body: Json, key: str | None = None) -> None:
         text = json.dumps(body)
         head = f"POST {route} HTTP/1.1\r\nhost: gate\r\nauthorization: Bearer {TOKEN}\r\n"
+        head += "content-type: application/json\r\n"
         if key:
             head += f"idempotency-key: {key}\r\n"
         self.socket.sendall(f"{head}content-length: {len(text)}\r\n\r\n{text}".encode())
