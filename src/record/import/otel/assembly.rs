@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use chrono::DateTime;
 use serde::{Deserialize, Serialize};
 
-use super::trace::Excerpt;
+use super::excerpt::Excerpt;
 use super::{secrets, timeline};
 use crate::ledger::proof::Hash;
 use crate::policy::scenario::Subject;

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::assembly::Conversation;
+use super::excerpt::Excerpt;
 use super::span::Span;
 use super::spool::{BUCKETS, Chunk, Scratch, Spool};
-use super::trace::{Excerpt, Trace};
+use super::trace::Trace;
 use super::{conventions, decode};
 use crate::record::import::Settings;
 use crate::record::import::item::Prepared;

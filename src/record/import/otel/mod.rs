@@ -2,13 +2,14 @@
 //!
 //! 1. `json` and `protobuf` give each span or log as a `Record`, whatever its encoding.
 //! 2. `conventions` make a `Span` of it, whichever instrumentation wrote it.
-//! 3. `trace` works out what the spans of one trace are to each other, and of which conversations.
+//! 3. `trace` gathers the spans of one trace, `tree` relates them, and each conversation gets an `excerpt`.
 //! 4. `timeline` puts a conversation's messages in order, each once.
 
 mod assembly;
 mod calls_seen;
 mod conventions;
 mod decode;
+mod excerpt;
 mod files;
 mod json;
 mod protobuf;
@@ -19,6 +20,7 @@ mod span;
 mod spool;
 mod timeline;
 mod trace;
+mod tree;
 
 pub use self::decode::{Signal, WireFormat};
 pub use self::files::{Conversations, SpanCollector, TracedTrial};

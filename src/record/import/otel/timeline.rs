@@ -5,8 +5,8 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use super::calls_seen::{CallsSeen, Group, Sighting, content_key};
+use super::excerpt::{Activity, Excerpt};
 use super::span::Kind;
-use super::trace::{Activity, Excerpt};
 use crate::policy::transcript::{Gap, Message, Speaker};
 use crate::record::import::linking::{self, Awaited};
 use crate::record::import::turn::{Part, ToolResult, Turn};
