@@ -14,8 +14,9 @@ static TARGET: LazyLock<Target> = LazyLock::new(|| match std::env::var("PARSER")
     Ok("bundle") => fuzz::BUNDLE,
     Ok("events") => fuzz::EVENTS,
     Ok("approvals") => fuzz::APPROVALS,
+    Ok("conversations") => fuzz::CONVERSATIONS,
     Ok("notes") => fuzz::NOTES,
-    _ => panic!("PARSER must be reply, gate, proxy, frames, bundle, events, approvals or notes"),
+    _ => panic!("PARSER must be reply, gate, proxy, frames, bundle, events, approvals, conversations or notes"),
 });
 
 libfuzzer_sys::fuzz_target!(

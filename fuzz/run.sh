@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
 # Fuzzes parsers for so many seconds each. It needs cargo-fuzz.
 #
-#     fuzz/run.sh SECONDS [reply|gate|proxy|frames|bundle|events|approvals|notes]...
+#     fuzz/run.sh SECONDS [reply|gate|proxy|frames|bundle|events|approvals|conversations|notes]...
 set -euo pipefail
 cd "$(dirname "$0")"
 
 seconds=${1:?give the seconds for each parser}
 shift
 [ -f Cargo.lock ] || cp ../Cargo.lock .
-for parser in ${@:-reply gate proxy frames bundle events approvals notes}; do
+for parser in ${@:-reply gate proxy frames bundle events approvals conversations notes}; do
     mkdir -p "corpus/$parser"
     # The crate has no unsafe code, so a sanitizer would only slow the search for panics.
     PARSER=$parser CORPUS=corpus/$parser GATELEDGER_THREADS=1 \

@@ -1,6 +1,7 @@
 //! Our own parsers, each behind a function that must not panic, whatever the bytes.
 
 mod approvals;
+mod conversations;
 mod events;
 mod fixtures;
 mod frames;
@@ -38,6 +39,7 @@ pub const FRAMES: Target = Target { run: frames::run, seeds: frames::seeds };
 pub const BUNDLE: Target = Target { run: bundle, seeds: || vec![fixture("calls.evidence")] };
 pub const EVENTS: Target = Target { run: events::run, seeds: events::seeds };
 pub const APPROVALS: Target = Target { run: approvals::run, seeds: approvals::seeds };
+pub const CONVERSATIONS: Target = Target { run: conversations::run, seeds: conversations::seeds };
 pub const GATE: Target = Target { run: gate::run, seeds: gate::seeds };
 pub const PROXY: Target = Target { run: proxy::run, seeds: proxy::seeds };
 pub const NOTES: Target = Target {

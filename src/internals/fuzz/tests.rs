@@ -61,6 +61,11 @@ fn approvals_files() {
 }
 
 #[test]
+fn imported_conversations() {
+    survives_changes(CONVERSATIONS, 100);
+}
+
+#[test]
 fn notes_and_proofs() {
     survives_changes(NOTES, 1000);
 }
