@@ -193,3 +193,9 @@ def test_answers_in_protobuf_are_those_of_the_specification(gateledger):
             status, body = post_protobuf(gate, "/v1/traces", body, **headers)
             assert status == expected
             assert cause in Status.FromString(body).message
+
+
+def test_a_trajectory_that_openhands_wrote_gives_its_calls(gateledger, shared):
+    summary = gateledger.json("import", shared / "data/traces/atif-openhands.json")
+    assert (summary["trials"], summary["calls"]) == (1, 2)
+    gateledger.run("verify", "--recompute")
