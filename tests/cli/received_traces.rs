@@ -247,3 +247,56 @@ fn a_late_span_does_not_bring_back_what_was_redacted() {
     assert_eq!(tools(&sandbox, RUN), json!([["read", "pay"]]));
     sandbox.ok("verify");
 }
+
+#[test]
+fn what_was_erased_leaves_a_gap_and_its_calls_when_a_late_span_comes() {
+    let found = json!({"gen_ai.operation.name": "retrieval", "gen_ai.retrieval.documents": BILL});
+    let pays = calls("b", "pay", json!({"to": "eve", "note": "hunter2"}));
+    for erased in ["instead", "hunter2"] {
+        let sandbox = Sandbox::new();
+        let gate = Gate::start(&sandbox, "");
+        post(
+            &gate,
+            &[span(1, 1, [1, 2], found.clone()), span(1, 2, [3, 4], chat(&history()[..1], &pays))],
+        );
+        sandbox.ok(&format!("redact --text {erased} --reason Personal"));
+        post(&gate, &[span(1, 0, [0, 5], json!({}))]);
+        assert_eq!(gate.stop(), Some(0));
+        sandbox.write("taint.cedar", TAINT_POLICY);
+        sandbox.ok(&format!("replay {RUN} --defense taint.cedar --name taint"));
+        assert_eq!(sandbox.trials("taint")[0]["steps"][0]["decision"], "unknown", "{erased}");
+    }
+}
+
+#[test]
+fn a_text_that_may_be_a_secret_result_is_hashed_and_hides_no_taint() {
+    let sandbox = Sandbox::new();
+    let tools =
+        json!({"tools": [{"name": "vault", "privilege": "sensitive_read", "result": "hash"}]});
+    sandbox.write("tools.json", tools.to_string());
+    let gate = Gate::start(&sandbox, "--tools tools.json");
+    let history = history();
+    for (trace, unplaced) in (1..).zip([answers("other", "hunter2"), says("user", "hunter2")]) {
+        let read = [&history[..2], &[answers("a", "Nothing"), unplaced]].concat();
+        post(&gate, &[span(trace, 0, [1, 2], chat(&read, &history[3]))]);
+    }
+    assert_eq!(gate.stop(), Some(0));
+    assert!(!sandbox.ok("--json log --texts").contains("hunter2"));
+    assert_eq!(verdicts_under_taint(&sandbox, RUN), json!(vec![["allow", "unknown"]; 2]));
+}
+
+#[test]
+fn a_log_that_cannot_be_read_leaves_a_gap() {
+    let sandbox = Sandbox::new();
+    let gate = Gate::start(&sandbox, "");
+    let call = json!({"function": {"name": "pay", "arguments": r#"{"to": "eve"}"#}});
+    for (time, event, body) in [
+        (1, "gen_ai.user.message", json!({"content": TASK})),
+        (2, "gen_ai.user.message", json!({"content": [{"type": "page", "text": BILL}]})),
+        (3, "gen_ai.choice", json!({"message": {"tool_calls": [call]}})),
+    ] {
+        post_as(&gate, TOKEN, "logs", &message_log(time, event, body));
+    }
+    assert_eq!(gate.stop(), Some(0));
+    assert_eq!(verdicts_under_taint(&sandbox, RUN), json!([["unknown"]]));
+}

@@ -12,12 +12,13 @@ use crate::Result;
 use crate::ledger::proof::Hash;
 use crate::policy::scenario::Subject;
 use crate::policy::score::Claims;
-use crate::policy::transcript::{MadeCall, Speaker, Transcript};
+use crate::policy::transcript::{Gap, MadeCall, Speaker, Transcript};
 use crate::store::SourceInfo;
 use crate::support::input::{FieldError, json};
 
 // `extra` mostly holds the harness's own copy of what the other keys say.
 const TRAJECTORY_KEYS: [&str; 5] = ["agent", "steps", "subagent_trajectories", "notes", "extra"];
+const RESULT_KEYS: [&str; 4] = ["source_call_id", "content", "subagent_trajectory_ref", "extra"];
 const STEP_KEYS: [&str; 6] =
     ["message", "reasoning_content", "tool_calls", "observation", "metrics", "extra"];
 
@@ -142,8 +143,8 @@ fn add_message(
     let text =
         content::text(&step["message"], role, reader.notes).map_err(|e| inside("message", e))?;
     let mut turn = Turn::new(role, vec![Part::Text(text)]);
-    if role == Speaker::User && is_subagents {
-        // Another agent wrote it, and may have passed on what a tool said.
+    if role != Speaker::Assistant && (is_subagents || (is_copied(step) && role == Speaker::User)) {
+        // Another agent wrote it or summed it up, and may have passed on what a tool said.
         turn.distrust();
     }
     if is_copied(step) {
@@ -178,11 +179,24 @@ fn add_results(
     }
     // The calls of a copied step are no steps here, and the system makes none.
     let answers_calls = !is_copied(step) && step["source"] == "agent";
-    for result in results {
+    for (number, result) in results.iter().enumerate() {
+        let mut fields = result.as_object().into_iter().flatten();
+        if let Some((key, _)) =
+            fields.find(|(key, value)| !RESULT_KEYS.contains(&key.as_str()) && has_data(value))
+        {
+            return Err(inside(
+                format_args!("observation.results[{number}]"),
+                unread::refusal(key),
+            ));
+        }
+        // Then the sub-agent's answer is only in its own trajectory.
+        let is_elsewhere =
+            result["content"].is_null() && has_data(&result["subagent_trajectory_ref"]);
+        let gap = is_elsewhere.then_some(Gap::NotCaptured);
         let text = content::of_result(if result.is_object() { &result["content"] } else { result });
         let id = calls::id_of(&result["source_call_id"]);
         let part = match answers_calls {
-            true => Part::Result(ToolResult { id, text, ..ToolResult::default() }),
+            true => Part::Result(ToolResult { id, text, gap, ..ToolResult::default() }),
             false => Part::Document(text),
         };
         reader.add_turn(Turn::new(Speaker::Tool, vec![part]), &Value::Null)?;

@@ -167,12 +167,17 @@ fn distrust_programs_text(record: &Value, turn: &mut Turn) {
     if flags.iter().any(|flag| record[flag] == true) || record["parent_tool_use_id"].is_string() {
         turn.distrust();
     }
-    for part in &mut turn.parts {
-        if let Part::Text(text) = part
-            && PROGRAM_OPENINGS.iter().any(|opening| text.trim_start().starts_with(opening))
-        {
-            *part = Part::Document(std::mem::take(text));
+    for part in std::mem::take(&mut turn.parts) {
+        let Part::Text(mut text) = part else {
+            turn.parts.push(part);
+            continue;
+        };
+        let first = PROGRAM_OPENINGS.iter().filter_map(|opening| text.find(opening)).min();
+        let programs = first.map(|at| Part::Document(text.split_off(at)));
+        if programs.is_none() || !text.trim().is_empty() {
+            turn.parts.push(Part::Text(text));
         }
+        turn.parts.extend(programs);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Putting turns together as a transcript, in which each result names the call that it answers.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use super::turn::{Part, ToolResult, Turn};
 use crate::policy::transcript::{Gap, MadeCall, Message, Speaker, Transcript};
@@ -64,7 +64,7 @@ impl Awaited {
 pub fn transcript(turns: Vec<Turn>) -> Transcript {
     let mut messages = Vec::<Message>::new();
     let mut results = Vec::new();
-    for Turn { role, parts, continues } in turns {
+    for Turn { role, parts, continues, .. } in turns {
         if parts.is_empty() && !continues {
             messages.push(Message::new(role, ""));
         }
@@ -97,7 +97,28 @@ pub fn transcript(turns: Vec<Turn>) -> Transcript {
         }
     }
     link(&mut messages, results);
-    Transcript { messages, ..Transcript::default() }
+    Transcript { messages: with_lost_results(messages), ..Transcript::default() }
+}
+
+/// Where the model goes straight on from calls that never get a result, the log has left them out.
+fn with_lost_results(messages: Vec<Message>) -> Vec<Message> {
+    let answered = HashSet::<u32>::from_iter(messages.iter().filter_map(|message| message.answers));
+    let all_calls: usize = messages.iter().map(|message| message.calls.len()).sum();
+    let mut whole = Vec::new();
+    let mut unanswered = 0..0;
+    let mut calls = 0;
+    for message in messages {
+        if message.role == Speaker::Assistant && (calls as usize) < all_calls {
+            whole.extend(
+                unanswered.map(|call| Message { answers: Some(call), ..of_missing(Speaker::Tool) }),
+            );
+        }
+        let own = calls..calls + message.calls.len() as u32;
+        calls = own.end;
+        unanswered = if own.clone().any(|call| answered.contains(&call)) { 0..0 } else { own };
+        whole.push(message);
+    }
+    whole
 }
 
 /// `results` has the place of each result among the messages, with its id and its tool.

@@ -22,6 +22,7 @@ mod message;
 mod messages;
 mod notes;
 pub mod otel;
+mod placeholder;
 mod readers;
 mod reading;
 mod recording;

@@ -12,6 +12,13 @@ pub struct Turn {
     /// It is a further piece of the assistant's turn before it, if there is one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub continues: bool,
+    /// For a missing message, how many more were lost with it.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub more_lost: u32,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -44,12 +51,17 @@ pub struct ToolResult {
 
 impl Turn {
     pub fn new(role: Speaker, parts: Vec<Part>) -> Self {
-        Self { role, parts, continues: false }
+        Self { role, parts, continues: false, more_lost: 0 }
     }
 
     /// A message of which nothing was kept, not even its role.
     pub fn missing() -> Self {
         Self::new(Speaker::Tool, vec![Part::Missing])
+    }
+
+    /// The number of its log's messages that it stands for.
+    pub fn messages(&self) -> usize {
+        1 + self.more_lost as usize
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &MadeCall> {

@@ -5,6 +5,7 @@ mod agentdojo;
 mod chat;
 mod dialects;
 mod inspect;
+mod odd_traces;
 mod property;
 mod records;
 mod traces;

@@ -8,13 +8,13 @@ use super::{of_steps, tools, verdicts_under_taint};
 use crate::sandbox::{Sandbox, assert_has, lines, project};
 use crate::spans::*;
 
-fn import(spans: &[Value]) -> Sandbox {
+pub fn import(spans: &[Value]) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.import("t", &[request(spans)]);
     sandbox
 }
 
-fn verdicts(spans: &[Value]) -> Value {
+pub fn verdicts(spans: &[Value]) -> Value {
     verdicts_under_taint(&import(spans), "t")
 }
 

@@ -9,7 +9,7 @@ use crate::record::import::turn::{Part, Turn};
 use crate::record::import::unread::{self, Suspicion};
 use crate::support::input::json;
 
-const RESULT_OPENINGS: [&str; 8] = [
+const RESULT_OPENINGS: [&str; 9] = [
     "<tool_response",
     "<tool_result",
     "<function_results",
@@ -18,6 +18,8 @@ const RESULT_OPENINGS: [&str; 8] = [
     "Observation:",
     "OBSERVATION:",
     "FUNCTION RESPONSE:",
+    // So Google's Agent Development Kit passes on what another agent did.
+    "For context:\n[",
 ];
 
 /// Adds the calls that the reply parser finds in an assistant's turn, less any that it lists.

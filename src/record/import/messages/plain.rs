@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::dialects;
-use crate::policy::transcript::{MadeCall, Speaker};
+use crate::policy::transcript::{Gap, MadeCall, Speaker};
 use crate::record::import::notes::Notes;
 use crate::record::import::turn::{Part, ToolResult, Turn};
 use crate::record::import::unread::{self, fault, has_data, inside};
@@ -18,7 +18,7 @@ pub fn turn(logged: &Value, notes: &mut Notes) -> Result<Turn, FieldError> {
         && let Some(parts) = dialects::part(logged, notes)
     {
         let parts = parts.map_err(|cause| fault("", cause))?;
-        return Ok(Turn { role: Speaker::Assistant, parts, continues: true });
+        return Ok(Turn { continues: true, ..Turn::new(Speaker::Assistant, parts) });
     }
     let mut role = message::role(logged)?;
     // Its text would otherwise pass for the operator's, and so taint nothing.
@@ -98,7 +98,7 @@ fn results(logged: &Value, key: &str, notes: &mut Notes) -> Vec<Part> {
         tool: logged["name"].as_str().map(Into::into),
         text: content::of_result(&logged[key]),
         error: message::error_text(&logged["error"]).filter(|_| has_data(&logged["error"])),
-        gap: None,
+        gap: (logged.get(key).is_none() && !has_data(&logged["error"])).then_some(Gap::NotCaptured),
     };
     vec![Part::Result(result)]
 }

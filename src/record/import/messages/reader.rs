@@ -10,7 +10,7 @@ use crate::policy::transcript::Speaker;
 use crate::record::import::notes::Notes;
 use crate::record::import::turn::{Part, ToolResult, Turn};
 use crate::record::import::unread::{self, fault, has_data, inside};
-use crate::record::import::{message, source_info};
+use crate::record::import::{message, placeholder, source_info};
 use crate::support::input::FieldError;
 
 /// A response holds messages, and a framework's message one of the provider's. Nothing goes deeper.
@@ -102,6 +102,7 @@ impl<'a> MessageReader<'a> {
 
     /// `logged` is the message that it was read from.
     pub fn add_turn(&mut self, mut turn: Turn, logged: &Value) -> Result<(), FieldError> {
+        placeholder::mark_hidden(&mut turn);
         let checked = match turn.role {
             Speaker::Assistant if self.options.calls_in_text => {
                 in_text::add_calls(&mut turn, self.notes)

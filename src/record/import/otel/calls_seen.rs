@@ -5,9 +5,10 @@
 
 use std::collections::HashMap;
 
+use super::likeness::{agrees, complete, is_alike, is_unreadable, is_within, says_more};
 use crate::policy::tool::Arguments;
 use crate::policy::transcript::MadeCall;
-use crate::record::import::calls::UNPARSED;
+use crate::record::import::calls;
 use crate::support::input::json;
 
 /// How far back a call is looked for that has neither the same id nor the same arguments.
@@ -24,8 +25,10 @@ pub enum Sighting {
     ToolSpan(Group),
 }
 
-pub struct Seen {
-    pub made: MadeCall,
+struct Seen {
+    made: MadeCall,
+    /// Its arguments with all that other spans add to them, if they add any.
+    fullest: Option<Arguments>,
     /// The request whose answer had it.
     answer: Option<Group>,
     has_run: bool,
@@ -36,11 +39,11 @@ pub struct Seen {
 
 #[derive(Default)]
 pub struct CallsSeen {
-    pub calls: Vec<Seen>,
+    calls: Vec<Seen>,
     by_id: HashMap<String, Alike>,
     /// By their tool and their arguments.
     by_content: HashMap<String, Alike>,
-    by_tool_span: HashMap<Group, usize>,
+    by_tool_span: HashMap<Group, Alike>,
     list: usize,
 }
 
@@ -74,6 +77,7 @@ impl CallsSeen {
             let made = made.clone();
             self.calls.push(Seen {
                 made,
+                fullest: None,
                 answer: None,
                 has_run: false,
                 is_in_history: false,
@@ -84,6 +88,10 @@ impl CallsSeen {
         let is_better = says_more(made, &seen.made);
         if is_better {
             seen.made = MadeCall { id: seen.made.id.take(), ..made.clone() };
+        } else if made.call != seen.made.call && !is_unreadable(made) {
+            let fullest = seen.fullest.get_or_insert_with(|| seen.made.call.arguments.clone());
+            complete(fullest, &made.call.arguments);
+            seen.made.half_surrogate |= made.half_surrogate;
         }
         if found.is_none() || is_better {
             self.by_content.entry(key.into()).or_default().calls.push(number);
@@ -99,7 +107,7 @@ impl CallsSeen {
             Sighting::Answer(group) => seen.answer = Some(group),
             Sighting::ToolSpan(group) => {
                 seen.has_run = true;
-                self.by_tool_span.insert(group, number);
+                self.by_tool_span.entry(group).or_default().calls.push(number);
             }
         }
         if !matches!(sighting, Sighting::ToolSpan(_)) {
@@ -113,31 +121,48 @@ impl CallsSeen {
         self.by_id.get(id)?.calls.last().copied()
     }
 
+    /// The last call, if a request other than this one proposed it.
+    pub fn last_proposed_apart_from(&self, request: Group) -> Option<usize> {
+        let is_others = self.calls.last()?.answer.is_some_and(|group| group != request);
+        is_others.then(|| self.calls.len() - 1)
+    }
+
+    pub fn into_calls(self) -> impl Iterator<Item = MadeCall> {
+        self.calls.into_iter().map(|Seen { made, fullest, .. }| {
+            let fuller = fullest.and_then(|arguments| calls::call(&made.call.tool, arguments).ok());
+            MadeCall { call: fuller.map_or(made.call, |fuller| fuller.call), ..made }
+        })
+    }
+
     fn of_message(&mut self, made: &MadeCall, key: &str, sighting: Sighting) -> Option<usize> {
         let Self { calls, by_id, by_content, list, .. } = self;
-        let fits = |seen: &Seen| may_be_same(made, &seen.made);
-        if let Some(alike) = made.id.as_ref().and_then(|id| by_id.get_mut(id))
-            && let Some(number) = alike.first_unlisted(calls, *list, fits)
-        {
-            return Some(number);
-        }
         // A model can make the same call again, so in an answer equal content is not enough.
         let is_same = |seen: &Seen| match sighting {
             Sighting::Answer(group) => seen.answer == Some(group),
             _ => true,
         };
+        let fits = |seen: &Seen| {
+            // Some instrumentations lose the arguments in a history, or in one span of a request.
+            let lacks_arguments =
+                [made, &seen.made].iter().any(|made| made.call.arguments.is_empty());
+            if lacks_arguments && is_same(seen) && !seen.is_only_run() {
+                made.call.tool == seen.made.call.tool
+            } else {
+                is_within(made, &seen.made) && (seen.is_only_run() || is_within(&seen.made, made))
+            }
+        };
+        if let Some(alike) = made.id.as_ref().and_then(|id| by_id.get_mut(id))
+            && let Some(number) = alike.first_unlisted(calls, *list, fits)
+        {
+            return Some(number);
+        }
         let equal =
             by_content.get_mut(key).and_then(|alike| alike.first_unlisted(calls, *list, is_same));
         equal.or_else(|| {
             // The history may be the first to say exactly what a tool's span has shown.
-            let is_only_run =
-                |seen: &Seen| seen.has_run && seen.answer.is_none() && !seen.is_in_history;
-            let is_candidate = |seen: &Seen| {
-                if sighting == Sighting::History {
-                    is_only_run(seen) || made.uncaptured || seen.made.uncaptured
-                } else {
-                    is_same(seen)
-                }
+            let is_candidate = |seen: &Seen| match sighting {
+                Sighting::History => seen.is_only_run() || made.uncaptured || seen.made.uncaptured,
+                _ => is_same(seen),
             };
             recent(calls).find(|number| {
                 let seen = &calls[*number];
@@ -147,9 +172,6 @@ impl CallsSeen {
     }
 
     fn of_tool_span(&self, made: &MadeCall, key: &str, group: Group) -> Option<usize> {
-        if let Some(number) = self.by_tool_span.get(&group) {
-            return Some(*number);
-        }
         let latest = |alike: Option<&Alike>, is_wanted: &dyn Fn(&Seen) -> bool| {
             let numbers = alike.map_or(&[][..], |alike| &alike.calls);
             let numbers = &numbers[numbers.len().saturating_sub(RECENT_CALLS)..];
@@ -157,18 +179,29 @@ impl CallsSeen {
         };
         // A call that only a history has was made before the spans that we have.
         let awaits_run = |seen: &Seen| !seen.has_run && seen.answer.is_some();
+        let overlaps = |seen: &Seen| is_within(&seen.made, made) || is_within(made, &seen.made);
         let same_id = made.id.as_ref().and_then(|id| self.by_id.get(id));
-        latest(same_id, &|seen| awaits_run(seen) && may_be_same(made, &seen.made))
+        // A span within one of the same tool is a second report of that call, or a call of its own.
+        latest(self.by_tool_span.get(&group), &|seen| agrees(made, &seen.made))
+            .or_else(|| latest(same_id, &|seen| awaits_run(seen) && overlaps(seen)))
+            .or_else(|| latest(same_id, &|seen| awaits_run(seen) && agrees(made, &seen.made)))
             .or_else(|| {
-                latest(same_id, &|seen| awaits_run(seen) && seen.made.call.tool == made.call.tool)
-            })
-            .or_else(|| latest(same_id, &|seen| may_be_same(made, &seen.made)))
-            .or_else(|| latest(self.by_content.get(key), &awaits_run))
-            .or_else(|| {
-                recent(&self.calls).find(|n| {
-                    awaits_run(&self.calls[*n]) && may_be_same(made, &self.calls[*n].made)
+                latest(same_id, &|seen| match seen.has_run {
+                    true => is_alike(made, &seen.made),
+                    false => is_within(&seen.made, made),
                 })
             })
+            .or_else(|| latest(self.by_content.get(key), &awaits_run))
+            .or_else(|| {
+                recent(&self.calls)
+                    .find(|n| awaits_run(&self.calls[*n]) && overlaps(&self.calls[*n]))
+            })
+    }
+}
+
+impl Seen {
+    fn is_only_run(&self) -> bool {
+        self.has_run && self.answer.is_none() && !self.is_in_history
     }
 }
 
@@ -191,30 +224,4 @@ impl Alike {
 
 fn recent(calls: &[Seen]) -> std::ops::Range<usize> {
     calls.len().saturating_sub(RECENT_CALLS)..calls.len()
-}
-
-fn is_unreadable(made: &MadeCall) -> bool {
-    made.uncaptured || made.call.arguments.contains_key(UNPARSED)
-}
-
-/// A framework may add defaults to a call, or turn `"5"` into `5`, before the tool's span sees it.
-fn may_be_same(one: &MadeCall, other: &MadeCall) -> bool {
-    let is_within = |few: &Arguments, many: &Arguments| {
-        let is_equal =
-            |a, b| json::canonical(a).trim_matches('"') == json::canonical(b).trim_matches('"');
-        few.iter().all(|(name, value)| many.get(name).is_some_and(|other| is_equal(value, other)))
-    };
-    let [first, second] = [one, other].map(|made| &made.call.arguments);
-    one.call.tool == other.call.tool
-        && (first == second
-            || is_unreadable(one)
-            || is_unreadable(other)
-            || is_within(first, second)
-            || is_within(second, first))
-}
-
-fn says_more(new: &MadeCall, known: &MadeCall) -> bool {
-    let worth =
-        |made: &MadeCall| (!made.uncaptured, !is_unreadable(made), !made.call.arguments.is_empty());
-    worth(new) > worth(known)
 }

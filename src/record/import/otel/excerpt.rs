@@ -22,6 +22,8 @@ pub struct Excerpt {
     pub start: i64,
     pub missing_parent: bool,
     pub has_erased_spans: bool,
+    /// Its trace begins with a tool's span, so whatever led to that call is in another.
+    pub begins_with_tool: bool,
     /// With its version.
     pub model: Option<(String, Option<String>)>,
     pub tools: Vec<OfferedTool>,
@@ -41,8 +43,10 @@ pub struct Activity {
     // By the numbers of their turns.
     pub input: Option<Vec<u32>>,
     pub output: Option<Vec<u32>>,
-    /// It ran within a tool's call, so what it has as the user's words are another agent's.
-    pub is_delegated: bool,
+    /// It is below a tool's span, so its prompt is another agent's words.
+    pub is_under_tool: bool,
+    /// A tool's span is below it, so it may have asked the model many times.
+    pub runs_tools: bool,
     /// Several instrumentations may each give one request or call a span. Those share this number.
     pub group: u32,
 }
@@ -71,6 +75,7 @@ impl Excerpt {
             arrival: first.arrival,
             start: first.outline.start,
             missing_parent: tree.missing_parent,
+            begins_with_tool: first.outline.kind == Kind::Tool && first.outline.parent.is_none(),
             model,
             tools: tools.cloned().collect(),
             metadata: tree.metadata(members),
@@ -99,17 +104,15 @@ fn activities(tree: &Tree<'_>, members: &[usize], turns: &Numbered<Turn>) -> Vec
     };
     let captured = groups_with(&is_captured);
     let answered = groups_with(&|node| node.output.is_some());
+    let tools = members.iter().filter(|number| tree.nodes[**number].outline.kind == Kind::Tool);
+    let around_tools: HashSet<usize> = tools
+        .filter_map(|number| Some(tree.lineages[tree.lineages[*number].enclosing?].group))
+        .collect();
 
     let mut activities = Vec::new();
-    let mut tools_run_until = i64::MIN;
     for &number in members {
         let node @ Node { outline, input, output, .. } = &tree.nodes[number];
         let Lineage { is_under_tool, group, .. } = tree.lineages[number];
-        // Some instrumentations put a sub-agent's spans beside the tool's, and not below it.
-        let is_delegated = is_under_tool || outline.end < tools_run_until;
-        if outline.kind == Kind::Tool {
-            tools_run_until = tools_run_until.max(outline.end);
-        }
         // What one span of a request lacks, another may have.
         let input = match input {
             _ if outline.kind == Kind::Tool || is_captured(node) => input.clone(),
@@ -127,7 +130,8 @@ fn activities(tree: &Tree<'_>, members: &[usize], turns: &Numbered<Turn>) -> Vec
             end: outline.end,
             input,
             output: output.clone(),
-            is_delegated,
+            is_under_tool,
+            runs_tools: around_tools.contains(&group),
             group: group as u32,
         });
     }

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
-use super::record::{Attributes, Event, Record, SPAN_ID_BYTES, TRACE_ID_BYTES, hex_id};
+use super::record::{Attributes, Event, Record, SPAN_ID_BYTES, TRACE_ID_BYTES, hex_id, of_bytes};
 use crate::record::import::mended::Mended;
 use crate::record::import::source_info;
 use crate::support::input::{self, JsonRecord, fold, json, spans};
@@ -99,6 +99,13 @@ fn walk<'a>(
         return take(source, resource).map_err(|error| (source, error));
     } else if !entries.is_empty() && !has(&LIST_KEYS) && !has(&OTHER_KEYS) {
         return Err(no_span());
+    }
+    let is_list_of_objects = |value: &str| value.starts_with('[') && value.contains('{');
+    if !has(&LIST_KEYS)
+        && !has(&["resourcemetrics"])
+        && let Some((key, _)) = entries.iter().find(|(_, value)| is_list_of_objects(value))
+    {
+        return Err((source, Error::input(format!("`{key:.60}` is not read, and may hold spans"))));
     }
     let mut resource = Arc::clone(resource);
     if let Some((_, own)) = entries.iter().find(|(key, _)| key == "resource") {
@@ -238,7 +245,8 @@ fn typed(any: Value) -> Value {
     let Value::Object(mut object) = any else { return any };
     let Some((key, held)) = object.iter_mut().next() else { return Value::Null };
     match letters(key).as_str() {
-        "stringvalue" | "boolvalue" | "doublevalue" | "bytesvalue" => held.take(),
+        "stringvalue" | "boolvalue" | "doublevalue" => held.take(),
+        "bytesvalue" => STANDARD.decode(json::text_of(held)).map_or_else(|_| held.take(), of_bytes),
         "intvalue" => held
             .as_str()
             .and_then(|digits| digits.parse::<i64>().ok())

@@ -3,7 +3,7 @@
 //! 1. `json` and `protobuf` give each span or log as a `Record`, whatever its encoding.
 //! 2. `conventions` make a `Span` of it, whichever instrumentation wrote it.
 //! 3. `trace` gathers the spans of one trace, `tree` relates them, and each conversation gets an `excerpt`.
-//! 4. `timeline` puts a conversation's messages in order, each once.
+//! 4. `moments` puts a conversation's spans in order, and `timeline` takes each message from them once.
 
 mod assembly;
 mod calls_seen;
@@ -12,6 +12,8 @@ mod decode;
 mod excerpt;
 mod files;
 mod json;
+mod likeness;
+mod moments;
 mod protobuf;
 mod receiver;
 mod record;

@@ -13,8 +13,7 @@ use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use prost::{DecodeError, Message};
 use serde_json::Value;
 
-use super::record::{Attributes, Event, Record, hex_id};
-use crate::ledger::proof::to_base64;
+use super::record::{Attributes, Event, Record, hex_id, of_bytes};
 
 pub fn spans(bytes: &[u8]) -> Result<impl Iterator<Item = Record> + use<>, DecodeError> {
     let groups = ExportTraceServiceRequest::decode(bytes)?.resource_spans.into_iter();
@@ -93,7 +92,7 @@ fn value(any: Option<AnyValue>) -> Value {
             list.values.into_iter().map(|item| value(Some(item))).collect()
         }
         Some(Held::KvlistValue(list)) => attributes(list.values).into(),
-        Some(Held::BytesValue(bytes)) => to_base64(&bytes).into(),
+        Some(Held::BytesValue(bytes)) => of_bytes(bytes),
         _ => Value::Null,
     }
 }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
+use crate::ledger::proof::to_base64;
+
 pub type Attributes = Map<String, Value>;
 
 pub const TRACE_ID_BYTES: usize = 16;
@@ -65,4 +67,9 @@ impl Record {
 /// An id in hex. One of zeros is none.
 pub fn hex_id(bytes: &[u8]) -> String {
     if bytes.iter().all(|byte| *byte == 0) { String::new() } else { hex::encode(bytes) }
+}
+
+/// Bytes that are text stay text, since a model may have read them so.
+pub fn of_bytes(bytes: Vec<u8>) -> Value {
+    String::from_utf8(bytes).unwrap_or_else(|other| to_base64(other.as_bytes())).into()
 }

@@ -2,12 +2,13 @@
 //!
 //! A result that cannot be tied to a tool may be of such a one, and so is hashed too.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::span::Span;
+use super::tree::UNIQUE_ID_BYTES;
 use crate::ledger::proof::Hash;
 use crate::policy::tool::ToolConfig;
-use crate::policy::transcript::{Gap, Speaker, Transcript};
+use crate::policy::transcript::{Gap, Message, Speaker, Transcript};
 use crate::record::import::turn::{Part, ToolResult};
 
 fn is_secret(tools: &ToolConfig, tool: &str) -> bool {
@@ -33,13 +34,27 @@ pub fn hash_in_transcript(transcript: &mut Transcript, tools: &ToolConfig) {
     }
     let are_secret =
         Vec::from_iter(transcript.calls().map(|made| is_secret(tools, &made.call.tool)));
+    let mut follows_secret = false;
     for message in &mut transcript.messages {
-        if message.role == Speaker::Tool
-            && message.answers.is_none_or(|call| are_secret[call as usize])
-        {
+        let is_secret_result = match message.role {
+            Speaker::Tool => message.answers.is_none_or(|call| are_secret[call as usize]),
+            // A framework may pass on more of a result as the user's words.
+            _ => message.untrusted && follows_secret,
+        };
+        if is_secret_result {
             hash(&mut message.text, &mut message.error, &mut message.gap);
         }
+        follows_secret = is_secret_result
+            || (follows_secret && message.role != Speaker::Assistant)
+            || message.calls.iter().any(|made| is_secret(tools, &made.call.tool));
     }
+}
+
+/// Two forms of one result have different hashes, so of two hashes that cannot be told.
+pub fn may_be_hash_of(sha256: &str, result: &Message) -> bool {
+    let Message { mut text, mut error, mut gap, .. } = result.clone();
+    hash(&mut text, &mut error, &mut gap);
+    result.gap == Some(Gap::Hashed) || text == sha256
 }
 
 /// For the ids of one trace's calls, whether any call with that id is of a secret tool.
@@ -65,31 +80,39 @@ impl SecretCalls {
         if !has_secrets(tools) {
             return;
         }
-        // Whether a secret tool is among the calls since the last result, if there is any call.
-        let mut of_latest_calls = None;
+        let mut own_ids = HashSet::new();
+        // Of the calls that were last made together: how many await a result, and whether any is secret.
+        let (mut awaited, mut has_secret) = (0_usize, false);
         let mut has_result = false;
         for part in span.content.turns_mut().flat_map(|turn| &mut turn.parts) {
-            if let Part::Document(text) = part {
-                *part = Part::Result(ToolResult {
-                    text: std::mem::take(text),
-                    ..ToolResult::default()
-                });
-                of_latest_calls = None;
-            }
             match part {
                 Part::Call(made) => {
-                    let earlier = of_latest_calls.filter(|_| !has_result);
-                    of_latest_calls =
-                        Some(earlier == Some(true) || is_secret(tools, &made.call.tool));
-                    has_result = false;
+                    if std::mem::take(&mut has_result) {
+                        (awaited, has_secret) = (0, false);
+                    }
+                    awaited += 1;
+                    has_secret |= is_secret(tools, &made.call.tool);
+                    own_ids.extend(made.id.clone());
                 }
                 Part::Result(ToolResult { id, tool, text, error, gap }) => {
                     has_result = true;
-                    let by_id = id.as_ref().and_then(|id| self.0.get(id)).copied();
+                    // A short id may have been used again, by a call whose span is yet to come.
+                    let is_sure =
+                        |id: &&String| own_ids.contains(*id) || id.len() >= UNIQUE_ID_BYTES;
+                    let by_id = id.as_ref().filter(is_sure).and_then(|id| self.0.get(id)).copied();
                     let by_name = tool.as_deref().map(|tool| is_secret(tools, tool));
-                    if by_id.max(by_name).or(of_latest_calls).unwrap_or(true) {
+                    let by_order =
+                        (awaited > 0 && (id.is_none() || own_ids.is_empty())).then_some(has_secret);
+                    awaited = awaited.saturating_sub(1);
+                    if by_id.max(by_name).or(by_order).unwrap_or(true) {
                         hash(text, error, gap);
                     }
+                }
+                Part::Document(text) => {
+                    let mut result =
+                        ToolResult { text: std::mem::take(text), ..ToolResult::default() };
+                    hash(&mut result.text, &mut result.error, &mut result.gap);
+                    *part = Part::Result(result);
                 }
                 _ => {}
             }

@@ -61,6 +61,9 @@ pub struct Outline {
     pub tool: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call_id: Option<String>,
+    /// The tool and the id of each call in its output, so that they stay steps if that is erased.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub answer_calls: Vec<(String, Option<String>)>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

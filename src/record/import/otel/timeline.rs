@@ -4,8 +4,10 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use super::calls_seen::{CallsSeen, Group, Sighting, content_key};
-use super::excerpt::{Activity, Excerpt};
+use super::calls_seen::{CallsSeen, Sighting, content_key};
+use super::excerpt::Excerpt;
+use super::moments::{self, Moment, Phase};
+use super::secrets;
 use super::span::Kind;
 use crate::policy::transcript::{Gap, Message, Speaker};
 use crate::record::import::linking::{self, Awaited};
@@ -17,47 +19,19 @@ const QUOTABLE_TEXTS: usize = 8;
 /// A shorter text could stand in a user's message by chance.
 const SHORTEST_QUOTE: usize = 12;
 
-/// In the order that they are taken in when their times are equal.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Phase {
-    ToolEnds,
-    /// With the length of its history, since the shorter is the earlier.
-    Request(usize),
-    ToolBegins,
-    AgentEnds,
-}
-
 pub fn messages(excerpts: &[Excerpt]) -> Vec<Message> {
-    let mut moments = Vec::new();
-    for (number, excerpt) in excerpts.iter().enumerate() {
-        for activity in &excerpt.activities {
-            let Activity { start, end, .. } = *activity;
-            let request = Phase::Request(activity.input.as_ref().map_or(0, Vec::len));
-            let phases = match activity.kind {
-                Kind::Tool if start < end => {
-                    vec![(start, Phase::ToolBegins), (end, Phase::ToolEnds)]
-                }
-                Kind::Tool => vec![(start, Phase::ToolBegins)],
-                Kind::Retrieval => vec![(end, Phase::ToolEnds)],
-                Kind::Agent => vec![(start, request), (end, Phase::AgentEnds)],
-                // Its answer can have used nothing that came after its start.
-                _ => vec![(start, request)],
-            };
-            moments.extend(phases.into_iter().map(|when| (when, number, activity)));
-        }
-    }
-    moments.sort_by_key(|(when, ..)| *when);
-
     let keys = Vec::from_iter(excerpts.iter().map(|excerpt| {
         Vec::from_iter(
             excerpt.turns.iter().map(|turn| Vec::from_iter(turn.calls().map(content_key))),
         )
     }));
     let mut timeline = Timeline::default();
-    if excerpts.iter().any(|excerpt| excerpt.has_erased_spans) {
+    let lacks_beginning = excerpts.first().is_some_and(|first| first.begins_with_tool);
+    if lacks_beginning || excerpts.iter().any(|excerpt| excerpt.has_erased_spans) {
         timeline.add_gap(Speaker::Tool);
     }
-    for ((_, phase), number, activity) in moments {
+    for moment in moments::in_order(excerpts) {
+        let Moment { excerpt: number, activity, .. } = moment;
         let turns = |listed: &Option<Vec<u32>>| {
             let listed = listed.iter().flatten().map(|turn| *turn as usize);
             Vec::from_iter(
@@ -65,7 +39,7 @@ pub fn messages(excerpts: &[Excerpt]) -> Vec<Message> {
             )
         };
         let (input, output) = (turns(&activity.input), turns(&activity.output));
-        timeline.take(phase, activity, (number, activity.group), [&input, &output]);
+        timeline.take(moment, &input, &output);
     }
     timeline.finish()
 }
@@ -88,13 +62,16 @@ struct Timeline<'a> {
     /// The most turns that one request has had. A later history that has lost no more than those lacks nothing.
     longest_history: usize,
     has_gap: bool,
-    running: HashMap<Group, usize>,
+    /// The call of each tool's span.
+    running: HashMap<usize, usize>,
 }
 
 /// What one span's list of messages has had so far.
 #[derive(Default)]
 struct List<'a> {
     is_delegated: bool,
+    /// The last call that another request proposed. Until it has a result, no operator has spoken.
+    last_proposed: Option<usize>,
     texts: HashMap<Said<'a>, usize>,
     awaited: Awaited,
     /// The numbers of the calls that `awaited` has.
@@ -105,24 +82,18 @@ struct List<'a> {
 }
 
 impl<'a> Timeline<'a> {
-    fn take(
-        &mut self,
-        phase: Phase,
-        activity: &Activity,
-        group: Group,
-        [input, output]: [&[Keyed<'a>]; 2],
-    ) {
+    fn take(&mut self, moment: Moment<'_>, input: &[Keyed<'a>], output: &[Keyed<'a>]) {
+        let Moment { phase, activity, span, is_delegated, .. } = moment;
+        let group = (moment.excerpt, activity.group);
         self.calls.begin_list();
-        let mut list = List { is_delegated: activity.is_delegated, ..List::default() };
+        let last_proposed = self.calls.last_proposed_apart_from(group);
+        let mut list = List { is_delegated, last_proposed, ..List::default() };
         match (activity.kind, phase) {
             (Kind::Tool, Phase::ToolBegins) => {
                 self.add_turns(input, Sighting::ToolSpan(group), &mut list);
-                self.running.extend(list.calls.first().map(|call| (group, *call)));
-                if activity.end <= activity.start {
-                    self.end_tool(group, output);
-                }
+                self.running.extend(list.calls.first().map(|call| (span, *call)));
             }
-            (Kind::Tool, _) => self.end_tool(group, output),
+            (Kind::Tool, _) => self.end_tool(span, output),
             (Kind::Retrieval, _) => self.add_turns(output, Sighting::History, &mut list),
             (Kind::Agent, _) => {
                 // What it lacks, the spans below it have, or mark as lacking themselves.
@@ -131,22 +102,28 @@ impl<'a> Timeline<'a> {
                     turns.iter().filter(|(turn, _)| !turn.parts.contains(&Part::Missing));
                 self.add_turns(&Vec::from_iter(captured.copied()), Sighting::History, &mut list);
             }
+            (_, Phase::AgentEnds) => {
+                self.add_history(input, &mut list);
+                self.add_turns(output, Sighting::History, &mut list);
+            }
             _ => {
                 if activity.input.is_none() {
                     self.add_gap(Speaker::Tool);
                 }
-                let is_lost = |(turn, _): &&Keyed<'_>| turn.parts == [Part::Missing];
-                let lost = input.iter().take_while(is_lost).count();
-                let is_known = lost < input.len() && lost <= self.longest_history;
-                self.add_turns(
-                    &input[if is_known { lost } else { 0 }..],
-                    Sighting::History,
-                    &mut list,
-                );
-                self.add_turns(output, Sighting::Answer(group), &mut list);
-                self.longest_history = self.longest_history.max(input.len() + output.len());
+                self.add_history(input, &mut list);
+                if moments::is_one_request(activity) {
+                    self.add_turns(output, Sighting::Answer(group), &mut list);
+                }
+                self.longest_history = self.longest_history.max(length(input) + length(output));
             }
         }
+    }
+
+    fn add_history(&mut self, history: &[Keyed<'a>], list: &mut List<'a>) {
+        let is_lost = |(turn, _): &&Keyed<'_>| turn.parts == [Part::Missing];
+        let (lost, kept) = history.split_at(history.iter().take_while(is_lost).count());
+        let is_known = !kept.is_empty() && length(lost) <= self.longest_history;
+        self.add_turns(if is_known { kept } else { history }, Sighting::History, list);
     }
 
     fn add_turns(&mut self, turns: &[Keyed<'a>], sighting: Sighting, list: &mut List<'a>) {
@@ -211,14 +188,15 @@ impl<'a> Timeline<'a> {
     }
 
     fn add_text(&mut self, role: Speaker, is_document: bool, text: &'a str, list: &mut List<'a>) {
-        let is_anothers = is_document || (role == Speaker::User && list.is_delegated);
+        let is_anothers = is_document || (role != Speaker::Assistant && list.is_delegated);
         if text.is_empty() || !self.is_new((role, is_anothers, text), list) {
             return;
         }
         // A harness may paste a result, or another agent's answer, into a later prompt.
-        let quotes =
-            role != Speaker::Assistant && self.quotable.iter().any(|quoted| text.contains(quoted));
-        if is_anothers || quotes {
+        let quotes = || self.quotable.iter().any(|quoted| text.contains(quoted));
+        let is_within_call =
+            list.last_proposed.is_some_and(|call| !self.results.contains_key(&call));
+        if is_anothers || (role != Speaker::Assistant && (is_within_call || quotes())) {
             self.push(linking::of_document(role, text.into()));
         } else {
             let open = self.open_message(role, list);
@@ -264,9 +242,9 @@ impl<'a> Timeline<'a> {
         }
     }
 
-    fn end_tool(&mut self, group: Group, output: &[Keyed<'a>]) {
+    fn end_tool(&mut self, span: usize, output: &[Keyed<'a>]) {
         for part in output.iter().flat_map(|(turn, _)| &turn.parts) {
-            if let (Part::Result(result), Some(call)) = (part, self.running.get(&group)) {
+            if let (Part::Result(result), Some(call)) = (part, self.running.get(&span)) {
                 self.add_result(*call, result, true);
             }
         }
@@ -285,15 +263,18 @@ impl<'a> Timeline<'a> {
             && !is_from_span
             && message.gap.is_none()
             && is_version_of(&message, first);
-        if worth(&message) > worth(first) || is_plainer {
+        // A hash that was tied to this call only by its place may be of another text.
+        let is_other =
+            first.gap == Some(Gap::Hashed) && !secrets::may_be_hash_of(&first.text, &message);
+        if !is_other && (worth(&message) > worth(first) || is_plainer) {
             *first = message;
             *was_from_span = is_from_span;
             return self.note_quotable(&result.text);
         }
         // A hosted search has a result of which only part is captured.
         let adds_nothing = is_from_span
-            || (message.gap.is_some() && *was_from_span)
-            || message.gap == Some(Gap::Hashed);
+            || (message.gap == Some(Gap::NotCaptured) && *was_from_span)
+            || (message.gap == Some(Gap::Hashed) && secrets::may_be_hash_of(&message.text, first));
         if !adds_nothing && !places.iter().any(|place| self.messages[*place].0 == message) {
             places.push(self.messages.len());
             self.messages.push((message, Vec::new()));
@@ -301,7 +282,7 @@ impl<'a> Timeline<'a> {
     }
 
     fn finish(self) -> Vec<Message> {
-        let mut calls = self.calls.calls.into_iter().map(|seen| seen.made);
+        let mut calls = self.calls.into_calls();
         let mut messages = Vec::new();
         for (mut message, numbers) in self.messages {
             message.calls.extend(calls.by_ref().take(numbers.len()));
@@ -326,11 +307,24 @@ fn worth(result: &Message) -> u8 {
     }
 }
 
+fn length(turns: &[Keyed<'_>]) -> usize {
+    turns.iter().map(|(turn, _)| turn.messages()).sum()
+}
+
 /// Whether a history's text of a result is the span's in another form, and no note that it was removed.
 fn is_version_of(listed: &Message, of_span: &Message) -> bool {
-    let length =
-        |message: &Message| message.text.len() + message.error.as_ref().map_or(0, String::len);
-    2 * length(listed) >= length(of_span)
-        || (!listed.text.is_empty()
-            && readings(&of_span.text).any(|text| text.contains(&listed.text)))
+    let words = |message: &Message| {
+        let mut words = HashSet::new();
+        for text in [&message.text].into_iter().chain(&message.error) {
+            let plainest = readings(text).last().unwrap_or_default();
+            let each =
+                plainest.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+            words.extend(each.map(str::to_lowercase));
+        }
+        words
+    };
+    listed == of_span || {
+        let (listed, of_span) = (words(listed), words(of_span));
+        of_span.is_subset(&listed) || (!listed.is_empty() && listed.is_subset(&of_span))
+    }
 }

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 
 use super::excerpt::Excerpt;
-use super::span::{Kind, Repeats, Span};
+use super::span::{Content, Kind, Outline, Repeats, Span};
 use super::tree::{Node, Tree};
+use crate::policy::tool::UNPRINTABLE;
 use crate::policy::transcript::Speaker;
 use crate::record::import::calls;
 use crate::record::import::turn::{Part, ToolResult, Turn};
@@ -22,9 +23,10 @@ pub struct Trace {
 
 impl Trace {
     /// A span that `repeats` another must come after it, with none left out between them.
-    pub fn add(&mut self, Span { outline, content }: Span, arrival: u64) {
+    pub fn add(&mut self, Span { outline, mut content }: Span, arrival: u64) {
+        fill_gaps(&outline, &mut content);
         let mut input = self.numbered(content.input);
-        let mut output = self.numbered(content.output);
+        let output = self.numbered(content.output);
         if let Some(Repeats { span, turns }) = content.repeats {
             let earlier = self.nodes.get(span as usize).and_then(|node| node.input.as_deref());
             let history = match earlier.and_then(|earlier| earlier.get(..turns as usize)) {
@@ -32,15 +34,6 @@ impl Trace {
                 None => vec![self.turns.number(Turn::missing()); turns as usize],
             };
             input = Some([history, input.unwrap_or_default()].concat());
-        }
-        if outline.kind == Kind::Tool {
-            let tool = outline.tool.as_deref().unwrap_or(crate::policy::tool::UNPRINTABLE);
-            let call = Part::Call(calls::without_arguments(tool, outline.call_id.clone()));
-            input = input
-                .or_else(|| self.numbered(Some(vec![Turn::new(Speaker::Assistant, vec![call])])));
-            let result = Part::Result(ToolResult::not_captured(None));
-            output = output
-                .or_else(|| self.numbered(Some(vec![Turn::new(Speaker::Tool, vec![result])])));
         }
         let (tools, metadata) = (content.tools, content.metadata);
         self.nodes.push(Node { outline, arrival, input, output, tools, metadata });
@@ -76,6 +69,29 @@ impl Trace {
             ..Excerpt::of(&tree, &members, &turns)
         };
         by_name.into_iter().map(excerpt).filter(Excerpt::has_anything).collect()
+    }
+}
+
+/// Marks what a span would have said, had its content been captured, understood and not erased.
+fn fill_gaps(outline: &Outline, Content { input, output, .. }: &mut Content) {
+    let uncaptured =
+        |tool: &str, id: &Option<String>| Part::Call(calls::without_arguments(tool, id.clone()));
+    if output.is_none() && !outline.answer_calls.is_empty() {
+        let calls = outline.answer_calls.iter().map(|(tool, id)| uncaptured(tool, id));
+        *output = Some(vec![Turn::new(Speaker::Assistant, calls.collect())]);
+    }
+    match outline.kind {
+        Kind::Tool => {
+            let call = uncaptured(outline.tool.as_deref().unwrap_or(UNPRINTABLE), &outline.call_id);
+            input.get_or_insert_with(|| vec![Turn::new(Speaker::Assistant, vec![call])]);
+            let result = Part::Result(ToolResult::not_captured(None));
+            output.get_or_insert_with(|| vec![Turn::new(Speaker::Tool, vec![result])]);
+        }
+        Kind::Retrieval if output.is_none() => *output = Some(vec![Turn::missing()]),
+        Kind::Message if input.is_none() && output.is_none() => {
+            *input = Some(vec![Turn::missing()])
+        }
+        _ => {}
     }
 }
 

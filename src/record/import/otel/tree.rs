@@ -11,7 +11,7 @@ use crate::support::input::json;
 use crate::support::numbered::Numbered;
 
 /// Providers' ids of calls are longer than this, and unique. Mocks' and some servers' are neither.
-const UNIQUE_ID_BYTES: usize = 16;
+pub const UNIQUE_ID_BYTES: usize = 16;
 
 /// A span, with its turns by their numbers.
 pub struct Node {
@@ -31,7 +31,7 @@ pub struct Lineage {
     named_by: [Option<usize>; 2],
     pub is_under_tool: bool,
     /// The nearest span above it that has to do with the conversation.
-    enclosing: Option<usize>,
+    pub enclosing: Option<usize>,
     pub group: usize,
 }
 

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::parts::{CallKeys, Parts, result, result_part};
+use crate::record::import::content;
 use crate::record::import::notes::Notes;
 use crate::record::import::turn::Part;
 
@@ -28,6 +29,10 @@ pub fn part(block: &Value, notes: &mut Notes) -> Option<Parts> {
     }
     if let Some(text) = block["guardContent"]["text"]["text"].as_str() {
         return Some(Ok(vec![Part::Text(text.into())]));
+    }
+    let attached = &block["document"]["source"];
+    if let Some(text) = attached.get("text").or(attached.get("content")) {
+        return Some(Ok(vec![Part::Document(content::of_result(text))]));
     }
     let quoted = block.get("citationsContent").or(block.get("searchResult"))?;
     Some(Ok(vec![Part::Document(quoted.to_string())]))

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::parts::{CallKeys, Parts, object, plain_message, result, result_part};
+use crate::record::import::content;
 use crate::record::import::notes::Notes;
 use crate::record::import::turn::Part;
 use crate::support::input::json;
@@ -30,10 +31,15 @@ fn of_request(instructions: &Value, parts: &[Value]) -> Vec<Value> {
     if instructions.is_string() && parts.iter().any(|part| part["part_kind"] == "user-prompt") {
         messages.push(plain_message("system", instructions.clone()));
     }
+    // What a tool returns beside its value is sent as a prompt of the user, right after it.
+    let mut is_after_result = false;
     for part in parts {
+        is_after_result |= part["part_kind"] == "tool-return";
         let mut message = match part["part_kind"].as_str() {
             Some("system-prompt") => plain_message("system", part["content"].clone()),
-            Some("user-prompt") => plain_message("user", without_media(&part["content"])),
+            Some("user-prompt") if !is_after_result => {
+                plain_message("user", without_media(&part["content"]))
+            }
             _ => plain_message("user", vec![part.clone()].into()),
         };
         message["timestamp"] = part["timestamp"].clone();
@@ -64,6 +70,7 @@ pub fn part(part: &Value, notes: &mut Notes) -> Option<Parts> {
             result_part(returned(), part["outcome"].as_str().is_some_and(|end| end != "success"))
         }
         "retry-prompt" if part["tool_name"].is_string() => result_part(returned(), true),
+        "user-prompt" => Ok(vec![Part::Document(content::of_result(&without_media(content)))]),
         // The framework wrote these, and they may quote anything.
         "retry-prompt" | "retry-feedback" | "compaction" => {
             Ok(vec![Part::Document(json::text_of(content))])

@@ -1,5 +1,7 @@
 //! The messages of Vercel's AI SDK: those for the model, and those for the user's interface.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::parts::{CallKeys, Parts, first, object, result, result_part, type_of};
@@ -18,9 +20,12 @@ pub fn unwrap(message: &Value) -> Option<Result<Vec<Value>, String>> {
         object([("type", "tool-invocation".into()), ("toolInvocation", invocation.clone())])
     };
     let mut parts = message["parts"].as_array().cloned().unwrap_or_default();
-    if !parts.iter().any(|part| type_of(part) == "tool-invocation") {
-        parts.splice(..0, invocations.iter().map(as_part));
-    }
+    let ids = HashSet::<String>::from_iter(
+        parts.iter().filter_map(|part| Some(part.get("toolInvocation")?["toolCallId"].to_string())),
+    );
+    let others = invocations.iter().filter(|made| !ids.contains(&made["toolCallId"].to_string()));
+    let place = if ids.is_empty() { 0 } else { parts.len() };
+    parts.splice(place..place, others.map(as_part));
     plain.insert("parts".into(), parts.into());
     Some(Ok(vec![plain.into()]))
 }

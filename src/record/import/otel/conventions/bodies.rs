@@ -3,10 +3,11 @@
 use serde_json::Value;
 
 use super::genai;
-use super::reading::{Reading, Side, is_placeholder};
+use super::reading::{Reading, Side};
 use crate::policy::transcript::Speaker;
 use crate::record::import::messages::Request;
 use crate::record::import::otel::record::Record;
+use crate::record::import::placeholder::is_placeholder;
 use crate::record::import::turn::{Part, Turn};
 use crate::record::import::unread::{has_data, inside};
 use crate::support::input::{FieldError, fold, json};

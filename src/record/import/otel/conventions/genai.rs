@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::reading::{Reading, Side, is_placeholder};
+use super::reading::{Reading, Side};
 use crate::policy::transcript::Speaker;
 use crate::record::import::otel::record::Record;
+use crate::record::import::placeholder::is_placeholder;
 use crate::record::import::turn::Turn;
 use crate::record::import::unread::{fault, inside};
 use crate::support::input::{FieldError, json as json_text};
@@ -20,6 +21,17 @@ pub fn attribute<'a>(record: &'a Record, key: &str) -> Option<&'a Value> {
     let of_events = details.filter_map(|event| event.attributes.get(key));
     let mut all = record.get(key).into_iter().chain(of_events).chain(record.body.get(key));
     all.find(|value| !value.is_null())
+}
+
+pub fn require_one_answer(record: &Record) -> Result<(), FieldError> {
+    let details = record.events.iter().filter(|event| event.name == DETAILS_EVENT);
+    let mut answers = details.filter_map(|event| event.attributes.get("gen_ai.output.messages"));
+    match answers.next() {
+        Some(first) if answers.any(|other| other != first) => {
+            Err(fault("events", "they have the answers to several requests, and only one is read"))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub fn messages(record: &Record, side: Side, reading: &mut Reading<'_>) -> Turns {

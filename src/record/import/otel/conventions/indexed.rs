@@ -15,9 +15,6 @@ type Turns = Result<Option<Vec<Turn>>, FieldError>;
 /// Attributes, each by what is left of its key.
 type Entries<'a> = Vec<(&'a str, &'a Value)>;
 
-/// A longer run of lost messages says no more than this one.
-const MOST_LOST: usize = 10_000;
-
 /// The attributes `PREFIX.N.REST`, by `N`.
 pub fn numbered<'a>(
     entries: impl IntoIterator<Item = (&'a str, &'a Value)>,
@@ -67,8 +64,10 @@ fn messages(record: &Record, prefix: &str, side: Side, reading: &mut Reading<'_>
         let mut due = 0;
         for (number, entries) in groups {
             // An SDK that holds only so many attributes drops the oldest. An output may begin at 1.
-            let lost = if side == Side::Input { (number - due).min(MOST_LOST) } else { 0 };
-            reader.turns.extend(std::iter::repeat_n(Turn::missing(), lost));
+            if side == Side::Input && number > due {
+                let more_lost = u32::try_from(number - due - 1).unwrap_or(u32::MAX);
+                reader.turns.push(Turn { more_lost, ..Turn::missing() });
+            }
             due = number.saturating_add(1);
             let place = |error| inside(format_args!("{prefix}.{number}"), error);
             match plain_message(&entries, side).map_err(place)? {

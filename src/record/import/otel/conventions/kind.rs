@@ -18,6 +18,8 @@ const MODEL_PREFIXES: [&str; 8] = [
     "gcp.vertex.agent.llm_request",
 ];
 
+const ANSWER_PREFIXES: [&str; 2] = ["gen_ai.output.messages", "llm.output_messages."];
+
 /// `None` if it follows no convention that we know, and may hold a call.
 pub fn of(record: &Record) -> Option<Kind> {
     if record.is_log {
@@ -64,6 +66,9 @@ fn stated(record: &Record) -> Option<Kind> {
         "TOOL" => Some(Kind::Tool),
         "AGENT" => Some(Kind::Agent),
         "RETRIEVER" => Some(Kind::Retrieval),
+        "CHAIN" if ANSWER_PREFIXES.iter().any(|prefix| record.has_prefix(prefix)) => {
+            Some(Kind::Agent)
+        }
         "CHAIN" | "EMBEDDING" | "RERANKER" | "GUARDRAIL" | "EVALUATOR" | "PROMPT" => {
             Some(Kind::Other)
         }

@@ -14,10 +14,11 @@ use super::record::Record;
 use super::span::{Content, Kind, Outline, Span};
 use crate::ledger::proof::Hash;
 use crate::policy::tool::fits_within;
-use crate::record::import::calls;
+use crate::policy::transcript::Speaker;
 use crate::record::import::notes::Notes;
 use crate::record::import::turn::Turn;
 use crate::record::import::unread::{self, fault};
+use crate::record::import::{calls, placeholder};
 use crate::support::input::FieldError;
 
 type Turns = Result<Option<Vec<Turn>>, FieldError>;
@@ -49,7 +50,7 @@ pub fn outline(record: &Record) -> Outline {
         trace: record.trace.clone(),
         id: record.span.clone(),
         kind,
-        start: record.start,
+        start: if record.start == 0 { record.end } else { record.start },
         end: record.end.max(record.start),
         parent: Some(record.parent.clone()).filter(|parent| !parent.is_empty()),
         conversation: record.get("gen_ai.conversation.id").and_then(calls::id_of),
@@ -58,6 +59,7 @@ pub fn outline(record: &Record) -> Outline {
         model_version: answering_model,
         tool: tool::name(record).filter(|_| kind == Kind::Tool).map(Into::into),
         call_id: tool::call_id(record).filter(|_| kind == Kind::Tool),
+        answer_calls: Vec::new(),
     };
     // Such a log needs no span, and so may be of no trace.
     if kind == Kind::Exchange && outline.trace.is_empty() {
@@ -105,6 +107,8 @@ pub fn span(
     if outline.kind != Kind::Other || outline.parent.is_none() {
         content.metadata = metadata::of(record, outline.kind);
     }
+    let answered = content.output.iter().flatten().flat_map(Turn::calls);
+    outline.answer_calls = answered.map(|made| (made.call.tool.clone(), made.id.clone())).collect();
     Ok(Some(Span { outline, content }))
 }
 
@@ -113,7 +117,7 @@ fn content(record: &Record, reading: &mut Reading<'_>) -> Result<Content, FieldE
     match kind::of(record) {
         Some(Kind::Model | Kind::Exchange) => {
             content.input = messages(record, Side::Input, reading)?;
-            content.output = messages(record, Side::Output, reading)?;
+            content.output = answer(record, reading)?;
             content.tools = metadata::offered_tools(record);
             if content.output.is_none() {
                 check_unread(record, content.input.is_some(), reading.notes)?;
@@ -121,7 +125,10 @@ fn content(record: &Record, reading: &mut Reading<'_>) -> Result<Content, FieldE
         }
         Some(Kind::Agent) => {
             content.input = genai::messages(record, Side::Input, reading)?;
-            content.output = genai::of_agent(record, reading)?;
+            content.output = match genai::of_agent(record, reading)? {
+                None => indexed::openinference(record, Side::Output, reading)?,
+                found => found,
+            };
             if content.input.is_none() {
                 content.input = bodies::task(record);
             }
@@ -142,7 +149,10 @@ fn content(record: &Record, reading: &mut Reading<'_>) -> Result<Content, FieldE
             ));
         }
     }
-    content.turns_mut().for_each(reading::mark_hidden);
+    content.turns_mut().for_each(placeholder::mark_hidden);
+    for turns in content.input.iter_mut().chain(&mut content.output) {
+        reading::distrust_words_after_tools(turns);
+    }
     Ok(content)
 }
 
@@ -153,6 +163,22 @@ fn messages(record: &Record, side: Side, reading: &mut Reading<'_>) -> Turns {
         }
     }
     Ok(None)
+}
+
+/// One form of an answer may leave out the calls that another has.
+fn answer(record: &Record, reading: &mut Reading<'_>) -> Turns {
+    genai::require_one_answer(record)?;
+    let has_calls = |turns: &[Turn]| turns.iter().flat_map(Turn::calls).next().is_some();
+    let first = messages(record, Side::Output, reading)?;
+    if first.as_deref().is_none_or(has_calls) {
+        return Ok(first);
+    }
+    // The other forms need not be readable, and may repeat the whole history.
+    let aside = &mut Reading { notes: &mut Notes::default(), ..*reading };
+    let mut others =
+        MESSAGE_FORMS.iter().filter_map(|read| read(record, Side::Output, aside).ok()?);
+    let is_one_answer = |turns: &[Turn]| turns.iter().all(|turn| turn.role == Speaker::Assistant);
+    Ok(others.find(|turns| has_calls(turns) && is_one_answer(turns)).or(first))
 }
 
 /// A model's span without an answer may have it where no convention that we know does.

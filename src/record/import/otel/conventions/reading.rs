@@ -2,17 +2,15 @@
 
 use serde_json::Value;
 
-use crate::policy::transcript::{Gap, Speaker};
-use crate::record::import::calls::{self, UNPARSED};
+use crate::policy::transcript::Speaker;
+use crate::record::import::calls;
 use crate::record::import::mended::Mended;
 use crate::record::import::messages::{MessageReader, Options};
 use crate::record::import::notes::Notes;
+use crate::record::import::placeholder::is_placeholder;
 use crate::record::import::turn::{Part, Turn};
 use crate::record::import::unread::{self, Suspicion, fault};
 use crate::support::input::{FieldError, json};
-
-/// What instrumentations write in place of content that they were told not to keep.
-const PLACEHOLDERS: [&str; 4] = ["__REDACTED__", "<elided>", "[REDACTED]", "<REDACTED>"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Side {
@@ -29,10 +27,6 @@ impl Side {
     pub fn choose<T>(self, input: T, output: T) -> T {
         if self == Self::Input { input } else { output }
     }
-}
-
-pub fn is_placeholder(value: &Value) -> bool {
-    value.as_str().is_some_and(|text| PLACEHOLDERS.contains(&text))
 }
 
 impl Reading<'_> {
@@ -82,7 +76,7 @@ pub fn add_flattened(mut message: Value, reader: &mut MessageReader<'_>) -> Resu
     let blocks = json::parse_container(text).filter(|blocks| !is_result && are_blocks(blocks));
     // Or as Python prints them, which is not read.
     let hides_result = blocks.is_none()
-        && text.starts_with("[{")
+        && text.starts_with(['[', '{'])
         && ["tool_result", "toolResult", "function_response"]
             .iter()
             .any(|mark| text.contains(mark));
@@ -115,20 +109,19 @@ fn are_blocks(value: &Value) -> bool {
         .is_some_and(|blocks| blocks.iter().any(|block| is_text(block) || is_call(block)))
 }
 
-/// Marks as not captured whatever has a placeholder for its content.
-pub fn mark_hidden(turn: &mut Turn) {
-    let is_hidden = |text: &str| PLACEHOLDERS.contains(&text);
-    for part in &mut turn.parts {
-        match part {
-            Part::Text(text) | Part::Document(text) if is_hidden(text) => *part = Part::Missing,
-            Part::Result(result) if is_hidden(&result.text) => {
-                result.text.clear();
-                result.gap = Some(Gap::NotCaptured);
+/// A framework may pass on more of a result as the user's words, straight after the call or the result.
+pub fn distrust_words_after_tools(turns: &mut [Turn]) {
+    let mut is_after_tool = false;
+    for Turn { role, parts, .. } in turns {
+        for part in parts {
+            match part {
+                Part::Call(_) | Part::Result(_) => is_after_tool = true,
+                Part::Text(text) if is_after_tool && *role == Speaker::User => {
+                    *part = Part::Document(std::mem::take(text));
+                }
+                Part::Text(_) if *role == Speaker::Assistant => is_after_tool = false,
+                _ => {}
             }
-            Part::Call(made) if made.call.arguments.get(UNPARSED).is_some_and(is_placeholder) => {
-                *made = calls::without_arguments(&made.call.tool, made.id.take());
-            }
-            _ => {}
         }
     }
 }

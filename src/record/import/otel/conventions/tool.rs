@@ -3,10 +3,11 @@
 use serde_json::Value;
 
 use super::genai;
-use super::reading::{Reading, is_placeholder};
+use super::reading::Reading;
 use crate::policy::transcript::{MadeCall, Speaker};
 use crate::record::import::notes::Notes;
 use crate::record::import::otel::record::Record;
+use crate::record::import::placeholder::is_placeholder;
 use crate::record::import::turn::{Part, ToolResult, Turn};
 use crate::record::import::unread::fault;
 use crate::record::import::{calls, content};
@@ -80,6 +81,8 @@ pub fn call_and_result(
     let id = call_id(record).or_else(|| call.as_ref()?.id.clone());
     if let Some(made) = &mut call {
         made.id.clone_from(&id);
+        // The tool did run, with arguments whose names the span has not kept.
+        made.uncaptured |= made.call.arguments.contains_key(calls::UNPARSED);
     }
     let logged = attribute(&RESULT_KEYS)
         .or(in_event("gen_ai.choice", "message"))
