@@ -46,7 +46,11 @@ class Gate:
         self.url = url
 
     def fetch(self, path, data=None):
-        headers = {"Authorization": f"Bearer {TOKEN}", "Idempotency-Key": str(uuid4()), "Content-Type": "application/json"}
+        headers = {
+            "Authorization": f"Bearer {TOKEN}",
+            "Idempotency-Key": str(uuid4()),
+            "Content-Type": "application/json",
+        }
         return build_opener(ProxyHandler({})).open(Request(self.url + path, data, headers)).read().decode()
 
     def post(self, path, body):

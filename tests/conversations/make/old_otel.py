@@ -1,4 +1,4 @@
-"""Spans under the older conventions, from instrumentations that need an older SDK. Give it `events` or `openllmetry`."""
+"""Spans under older conventions, from instrumentations that need an older SDK. Give it `events` or `openllmetry`."""
 
 import os
 import sys
