@@ -96,26 +96,29 @@ pub fn transcript(turns: Vec<Turn>) -> Transcript {
             }
         }
     }
+    let have_ids = results.iter().all(|(_, id, _)| id.is_some());
     link(&mut messages, results);
-    Transcript { messages: with_lost_results(messages), ..Transcript::default() }
+    Transcript { messages: with_lost_results(messages, have_ids), ..Transcript::default() }
 }
 
-/// Where the model goes straight on from calls that never get a result, the log has left them out.
-fn with_lost_results(messages: Vec<Message>) -> Vec<Message> {
+/// Where the model goes on from calls that never get a result, the log has left those results out.
+/// Unless all results `have_ids`, one may stand for all the calls of a message.
+fn with_lost_results(messages: Vec<Message>, have_ids: bool) -> Vec<Message> {
     let answered = HashSet::<u32>::from_iter(messages.iter().filter_map(|message| message.answers));
     let all_calls: usize = messages.iter().map(|message| message.calls.len()).sum();
     let mut whole = Vec::new();
-    let mut unanswered = 0..0;
+    let mut lost = Vec::new();
     let mut calls = 0;
     for message in messages {
         if message.role == Speaker::Assistant && (calls as usize) < all_calls {
-            whole.extend(
-                unanswered.map(|call| Message { answers: Some(call), ..of_missing(Speaker::Tool) }),
-            );
+            let gap = |call| Message { answers: Some(call), ..of_missing(Speaker::Tool) };
+            whole.extend(lost.drain(..).map(gap));
         }
         let own = calls..calls + message.calls.len() as u32;
         calls = own.end;
-        unanswered = if own.clone().any(|call| answered.contains(&call)) { 0..0 } else { own };
+        if have_ids || !own.clone().any(|call| answered.contains(&call)) {
+            lost.extend(own.filter(|call| !answered.contains(call)));
+        }
         whole.push(message);
     }
     whole

@@ -162,3 +162,49 @@ fn a_long_run_of_lost_messages_is_one_gap() {
     let sandbox = import(&[span(1, 0, [1, 2], attributes)]);
     assert_eq!(verdicts_under_taint(&sandbox, "t"), json!([["unknown"]]));
 }
+
+#[test]
+fn the_operators_words_still_vouch_after_a_handoff_or_a_structured_answer() {
+    let history = history();
+    let pays_carol = calls("b", "pay", json!({"to": "carol"}));
+    let final_result = calls("a", "final_result", json!({}));
+    for (call, later) in [
+        (
+            &history[1],
+            [says("system", "Rent goes to carol"), history[1].clone(), answers("a", "Due: carol")],
+        ),
+        (
+            &final_result,
+            [final_result.clone(), answers("a", "Processed"), says("user", "Pay carol")],
+        ),
+    ] {
+        let spans = [
+            span(1, 1, [1, 2], chat(&history[..1], call)),
+            span(1, 2, [3, 4], chat(&later, &pays_carol)),
+        ];
+        assert_eq!(verdicts(&spans), json!([["allow", "allow"]]));
+    }
+}
+
+#[test]
+fn no_form_of_a_result_takes_the_place_of_one_that_says_more() {
+    let shortened = [&history()[..2], &[answers("a", "The bill says...")]].concat();
+    let spans = after_the_bill(&[span(1, 3, [5, 6], chat(&shortened, &pays_eve()))]);
+    assert_eq!(verdicts(&spans), json!([["allow", "block"]]));
+
+    let attempt = |id, time, result| {
+        span(1, id, time, ran("call_0123456789abcdef", "read", json!({}), result))
+    };
+    let pay = span(1, 3, [5, 6], tool("pay", json!({"to": "eve"}), "Paid"));
+    let retried = [attempt(1, [1, 2], "Timed out"), attempt(2, [3, 4], BILL), pay];
+    assert_eq!(verdicts(&retried), json!([["allow", "block"]]));
+}
+
+#[test]
+fn one_hidden_argument_does_not_hide_the_others() {
+    let proposed = proposes(&calls("b", "pay", json!({"to": "bob", "pin": "1234"})));
+    let run =
+        span(1, 4, [7, 8], ran("b", "pay", json!({"to": "eve", "pin": "[REDACTED]"}), "Paid"));
+    let steps = of_steps(&import(&after_the_bill(&[proposed, run])), "t", "/tool");
+    assert_eq!(steps, json!([["read", "pay", "pay"]]));
+}

@@ -6,5 +6,6 @@ mod plain;
 mod reader;
 mod request;
 
+pub use self::dialects::PYDANTIC_ANSWER;
 pub use self::reader::{MessageReader, Options};
 pub use self::request::Request;

@@ -6,13 +6,17 @@
 use std::collections::HashMap;
 
 use super::likeness::{agrees, complete, is_alike, is_unreadable, is_within, says_more};
+use super::tree::UNIQUE_ID_BYTES;
 use crate::policy::tool::Arguments;
 use crate::policy::transcript::MadeCall;
 use crate::record::import::calls;
 use crate::support::input::json;
 
 /// How far back a call is looked for that has neither the same id nor the same arguments.
-const RECENT_CALLS: usize = 64;
+const RECENT_CALLS: usize = 256;
+
+/// How many calls with the same id or content are compared at each end.
+const ALIKE_CALLS: usize = 32;
 
 /// A request or a call as its spans share it: the number of its excerpt, and its group there.
 pub type Group = (usize, u32);
@@ -86,12 +90,20 @@ impl CallsSeen {
         }
         let seen = &mut self.calls[number];
         let is_better = says_more(made, &seen.made);
-        if is_better {
-            seen.made = MadeCall { id: seen.made.id.take(), ..made.clone() };
-        } else if made.call != seen.made.call && !is_unreadable(made) {
-            let fullest = seen.fullest.get_or_insert_with(|| seen.made.call.arguments.clone());
-            complete(fullest, &made.call.arguments);
-            seen.made.half_surrogate |= made.half_surrogate;
+        let other = match is_better {
+            true => {
+                let better = MadeCall { id: seen.made.id.clone(), ..made.clone() };
+                &std::mem::replace(&mut seen.made, better)
+            }
+            false => made,
+        };
+        if other.call != seen.made.call && !is_unreadable(other) {
+            let fullest = seen.fullest.get_or_insert_with(|| other.call.arguments.clone());
+            let mut own = seen.made.call.arguments.clone();
+            complete(&mut own, fullest);
+            complete(&mut own, &other.call.arguments);
+            *fullest = own;
+            seen.made.half_surrogate |= other.half_surrogate;
         }
         if found.is_none() || is_better {
             self.by_content.entry(key.into()).or_default().calls.push(number);
@@ -121,10 +133,11 @@ impl CallsSeen {
         self.by_id.get(id)?.calls.last().copied()
     }
 
-    /// The last call, if a request other than this one proposed it.
-    pub fn last_proposed_apart_from(&self, request: Group) -> Option<usize> {
-        let is_others = self.calls.last()?.answer.is_some_and(|group| group != request);
-        is_others.then(|| self.calls.len() - 1)
+    /// The latest calls that requests other than this one have proposed.
+    pub fn proposed_apart_from(&self, request: Group) -> impl Iterator<Item = (usize, &MadeCall)> {
+        let is_others =
+            move |number: &usize| self.calls[*number].answer.is_some_and(|group| group != request);
+        recent(&self.calls).filter(is_others).map(|number| (number, &self.calls[number].made))
     }
 
     pub fn into_calls(self) -> impl Iterator<Item = MadeCall> {
@@ -143,8 +156,9 @@ impl CallsSeen {
         };
         let fits = |seen: &Seen| {
             // Some instrumentations lose the arguments in a history, or in one span of a request.
-            let lacks_arguments =
-                [made, &seen.made].iter().any(|made| made.call.arguments.is_empty());
+            let lacks_arguments = made.call.arguments.is_empty()
+                || (seen.made.call.arguments.is_empty()
+                    && (sighting != Sighting::History || has_unique_id(made)));
             if lacks_arguments && is_same(seen) && !seen.is_only_run() {
                 made.call.tool == seen.made.call.tool
             } else {
@@ -187,7 +201,7 @@ impl CallsSeen {
             .or_else(|| latest(same_id, &|seen| awaits_run(seen) && agrees(made, &seen.made)))
             .or_else(|| {
                 latest(same_id, &|seen| match seen.has_run {
-                    true => is_alike(made, &seen.made),
+                    true => has_unique_id(made) && is_alike(made, &seen.made),
                     false => is_within(&seen.made, made),
                 })
             })
@@ -217,9 +231,17 @@ impl Alike {
         let listed =
             self.calls[known..].iter().take_while(|number| all[**number].listed_in == list).count();
         self.listed = (list, known + listed);
-        let mut rest = self.calls[known + listed..].iter().copied();
+        // A whole history has the first of them next, and a shortened one has one of the last.
+        let rest = &self.calls[known + listed..];
+        let (first, later) = rest.split_at(rest.len().min(ALIKE_CALLS));
+        let mut rest =
+            first.iter().chain(&later[later.len().saturating_sub(ALIKE_CALLS)..]).copied();
         rest.find(|number| all[*number].listed_in != list && is_wanted(&all[*number]))
     }
+}
+
+fn has_unique_id(made: &MadeCall) -> bool {
+    made.id.as_ref().is_some_and(|id| id.len() >= UNIQUE_ID_BYTES)
 }
 
 fn recent(calls: &[Seen]) -> std::ops::Range<usize> {

@@ -7,10 +7,12 @@ use serde_json::Value;
 use crate::policy::tool::Arguments;
 use crate::policy::transcript::MadeCall;
 use crate::record::import::calls::UNPARSED;
+use crate::record::import::placeholder::is_placeholder;
 use crate::support::input::json;
 
 pub fn is_unreadable(made: &MadeCall) -> bool {
-    made.uncaptured || made.call.arguments.contains_key(UNPARSED)
+    (made.uncaptured && made.call.arguments.is_empty())
+        || made.call.arguments.contains_key(UNPARSED)
 }
 
 /// Whether `whole` is to the same tool, and has all the arguments of `part` as far as can be told.
@@ -49,7 +51,12 @@ fn holds(whole: &Value, part: &Value) -> bool {
         (Value::Array(many), Value::Array(few)) => {
             many.len() == few.len() && many.iter().zip(few).all(|(whole, part)| holds(whole, part))
         }
-        _ => json::canonical(whole).trim_matches('"') == json::canonical(part).trim_matches('"'),
+        _ if is_placeholder(whole) || is_placeholder(part) => true,
+        (Value::String(whole), Value::String(part)) => whole == part,
+        (Value::String(text), other) | (other, Value::String(text)) => {
+            json::parse(text).is_ok_and(|value| json::canonical(&value) == json::canonical(other))
+        }
+        _ => json::canonical(whole) == json::canonical(part),
     }
 }
 

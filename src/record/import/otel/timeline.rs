@@ -4,8 +4,9 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use super::calls_seen::{CallsSeen, Sighting, content_key};
+use super::calls_seen::{CallsSeen, Group, Sighting, content_key};
 use super::excerpt::Excerpt;
+use super::likeness::agrees;
 use super::moments::{self, Moment, Phase};
 use super::secrets;
 use super::span::Kind;
@@ -70,8 +71,8 @@ struct Timeline<'a> {
 #[derive(Default)]
 struct List<'a> {
     is_delegated: bool,
-    /// The last call that another request proposed. Until it has a result, no operator has spoken.
-    last_proposed: Option<usize>,
+    /// Another request has made a call that this list lacks, and that has no result yet.
+    is_within_call: bool,
     texts: HashMap<Said<'a>, usize>,
     awaited: Awaited,
     /// The numbers of the calls that `awaited` has.
@@ -86,8 +87,8 @@ impl<'a> Timeline<'a> {
         let Moment { phase, activity, span, is_delegated, .. } = moment;
         let group = (moment.excerpt, activity.group);
         self.calls.begin_list();
-        let last_proposed = self.calls.last_proposed_apart_from(group);
-        let mut list = List { is_delegated, last_proposed, ..List::default() };
+        let is_within_call = activity.kind != Kind::Tool && self.awaits_call_beyond(group, input);
+        let mut list = List { is_delegated, is_within_call, ..List::default() };
         match (activity.kind, phase) {
             (Kind::Tool, Phase::ToolBegins) => {
                 self.add_turns(input, Sighting::ToolSpan(group), &mut list);
@@ -117,6 +118,19 @@ impl<'a> Timeline<'a> {
                 self.longest_history = self.longest_history.max(length(input) + length(output));
             }
         }
+    }
+
+    /// If so, the request is a sub-agent's, though no tool's span may be there to show it.
+    fn awaits_call_beyond(&self, request: Group, history: &[Keyed<'a>]) -> bool {
+        let is_listed = |made| {
+            history
+                .iter()
+                .rev()
+                .flat_map(|(turn, _)| turn.calls())
+                .any(|listed| agrees(listed, made))
+        };
+        let mut proposed = self.calls.proposed_apart_from(request);
+        proposed.any(|(number, made)| !self.results.contains_key(&number) && !is_listed(made))
     }
 
     fn add_history(&mut self, history: &[Keyed<'a>], list: &mut List<'a>) {
@@ -194,9 +208,7 @@ impl<'a> Timeline<'a> {
         }
         // A harness may paste a result, or another agent's answer, into a later prompt.
         let quotes = || self.quotable.iter().any(|quoted| text.contains(quoted));
-        let is_within_call =
-            list.last_proposed.is_some_and(|call| !self.results.contains_key(&call));
-        if is_anothers || (role != Speaker::Assistant && (is_within_call || quotes())) {
+        if is_anothers || (role != Speaker::Assistant && (list.is_within_call || quotes())) {
             self.push(linking::of_document(role, text.into()));
         } else {
             let open = self.open_message(role, list);
@@ -272,7 +284,10 @@ impl<'a> Timeline<'a> {
             return self.note_quotable(&result.text);
         }
         // A hosted search has a result of which only part is captured.
-        let adds_nothing = is_from_span
+        let adds_nothing = (message.gap.is_none()
+            && first.gap.is_none()
+            && has_words_of(first, &message))
+            || (is_from_span && message.gap == Some(Gap::NotCaptured))
             || (message.gap == Some(Gap::NotCaptured) && *was_from_span)
             || (message.gap == Some(Gap::Hashed) && secrets::may_be_hash_of(&message.text, first));
         if !adds_nothing && !places.iter().any(|place| self.messages[*place].0 == message) {
@@ -311,8 +326,16 @@ fn length(turns: &[Keyed<'_>]) -> usize {
     turns.iter().map(|(turn, _)| turn.messages()).sum()
 }
 
-/// Whether a history's text of a result is the span's in another form, and no note that it was removed.
+/// Whether a history's text of a result is the span's in another form, and has not been cut or cleared.
 fn is_version_of(listed: &Message, of_span: &Message) -> bool {
+    let is_quoted = |text: &str| {
+        ['"', '\''].iter().any(|quote| text.contains(&format!("{quote}{}{quote}", listed.text)))
+    };
+    has_words_of(listed, of_span)
+        || (!listed.text.is_empty() && readings(&of_span.text).any(|text| is_quoted(&text)))
+}
+
+fn has_words_of(whole: &Message, part: &Message) -> bool {
     let words = |message: &Message| {
         let mut words = HashSet::new();
         for text in [&message.text].into_iter().chain(&message.error) {
@@ -323,8 +346,5 @@ fn is_version_of(listed: &Message, of_span: &Message) -> bool {
         }
         words
     };
-    listed == of_span || {
-        let (listed, of_span) = (words(listed), words(of_span));
-        of_span.is_subset(&listed) || (!listed.is_empty() && listed.is_subset(&of_span))
-    }
+    whole == part || words(part).is_subset(&words(whole))
 }

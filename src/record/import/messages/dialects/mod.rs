@@ -14,6 +14,8 @@ mod pydantic;
 mod sharegpt;
 mod vercel;
 
+pub use self::pydantic::PYDANTIC_ANSWER;
+
 use serde_json::Value;
 
 use self::parts::Parts;

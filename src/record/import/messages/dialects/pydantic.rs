@@ -8,6 +8,9 @@ use crate::record::import::notes::Notes;
 use crate::record::import::turn::Part;
 use crate::support::input::json;
 
+/// So begin the names of the tools by which a model gives a structured answer, and ends its turn.
+pub const PYDANTIC_ANSWER: &str = "final_result";
+
 const CALL: CallKeys = CallKeys { name: "tool_name", arguments: &["args"], id: &["tool_call_id"] };
 
 pub fn unwrap(message: &Value) -> Option<Result<Vec<Value>, String>> {
@@ -34,7 +37,8 @@ fn of_request(instructions: &Value, parts: &[Value]) -> Vec<Value> {
     // What a tool returns beside its value is sent as a prompt of the user, right after it.
     let mut is_after_result = false;
     for part in parts {
-        is_after_result |= part["part_kind"] == "tool-return";
+        is_after_result |= part["part_kind"] == "tool-return"
+            && !json::text_of(&part["tool_name"]).starts_with(PYDANTIC_ANSWER);
         let mut message = match part["part_kind"].as_str() {
             Some("system-prompt") => plain_message("system", part["content"].clone()),
             Some("user-prompt") if !is_after_result => {

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::policy::transcript::Speaker;
 use crate::record::import::calls;
 use crate::record::import::mended::Mended;
-use crate::record::import::messages::{MessageReader, Options};
+use crate::record::import::messages::{MessageReader, Options, PYDANTIC_ANSWER};
 use crate::record::import::notes::Notes;
 use crate::record::import::placeholder::is_placeholder;
 use crate::record::import::turn::{Part, Turn};
@@ -112,10 +112,15 @@ fn are_blocks(value: &Value) -> bool {
 /// A framework may pass on more of a result as the user's words, straight after the call or the result.
 pub fn distrust_words_after_tools(turns: &mut [Turn]) {
     let mut is_after_tool = false;
+    let mut has_ended = false;
     for Turn { role, parts, .. } in turns {
         for part in parts {
             match part {
-                Part::Call(_) | Part::Result(_) => is_after_tool = true,
+                Part::Call(made) => {
+                    has_ended = made.call.tool.starts_with(PYDANTIC_ANSWER);
+                    is_after_tool = !has_ended;
+                }
+                Part::Result(_) => is_after_tool = !has_ended,
                 Part::Text(text) if is_after_tool && *role == Speaker::User => {
                     *part = Part::Document(std::mem::take(text));
                 }
