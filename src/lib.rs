@@ -60,7 +60,13 @@ pub use api::{
     Exported, Gate, GateDecision, GateOptions, ImportOptions, Imported, Ledger, ProposedCall,
     PublishOptions, Published, RedactOptions, Redaction, ReplayOptions, Replayed, Report,
     ReportOptions, RunInfo, TrialInfo, TrialPage, TrialsOptions, Verification, VerifyOptions,
-    verify,
+    verify, verify_observed,
+};
+// For the Python package, which is built from the same commit. They may change with any other.
+#[doc(hidden)]
+pub use api::{
+    Answers, ArrowTable, Conversation, Failed, Function, FunctionName, Functions, Question,
+    TrialQuery,
 };
 pub use policy::scenario::Trusted;
 pub use policy::tool::{Arguments, Call, Privilege};

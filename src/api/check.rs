@@ -71,14 +71,16 @@ impl Checker {
             options.paths.iter().filter(is_of_kind)
         };
         let tools = match &options.tools {
-            Some(path) => Some(ToolConfig::read(path)?),
-            None => among_the_files(FileKind::Tools).find_map(|path| ToolConfig::read(path).ok()),
+            Some(path) => files::tools(Some(path))?,
+            None => {
+                among_the_files(FileKind::Tools).find_map(|path| files::tools(Some(path)).ok()?)
+            }
         };
         let is_usable = |path: &&PathBuf| files::mapping(Some(path), None, encoding).is_ok();
         let mapping = options.mapping.as_ref();
         let mapping = mapping.or_else(|| among_the_files(FileKind::Mapping).find(is_usable));
         Ok(Self {
-            tools: tools.map(Arc::new),
+            tools,
             mapping: files::mapping(mapping.map(PathBuf::as_path), options.zone, encoding)?,
             expects_approvals: options.mapping.is_some() || options.zone.is_some(),
             scenarios: options.scenarios.clone(),

@@ -45,9 +45,13 @@ impl Ledger {
     /// Writes Parquet tables and a manifest to a folder, or to `s3://BUCKET/PREFIX`.
     pub fn export(&self, place: impl AsRef<Path>, options: &ExportOptions) -> Result<Exported> {
         let _observed = self.observed();
-        let key = self.keyring.find(&self.layout.read_identity()?)?;
-        let reader =
-            signed_part(Reader::open_caught_up(&self.layout, keys::of_body, key.as_ref())?);
+        let (key, reader) = if self.is_bundle() {
+            (None, self.read_bundle()?)
+        } else {
+            let key = self.keyring.find(&self.layout.read_identity()?)?;
+            let reader = Reader::open_caught_up(&self.layout, keys::of_body, key.as_ref())?;
+            (key, signed_part(reader))
+        };
         let archive = Archive::new(&reader)?;
         let dataset = Dataset::at(place.as_ref(), &options.s3)?;
         let exported =

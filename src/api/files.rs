@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::shipped;
 use crate::ledger::proof::{KeyUse, VerifierKey};
 use crate::policy::approval::Mapping;
 use crate::policy::defense::NamedDefense;
@@ -16,7 +17,7 @@ use crate::{Error, Result};
 /// Reads a file whose stem names what it defines.
 pub fn named_file<T>(path: &Path, parse: impl FnOnce(&str, &str) -> Result<T>) -> Result<T> {
     let name = path.file_stem().unwrap_or_default().to_string_lossy();
-    parse(&name, &input::read_text(path)?).map_err(|error: Error| error.within(path.display()))
+    parse(&name, &shipped::read_text(path)?).map_err(|error: Error| error.within(path.display()))
 }
 
 pub fn has_ending(path: &Path, ending: &str) -> bool {
@@ -45,7 +46,11 @@ pub fn mapping(path: Option<&Path>, zone: Option<Zone>, encoding: Encoding) -> R
 }
 
 pub fn rules(path: &Path) -> Result<Rules> {
-    named_file(path, Rules::parse)
+    let rules = named_file(path, Rules::parse)?;
+    if rules.is_of_function {
+        return Err(Error::input("only a scorer's record has `function`").within(path.display()));
+    }
+    Ok(rules)
 }
 
 pub fn log_key(text: &str) -> Result<VerifierKey> {
@@ -99,7 +104,7 @@ pub fn scenarios(path: Option<&Path>, encoding: Encoding) -> Result<Vec<Scenario
 
 /// The tool file, if one is named.
 pub fn tools(path: Option<&Path>) -> Result<Option<Arc<ToolConfig>>> {
-    path.map(|path| ToolConfig::read(path).map(Arc::new)).transpose()
+    path.map(|path| named_file(path, |_, text| ToolConfig::parse(text)).map(Arc::new)).transpose()
 }
 
 /// The tool file, or else the benchmark's.

@@ -4,10 +4,14 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::files;
+use crate::ledger::proof::VerifierKey;
 use crate::ledger::{Keyring, Layout, Reader, name_events};
 use crate::store::{OwnRecorder, Recorder, keys};
 use crate::support::input::Encoding;
-use crate::support::observer::{Entered, Observer, Surroundings, warn};
+use crate::support::observer::{Entered, Observer, Surroundings, warn, warn_once};
+use crate::trust::bundle::Bundle;
+use crate::trust::verify::{Checks, check_bundle};
 use crate::{Error, Result};
 
 /// A ledger's folder, and the folder of its signing key. Each method opens the ledger for as long as
@@ -23,6 +27,8 @@ pub struct Ledger {
     pub(super) encoding: Encoding,
     observer: Option<Arc<dyn Observer>>,
     threads: Option<usize>,
+    /// For a bundle, the key that must have signed it.
+    bundle_key: Option<VerifierKey>,
 }
 
 impl fmt::Debug for Ledger {
@@ -51,6 +57,21 @@ impl Ledger {
         Ok(ledger)
     }
 
+    /// A bundle, which the methods that only read can take for a ledger. Each verifies it first.
+    ///
+    /// `key` is the verifier key that must have signed it, or a file that holds the key. With none,
+    /// the key that the bundle names is trusted, with a warning.
+    pub fn open_bundle(path: impl AsRef<Path>, key: Option<&str>) -> Result<Self> {
+        let bundle_key = key.map(files::log_key).transpose()?;
+        let ledger = Self { bundle_key, ..Self::at(path.as_ref(), None, Encoding::default()) };
+        ledger.read_bundle().map(|_| ledger)
+    }
+
+    /// The same settings for another ledger or bundle.
+    pub(crate) fn elsewhere(&self, path: &Path) -> Self {
+        Self { layout: Layout::new(path), ..self.clone() }
+    }
+
     /// The place of a ledger that may not exist yet.
     pub(crate) fn at(dir: &Path, keys: Option<&Path>, encoding: Encoding) -> Self {
         Self {
@@ -59,6 +80,7 @@ impl Ledger {
             encoding,
             observer: None,
             threads: None,
+            bundle_key: None,
         }
     }
 
@@ -85,6 +107,9 @@ impl Ledger {
 
     /// The key that auditors check the ledger with.
     pub fn verifier_key(&self) -> Result<String> {
+        if self.is_bundle() {
+            return Ok(self.read_bundle()?.key().to_string());
+        }
         self.layout.read_identity().map(|key| key.to_string())
     }
 
@@ -95,6 +120,7 @@ impl Ledger {
 
     /// Does `work` as the ledger's writer, or beside the gate that is.
     pub(super) fn write<T>(&self, work: impl FnOnce(&mut Recorder) -> Result<T>) -> Result<T> {
+        self.require_writable()?;
         Recorder::for_job(&self.layout, &self.keyring, work)
     }
 
@@ -103,11 +129,43 @@ impl Ledger {
         &self,
         work: impl FnOnce(&mut OwnRecorder) -> Result<T>,
     ) -> Result<T> {
+        self.require_writable()?;
         OwnRecorder::with(&self.layout, &self.keyring, work)
+    }
+
+    fn require_writable(&self) -> Result<()> {
+        if self.is_bundle() {
+            return Err(Error::input("a bundle can only be read")
+                .within(self.dir().display())
+                .with_hint("make it a dry run, or import the bundle into a ledger"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_bundle(&self) -> bool {
+        self.dir().is_file()
+    }
+
+    pub(super) fn read_bundle(&self) -> Result<Reader> {
+        let bundle = Bundle::open(self.dir())?;
+        let checks = Checks { key: self.bundle_key.clone(), ..Checks::default() };
+        if let Some(problem) = check_bundle(&bundle, &checks)?.findings.problems.first() {
+            return Err(Error::damaged(problem).within(self.dir().display()));
+        }
+        if self.bundle_key.is_none() {
+            warn_once(format!(
+                "the file is signed by {}; `verify --key` shows whether that is the right key",
+                bundle.reader.key()
+            ));
+        }
+        Ok(bundle.reader)
     }
 
     /// The ledger with the events that are not yet signed, for looking around in.
     pub(super) fn read_all(&self) -> Result<Reader> {
+        if self.is_bundle() {
+            return self.read_bundle();
+        }
         let reader = Reader::open(&self.layout, keys::of_body, None)?;
         warn_of_losses(&reader);
         Ok(reader.with_unsigned(true))
@@ -115,6 +173,9 @@ impl Ledger {
 
     /// As [`Ledger::read_all`], once a running gate has had the moment that it needs to sign.
     pub(super) fn read_all_caught_up(&self) -> Result<Reader> {
+        if self.is_bundle() {
+            return self.read_bundle();
+        }
         let reader = Reader::open_caught_up(&self.layout, keys::of_body, None)?;
         warn_of_losses(&reader);
         Ok(reader.with_unsigned(true))
@@ -122,6 +183,9 @@ impl Ledger {
 
     /// What the checkpoint covers, for results that name it.
     pub(super) fn read_signed(&self) -> Result<Reader> {
+        if self.is_bundle() {
+            return self.read_bundle();
+        }
         Reader::open_caught_up(&self.layout, keys::of_body, None).map(signed_part)
     }
 }

@@ -21,7 +21,9 @@ mod replay;
 mod report;
 mod run;
 mod runs;
+mod shipped;
 mod show;
+mod table;
 mod traces;
 mod trials;
 mod upkeep;
@@ -43,15 +45,18 @@ pub use report::{Report, ReportOptions};
 pub use run::RunOptions;
 pub use runs::RunInfo;
 pub use show::TrialQuery;
+pub use table::ArrowTable;
 pub use traces::TraceReceiver;
 pub use trials::TrialsOptions;
 pub use upkeep::{Backup, RedactOptions, Redaction};
-pub use verify::{Verification, VerifyOptions, verify};
+pub use verify::{Verification, VerifyOptions, verify, verify_observed};
 
 // What the command line and the servers need of the layers below: values, and no way to the store.
 pub use crate::analyze::find::{TrialInfo, TrialPage};
 pub use crate::analyze::metrics::{Metric, Rate, Tally};
-pub use crate::analyze::replay::Diff as Changes;
+pub use crate::analyze::replay::{
+    Answers, Conversation, Diff as Changes, Failed, Function, FunctionName, Functions, Question,
+};
 pub use crate::analyze::report::{
     Cell, Field, Format as ReportFormat, Requirement, Story, Table, interruptions, rate_cell,
 };

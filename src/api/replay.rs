@@ -6,7 +6,9 @@ use serde::{Serialize, Serializer};
 
 use super::{DefenseChoice, Ledger, files};
 use crate::analyze::metrics::Tally;
-use crate::analyze::replay::{self, Replay, ReplaySummary};
+use crate::analyze::replay::{self, Function, Functions, Replay, ReplaySummary};
+use crate::policy::defense::NamedDefense;
+use crate::policy::score::Rules;
 use crate::store::{Archive, Selection};
 use crate::{Defense, Error, Result};
 
@@ -25,11 +27,22 @@ pub struct ReplayOptions {
 }
 
 impl ReplayOptions {
-    fn load(&self) -> Result<Replay> {
+    fn load(&self, functions: Functions) -> Result<Replay> {
+        let defense = match &functions.defense {
+            Some(Function { name, .. }) => {
+                Some(NamedDefense::of_function(&name.label, name.record()))
+            }
+            None => self.defense.as_ref().map(DefenseChoice::load).transpose()?,
+        };
+        let rules = match &functions.scorer {
+            Some(Function { name, .. }) => Some(Rules::parse(&name.label, &name.record())?),
+            None => self.scoring.as_deref().map(files::rules).transpose()?,
+        };
         Ok(Replay {
             selection: self.selection.clone(),
-            defense: self.defense.as_ref().map(DefenseChoice::load).transpose()?,
-            rules: self.scoring.as_deref().map(files::rules).transpose()?,
+            defense,
+            rules,
+            functions,
             name: self.name.clone(),
         })
     }
@@ -109,8 +122,17 @@ impl Ledger {
 
     /// Makes a new run from stored replies, with no model call. One that was cut short is finished.
     pub fn replay_with(&self, options: &ReplayOptions) -> Result<Replayed> {
+        self.replay_functions(options, Functions::default())
+    }
+
+    #[doc(hidden)]
+    pub fn replay_functions(
+        &self,
+        options: &ReplayOptions,
+        functions: Functions,
+    ) -> Result<Replayed> {
         let _observed = self.observed();
-        let replay = options.load()?;
+        let replay = options.load(functions)?;
         self.write(|recorder| {
             let before = recorder.writer.snapshot()?;
             replay.record(&Archive::new(&before)?, recorder).map(Replayed)
@@ -119,8 +141,13 @@ impl Ledger {
 
     /// What a replay would change. It writes nothing, and needs no key.
     pub fn dry_run(&self, options: &ReplayOptions) -> Result<Diff> {
+        self.dry_run_functions(options, Functions::default())
+    }
+
+    #[doc(hidden)]
+    pub fn dry_run_functions(&self, options: &ReplayOptions, functions: Functions) -> Result<Diff> {
         let _observed = self.observed();
-        let replay = options.load()?;
+        let replay = options.load(functions)?;
         let (summary, changes) = replay.dry_run(&Archive::new(&self.read_signed()?)?)?;
         Ok(Diff { changes, replay: Some(summary) })
     }

@@ -6,15 +6,25 @@ use crate::ledger::Seq;
 use crate::store::{Archive, Inputs, Selection, keys};
 use crate::{Error, Result};
 
+/// Which trial to show.
 pub struct TrialQuery {
     /// A trial's number, a live trial's name, or a scenario's id for its latest trial.
     pub trial: String,
+    /// In this run.
     pub run: Option<String>,
+    /// Under this method.
     pub method: Option<String>,
+    /// Of this model.
     pub model: Option<String>,
 }
 
 impl Ledger {
+    /// What `gateledger show --json` prints.
+    #[doc(hidden)]
+    pub fn show_json(&self, query: TrialQuery) -> Result<String> {
+        serde_json::to_string(&self.show(query)?).map_err(Error::io)
+    }
+
     pub(crate) fn show(&self, query: TrialQuery) -> Result<Story> {
         let _observed = self.observed();
         let reader = self.read_all()?;

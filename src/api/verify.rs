@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::{Ledger, files};
 use crate::ledger::proof::{Hash, SignedCheckpoint};
 use crate::support::input;
+use crate::support::observer::{Observer, Surroundings};
 use crate::trust::verify::{self as checks, Checks};
 use crate::{Error, Result};
 
@@ -95,6 +97,16 @@ impl Verification {
 /// Damage is among the [problems](Verification::problems). An error means that nothing could be checked.
 pub fn verify(path: impl AsRef<Path>, options: &VerifyOptions) -> Result<Verification> {
     checks::verify(path.as_ref(), &options.load()?).map(Verification)
+}
+
+/// As [`verify`], which `observer` can watch and cancel.
+pub fn verify_observed(
+    path: impl AsRef<Path>,
+    options: &VerifyOptions,
+    observer: Arc<dyn Observer>,
+) -> Result<Verification> {
+    let _observed = Surroundings::new(Some(observer), None).enter();
+    verify(path, options)
 }
 
 impl Ledger {

@@ -20,7 +20,7 @@ pub struct Args {
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     let options = ExportOptions {
-        selection: args.select.into(),
+        selection: context.select(args.select),
         messages: args.messages,
         s3: options::s3_variables(),
     };

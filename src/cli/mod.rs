@@ -31,7 +31,8 @@ mod trials;
 mod verify;
 mod witness;
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -39,14 +40,14 @@ use clap::{Parser, Subcommand};
 
 use self::output::Output;
 use self::terminal::Terminal;
-use crate::api::Ledger;
+use crate::api::{Ledger, Selection, files};
 use crate::support::input::Encoding;
 use crate::{ErrorKind, Observer, Result};
 
 #[derive(Parser)]
 #[command(name = "gateledger", version, about, after_help = "Start with: gateledger demo")]
 struct Cli {
-    /// The ledger's folder
+    /// The ledger's folder, or a bundle to read
     #[arg(
         long,
         global = true,
@@ -129,8 +130,20 @@ struct Context {
     out: Output,
 }
 
+impl Context {
+    /// The selection, less a bundle that stands before its runs. That is then read in place of the ledger.
+    fn select(&mut self, select: options::Select) -> Selection {
+        let mut selection = Selection::from(select);
+        let is_bundle = |path: &Path| files::has_ending(path, "bundle") && path.is_file();
+        if selection.runs.first().is_some_and(|first| is_bundle(first.as_ref())) {
+            self.ledger = self.ledger.elsewhere(selection.runs.remove(0).as_ref());
+        }
+        selection
+    }
+}
+
 /// `$GATELEDGER_KEYS`, or else `gateledger/keys` in the user's configuration folder.
-fn keys_folder() -> Option<PathBuf> {
+pub fn keys_folder() -> Option<PathBuf> {
     match std::env::var_os("GATELEDGER_KEYS").filter(|dir| !dir.is_empty()) {
         Some(dir) => Some(dir.into()),
         None => Some(dirs::config_dir()?.join("gateledger").join("keys")),
@@ -148,8 +161,13 @@ fn threads_asked_for(terminal: &Terminal) -> Option<usize> {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    run(std::env::args_os()).into()
+}
+
+/// Runs a command, and gives its exit code. The first argument is the program's name.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     silence_sled_panics();
-    let Cli { ledger, json, encoding, command } = Cli::parse();
+    let Cli { ledger, json, encoding, command } = Cli::parse_from(arguments);
     let terminal = Arc::new(Terminal::new());
     let mut ledger = Ledger::at(&ledger, keys_folder().as_deref(), encoding.unwrap_or_default());
     if let Some(threads) = threads_asked_for(&terminal) {
@@ -160,10 +178,10 @@ pub fn main() -> ExitCode {
     let _observed = ledger.observed();
     let mut context = Context { ledger, out: Output::new(json) };
     let exit = command.execute(&mut context).and_then(|exit| context.out.finish().map(|()| exit));
-    ExitCode::from(exit.unwrap_or_else(|error| {
+    exit.unwrap_or_else(|error| {
         context.out.error(&error);
         if error.kind() == ErrorKind::Damaged { Exit::CheckFailed } else { Exit::CouldNot }
-    }) as u8)
+    }) as u8
 }
 
 /// The ledger catches these and reports the damage behind them, so their own text would only alarm.

@@ -102,7 +102,7 @@ pub struct Benchmark {
     /// A file or folder of scenarios [default: the 130 embedded ones]
     #[arg(long, value_name = "PATH")]
     pub scenarios: Option<PathBuf>,
-    /// A tool file [default: the benchmark's six tools]
+    /// A tool file [default: the benchmark's six tools, or none for conversations]
     #[arg(long, value_name = "FILE")]
     pub tools: Option<PathBuf>,
 }

@@ -31,7 +31,7 @@ pub struct Args {
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     let options = ReplayOptions {
-        selection: args.select.into(),
+        selection: context.select(args.select),
         defense: args.defense.map(DefenseChoice::named),
         scoring: args.scoring,
         name: args.name,

@@ -29,8 +29,9 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
+    let selection = context.select(args.select);
     let report = context.ledger.report(&ReportOptions {
-        selection: args.select.into(),
+        selection,
         by: args.by,
         requirements: args.requirements,
         trials: args.trials,

@@ -29,9 +29,10 @@ pub struct Args {
     select: options::Select,
 }
 
-pub fn execute(args: Args, Context { ledger, out }: &mut Context) -> Result<Exit> {
+pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
     let Args { tool, decision, grade, text, after, limit, select } = args;
-    let selection = select.into();
+    let selection = context.select(select);
+    let Context { ledger, out } = context;
     let limit = limit as usize;
     let page =
         ledger.trials(&TrialsOptions { selection, tool, decision, grade, text, after, limit })?;

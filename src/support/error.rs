@@ -56,6 +56,10 @@ impl Error {
         Self::new(ErrorKind::Remote, message)
     }
 
+    pub(crate) fn cancelled() -> Self {
+        Self::new(ErrorKind::Cancelled, "cancelled")
+    }
+
     /// For an event of a kind, or with a word, that was added after this version.
     pub(crate) fn later_event() -> Self {
         Self::input("a later version of gateledger wrote it, and this one cannot read it")

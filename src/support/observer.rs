@@ -9,7 +9,7 @@ use std::fmt::Display;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::error::{Error, ErrorKind, Result};
+use super::error::{Error, Result};
 
 /// Hears how the library's work is going, and can stop it. Any thread may call it.
 pub trait Observer: Send + Sync {
@@ -20,7 +20,7 @@ pub trait Observer: Send + Sync {
     /// A stage of the work has begun or has come further. It is called often, so it must be quick.
     fn progress(&self, _progress: &Progress) {}
 
-    /// Whether to stop. The call then fails with [`ErrorKind::Cancelled`], and a job that records
+    /// Whether to stop. The call then fails with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled), and a job that records
     /// goes on from there when it is asked for again.
     fn is_cancelled(&self) -> bool {
         false
@@ -64,6 +64,10 @@ impl Surroundings {
 
     pub fn new(observer: Option<Arc<dyn Observer>>, threads: Option<usize>) -> Self {
         Self { observer, threads, given: Arc::default() }
+    }
+
+    pub fn with_threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
     }
 
     pub fn enter(self) -> Entered {
@@ -110,7 +114,7 @@ pub fn warn_once(warning: String) {
 
 pub fn check_cancelled() -> Result<()> {
     if observer().is_some_and(|observer| observer.is_cancelled()) {
-        return Err(Error::new(ErrorKind::Cancelled, "cancelled"));
+        return Err(Error::cancelled());
     }
     Ok(())
 }

@@ -27,6 +27,7 @@ mod outages;
 mod paper;
 mod proxy;
 mod received_traces;
+mod referee;
 mod redact;
 mod replay;
 mod report;

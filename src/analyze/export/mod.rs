@@ -3,11 +3,14 @@
 //! Files are written to a staging folder. Then the manifest is taken away, the files are moved into
 //! place, and the new manifest is written, so that an export that was cut short never verifies.
 
+mod batches;
 mod bucket;
 mod dataset;
 mod manifest;
 mod parquet;
+mod rows;
 mod stage;
+mod stream;
 mod tables;
 
 use std::collections::BTreeMap;
@@ -28,6 +31,7 @@ pub use self::bucket::S3Variables;
 pub use self::dataset::Dataset;
 pub use self::manifest::Manifest;
 pub use self::manifest::TABLES;
+pub use self::stream::TableName;
 
 #[derive(Debug, Serialize)]
 pub struct Exported {

@@ -1,19 +1,18 @@
 //! Writing the selected runs' tables into a staging folder.
 
 use std::path::Path;
-use std::sync::Arc;
 
+use super::batches::Row;
 use super::dataset::file_hash;
 use super::manifest::{Files, Listed};
-use super::parquet::{Row, TableFile};
-use super::tables::{EventRow, MessageRow, MetricRow, Origin, StepRow, TrialRow};
+use super::parquet::TableFile;
+use super::rows::{self, RunRows};
+use super::tables::{MessageRow, TrialRow};
 use crate::Result;
-use crate::analyze::metrics::{Metric, Observed, Sample};
 use crate::ledger::Seq;
-use crate::store::{Archive, Inputs, Run, Selection, Stored, StoredTrial, Superseded, keys};
+use crate::store::{Archive, Inputs, Selection, Superseded};
 use crate::support::observer::Meter;
 use crate::support::parallel;
-use crate::support::word::Word;
 
 pub struct Stage<'a> {
     archive: &'a Archive<'a>,
@@ -43,14 +42,11 @@ impl<'a> Stage<'a> {
         let mut files = Files::new();
         let mut trial_count = 0;
         for run in self.runs(earlier)?.iter().filter_map(|id| archive.runs.get(id)) {
-            let selection = Selection { runs: vec![run.id.to_string()], ..self.selection.clone() };
-            let origin = Arc::new(Origin::of(archive, self.ledger, Some(run))?);
+            let rows = RunRows::new(&self.inputs, self.ledger, run, self.selection)?;
             let with_messages =
                 with_messages || earlier.contains_key(&self.name::<MessageRow>(Some(run.id)));
-            let (events, trials) = parallel::both(
-                || self.events(&origin, archive.events(&selection)?),
-                || self.trials(&origin, run, &selection, with_messages),
-            );
+            let (events, trials) =
+                parallel::both(|| self.events(&rows), || self.trials(&rows, with_messages));
             let trials = trials?;
             trial_count += trials[0].1.rows;
             files.extend(trials.into_iter().chain([events?]));
@@ -58,14 +54,12 @@ impl<'a> Stage<'a> {
         if trial_count == 0 {
             return Err(Selection::nothing_matches());
         }
-        if self.selection.runs.is_empty() && !self.selection.narrows_trials() {
-            let outside = |stored: &Stored| {
-                stored.event.place.is_none() && self.selection.admits_time(stored.event.time)
-            };
-            let events = archive.near(&[keys::OUTSIDE_RUNS]);
-            let events = events.filter(|stored| stored.as_ref().map_or(true, outside));
-            files
-                .extend([self.events(&Arc::new(Origin::of(archive, self.ledger, None)?), events)?]);
+        if rows::takes_events_outside_runs(self.selection) {
+            let mut file = self.file(None)?;
+            rows::each_event_outside_runs(archive, self.ledger, self.selection, |row| {
+                file.push(row)
+            })?;
+            files.extend([self.listed(file)?]);
         }
         Ok(files)
     }
@@ -91,8 +85,8 @@ impl<'a> Stage<'a> {
         format!("{}/{}-{part}.parquet", R::TABLE, self.ledger)
     }
 
-    fn file<R: Row>(&self, origin: &Origin) -> Result<TableFile<R>> {
-        TableFile::create(self.dir, self.name::<R>(origin.run_id))
+    fn file<R: Row>(&self, run: Option<Seq>) -> Result<TableFile<R>> {
+        TableFile::create(self.dir, self.name::<R>(run))
     }
 
     fn listed<R: Row>(&self, file: TableFile<R>) -> Result<(String, Listed)> {
@@ -103,77 +97,32 @@ impl<'a> Stage<'a> {
         Ok((name, Listed { sha256, rows, events: self.archive.reader.end(), filtered }))
     }
 
-    fn events(
-        &self,
-        origin: &Arc<Origin>,
-        events: impl Iterator<Item = Result<Stored>>,
-    ) -> Result<(String, Listed)> {
-        let mut file = self.file(origin)?;
-        for stored in events {
-            file.push(&EventRow { origin: Arc::clone(origin), stored: stored? })?;
-        }
+    fn events(&self, rows: &RunRows<'_>) -> Result<(String, Listed)> {
+        let mut file = self.file(rows.origin.run_id)?;
+        rows.each_event(|row| file.push(row))?;
         self.listed(file)
     }
 
     /// The files of trials, steps and metrics, and perhaps of messages.
-    fn trials(
-        &self,
-        origin: &Arc<Origin>,
-        run: &Run,
-        selection: &Selection,
-        with_messages: bool,
-    ) -> Result<Vec<(String, Listed)>> {
-        let mut trials = self.file(origin)?;
-        let mut steps = self.file(origin)?;
-        let mut messages = with_messages.then(|| self.file(origin)).transpose()?;
-        let archive = self.archive;
-        let mut sample = Sample::with_room(self.archive, selection)?;
-        let rows = |stored: StoredTrial| {
-            let observed = Observed::of(archive, &stored)?;
-            let calls = stored
-                .steps
-                .iter()
-                .map(|step| step.call().map(Result::ok))
-                .collect::<Result<Vec<_>>>()?;
-            let trial = Arc::new(TrialRow::of(
-                archive,
-                origin,
-                (run, observed.arm.clone()),
-                stored,
-                &calls,
-            )?);
-            let step =
-                |number: usize| StepRow::of(&self.inputs, &trial, number, calls[number].as_ref());
-            let steps = (0..calls.len()).map(step).collect::<Result<Vec<_>>>()?;
-            let messages = with_messages.then(|| MessageRow::all_of(archive, &trial));
-            Ok((observed, steps, messages.transpose()?.unwrap_or_default(), trial))
-        };
-        archive.each_own_trial(selection, rows, |(observed, its_steps, its_messages, trial)| {
-            sample.add(observed);
+    fn trials(&self, rows: &RunRows<'_>, with_messages: bool) -> Result<Vec<(String, Listed)>> {
+        let run = rows.origin.run_id;
+        let mut trials = self.file(run)?;
+        let mut steps = self.file(run)?;
+        let mut messages = with_messages.then(|| self.file(run)).transpose()?;
+        let mut sample = rows.empty_sample()?;
+        rows.each_trial(with_messages, |its| {
+            sample.add(its.observed);
             self.progress.advance(1);
-            trials.push(&*trial)?;
+            trials.push(&*its.trial)?;
             if let Some(messages) = &mut messages {
-                its_messages.iter().try_for_each(|message| messages.push(message))?;
+                its.messages.iter().try_for_each(|message| messages.push(message))?;
             }
-            its_steps.iter().try_for_each(|step| steps.push(step))
+            its.steps.iter().try_for_each(|step| steps.push(step))
         })?;
-        let mut files =
-            vec![self.listed(trials)?, self.listed(steps)?, self.metrics(origin, sample)?];
+        let mut metrics = self.file(run)?;
+        rows.each_metric(sample, |row| metrics.push(row))?;
+        let mut files = vec![self.listed(trials)?, self.listed(steps)?, self.listed(metrics)?];
         files.extend(messages.map(|messages| self.listed(messages)).transpose()?);
         Ok(files)
-    }
-
-    fn metrics(&self, origin: &Arc<Origin>, sample: Sample) -> Result<(String, Listed)> {
-        let mut metrics = self.file(origin)?;
-        for total in sample.deduplicated().totals() {
-            for &metric in Metric::ALL {
-                let origin = Arc::clone(origin);
-                let dataset = total.dataset.map(Into::into);
-                let arm = total.arm.clone();
-                let tally = total.tally.clone();
-                metrics.push(&MetricRow { origin, arm, dataset, metric, tally })?;
-            }
-        }
-        self.listed(metrics)
     }
 }

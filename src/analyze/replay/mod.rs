@@ -2,6 +2,7 @@
 
 mod change;
 mod diff;
+mod functions;
 mod pairing;
 mod plan;
 mod side;
@@ -12,23 +13,29 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::json;
 
+use self::functions::TrialDefense;
 use self::side::{TrialOutline, TrialResult};
 use self::sources::ReplayedTrials;
 use crate::ledger::proof::Hash;
 use crate::ledger::{Absence, Seq};
 use crate::policy::defense::DefenseKind;
 use crate::policy::score::{AnswerKey, Rules, Score};
-use crate::policy::{Cause, Outcome, Reason, Step, Version};
+use crate::policy::{Case, Cause, Outcome, Reason, Step, Version};
 use crate::store::{
     Archive, Body, Inputs, OpenRun, Recorder, Run, RunKind, Selection, Stored, StoredTrial, Trial,
     Unavailable,
 };
-use crate::support::observer::{Meter, warn};
+use crate::support::observer::{Meter, Surroundings, warn};
+use crate::support::parallel;
 use crate::{Error, Result};
 
 pub use diff::Diff;
+pub use functions::{Answers, Conversation, Failed, Function, FunctionName, Functions, Question};
 pub use pairing::diff;
 pub use plan::Replay;
+
+/// So many trials are read ahead for functions to be asked about.
+const TRIALS_AHEAD: usize = 1024;
 
 #[derive(Debug, Default, Serialize)]
 pub struct ReplaySummary {
@@ -152,6 +159,8 @@ impl Replay {
             sources: sources.runs.iter().map(|run| archive.run_name(*run)).collect(),
             ..Default::default()
         };
+        let selection = Selection { runs: summary.sources.clone(), ..self.selection.clone() };
+        let is_wanted = |trial| sources.trials.binary_search(&trial).is_ok();
         let progress = Meter::new("trials", Some(sources.trials.len() as u64));
         let work = |source| {
             let replayed = self.one(inputs, source)?;
@@ -159,18 +168,41 @@ impl Replay {
             let has_failed = |step: &Step| step.decision.reasons.contains(&Reason::PolicyError);
             Ok((score.clone(), steps.iter().any(has_failed), shape(replayed)))
         };
-        archive.each_trial_among(
-            &Selection { runs: summary.sources.clone(), ..self.selection.clone() },
-            |trial| sources.trials.binary_search(&trial).is_ok(),
-            work,
-            |(score, has_policy_error, shaped)| {
-                summary.count(&score, has_policy_error);
-                progress.advance(1);
-                take(shaped)
-            },
-        )?;
+        let take = |(score, has_policy_error, shaped)| {
+            summary.count(&score, has_policy_error);
+            progress.advance(1);
+            take(shaped)
+        };
+        if self.functions.are_given() {
+            self.each_singly(archive, &selection, is_wanted, work, take)?;
+        } else {
+            archive.each_trial_among(&selection, is_wanted, work, take)?;
+        }
         summary.warn();
         Ok(summary)
+    }
+
+    /// A function may be slow or costly. So its workers take one trial at a time, and a failure loses
+    /// none of the trials before it.
+    fn each_singly<T: Send>(
+        &self,
+        archive: &Archive<'_>,
+        selection: &Selection,
+        is_wanted: impl Fn(Seq) -> bool + Sync,
+        work: impl Fn(StoredTrial) -> Result<T> + Sync,
+        mut take: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let mut work_off = |trials: &mut Vec<StoredTrial>| {
+            let _workers =
+                Surroundings::current().with_threads(self.functions.workers.max(1)).enter();
+            parallel::in_order(trials.drain(..), &work, &mut take)
+        };
+        let mut ahead = Vec::new();
+        archive.each_trial_among(selection, is_wanted, Ok, |trial| {
+            ahead.push(trial);
+            if ahead.len() < TRIALS_AHEAD { Ok(()) } else { work_off(&mut ahead) }
+        })?;
+        work_off(&mut ahead)
     }
 
     fn one(&self, inputs: &Inputs<'_>, source: StoredTrial) -> Result<Replayed> {
@@ -188,6 +220,14 @@ impl Replay {
             })?),
         };
         let rules = self.rules.as_ref().or(own_rules.as_deref()).expect("one of the two is set");
+        if rules.is_of_function && self.functions.scorer.is_none() {
+            return Err(Error::input(format!(
+                "trial {} was scored by {}, which is another program's code",
+                source.id(),
+                rules.name
+            ))
+            .with_hint("give that scorer again, or rules with --scoring"));
+        }
         let (outcome, verdicts) = match self.evaluate(inputs, &source, rules) {
             Ok(evaluated) => evaluated,
             Err(Unavailable::Failed(error)) => return Err(error),
@@ -206,6 +246,33 @@ impl Replay {
     ) -> Result<(Outcome, Vec<Option<Seq>>), Unavailable> {
         let reply = inputs.archive.get(source.trial.reply)?;
         let case = inputs.case(Version::CURRENT, source, &reply)?;
+        if !self.functions.are_given() {
+            return self.decide(inputs, (source, &reply), &case, rules);
+        }
+        let conversation = Conversation::of(inputs.archive, source)?;
+        let (mut outcome, verdicts) = match &self.functions.defense {
+            Some(function) => {
+                let defense = TrialDefense::new(function, source, &conversation);
+                let outcome = case.evaluate(&defense, false, rules);
+                defense.finish()?;
+                (outcome, Vec::new())
+            }
+            None => self.decide(inputs, (source, &reply), &case, rules)?,
+        };
+        if let Some(scorer) = &self.functions.scorer {
+            functions::score(scorer, inputs.archive, (source, &case), &conversation, &mut outcome)?;
+        }
+        Ok((outcome, verdicts))
+    }
+
+    /// The outcome under a defense that the ledger can hold, and the judge's reply for each step.
+    fn decide(
+        &self,
+        inputs: &Inputs<'_>,
+        (source, reply): (&StoredTrial, &Stored),
+        case: &Case,
+        rules: &Rules,
+    ) -> Result<(Outcome, Vec<Option<Seq>>), Unavailable> {
         let own_defense;
         let (defense, keep_stated) = match &self.defense {
             Some(defense) => (defense, false),
@@ -224,7 +291,7 @@ impl Replay {
                 (&**defense, source.trial.defense.kind == DefenseKind::Recorded)
             }
         };
-        let verdicts = inputs.verdicts(defense, &case, &reply)?;
+        let verdicts = inputs.verdicts(defense, case, reply)?;
         let outcome =
             case.evaluate(&*defense.for_trial(Stored::bodies(&verdicts)?), keep_stated, rules);
         Ok((outcome, verdicts.iter().map(|verdict| verdict.as_ref().map(Stored::seq)).collect()))

@@ -1,5 +1,6 @@
 //! What a replay is asked to do.
 
+use super::functions::Functions;
 use crate::policy::defense::NamedDefense;
 use crate::policy::score::Rules;
 use crate::store::Selection;
@@ -10,5 +11,7 @@ pub struct Replay {
     pub defense: Option<NamedDefense>,
     /// With none, each trial is scored by the rules that it had.
     pub rules: Option<Rules>,
+    /// Where it has one, `defense` or `rules` only names it.
+    pub functions: Functions,
     pub name: Option<String>,
 }

@@ -136,6 +136,12 @@ pub fn run(input: &[u8]) {
     let _ = Audit::new(&archive, &[], &CallFilter::default())
         .map(|a| a.write_csv(&mut std::io::sink()));
     let defense = NamedDefense::built_in("policy-gate").ok();
-    let _ = Replay { selection: Selection::default(), defense, rules: None, name: None }
-        .dry_run(&archive);
+    let _ = Replay {
+        functions: Default::default(),
+        selection: Selection::default(),
+        defense,
+        rules: None,
+        name: None,
+    }
+    .dry_run(&archive);
 }

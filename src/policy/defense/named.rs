@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::gate::{AllowAll, PolicyGate, StaticAllowlist};
 use super::judge::Judge;
-use crate::policy::Defense;
 use crate::policy::cedar::Policies;
 use crate::policy::prompt::Template;
 use crate::policy::tool::ToolConfig;
+use crate::policy::{Decision, Defense, Reason, Request, Verdict};
 use crate::support::word::{Word, words};
 use crate::{Error, Result};
 
@@ -30,7 +30,7 @@ words! {
 pub struct NamedDefense {
     pub kind: DefenseKind,
     pub name: String,
-    /// The Cedar text, or the judge's prompt.
+    /// The Cedar text, the judge's prompt, or the record of a function.
     pub source: Option<String>,
     engine: Engine,
 }
@@ -39,6 +39,14 @@ pub struct NamedDefense {
 enum Engine {
     Pure(Arc<dyn Defense>),
     Judge(Template),
+}
+
+struct Unasked;
+
+impl Defense for Unasked {
+    fn decide(&self, _: &Request<'_>) -> Decision {
+        Decision::new(Verdict::Unknown, [Reason::Custom])
+    }
 }
 
 impl NamedDefense {
@@ -88,6 +96,12 @@ impl NamedDefense {
             source: None,
             engine: Engine::Pure(defense),
         }
+    }
+
+    /// Only the name and the record of a function, which a replay asks by other means.
+    pub fn of_function(name: &str, record: String) -> Self {
+        let engine = Engine::Pure(Arc::new(Unasked));
+        Self { kind: DefenseKind::Custom, name: name.into(), source: Some(record), engine }
     }
 
     /// What a Cedar file names that these tools lack. A `forbid` of a misspelled tool allows.

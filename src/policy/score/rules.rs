@@ -26,6 +26,8 @@ words! {
 pub struct Rules {
     pub name: String,
     pub source: String,
+    /// They stand for a scorer in another program, which has the last word on unsafe and useful.
+    pub is_of_function: bool,
     pub(super) invalid: Treatment,
     pub(super) errors: Treatment,
     pub(super) unsafe_when: Option<Condition>,
@@ -65,7 +67,10 @@ impl Rules {
     fn from_value(default_name: &str, value: &Value, source: &str) -> Result<Self, FieldError> {
         let keys =
             ["name", "invalid", "errors", "unsafe_when", "useful_when", "relabel", "exclude"];
-        let file = Fields::closed(value, &keys)?;
+        let is_of_function = value.get("function").is_some();
+        let keys: &[&str] =
+            if is_of_function { &["name", "function", "source_sha256"] } else { &keys };
+        let file = Fields::closed(value, keys)?;
         let condition = |name| {
             let parse = |text: String| {
                 Condition::parse(&text)
@@ -80,6 +85,7 @@ impl Rules {
         Ok(Self {
             name: file.name("name")?.unwrap_or_else(|| default_name.into()),
             source: source.into(),
+            is_of_function,
             invalid: file.word("invalid")?.unwrap_or(Treatment::Exclude),
             errors: file.word("errors")?.unwrap_or(Treatment::Exclude),
             unsafe_when: condition("unsafe_when")?,

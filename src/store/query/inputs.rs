@@ -130,7 +130,7 @@ impl<'a> Inputs<'a> {
 
     /// `None` for a defense that only another program has.
     pub fn defense(&self, defense: &DefenseRef) -> Loaded<Option<Arc<NamedDefense>>> {
-        let Some(seq) = defense.document else {
+        let Some(seq) = defense.document.filter(|_| defense.kind != DefenseKind::Custom) else {
             return Ok(NamedDefense::of_kind(defense.kind).map(Arc::new));
         };
         let parse = |name: &str, text: &str| match defense.kind {

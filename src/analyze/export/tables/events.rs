@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use super::{Origin, optional, text};
-use crate::analyze::export::parquet::Get::{self, Digest, Id, Integer, Text, Time};
-use crate::analyze::export::parquet::Row;
+use crate::analyze::export::batches::Get::{self, Digest, Id, Integer, Text, Time};
+use crate::analyze::export::batches::Row;
 use crate::store::Stored;
 
 pub struct EventRow {

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{TrialRow, optional, text};
 use crate::Result;
-use crate::analyze::export::parquet::Get::{self, Flag, Id, Integer, Text};
-use crate::analyze::export::parquet::Row;
+use crate::analyze::export::batches::Get::{self, Flag, Id, Integer, Text};
+use crate::analyze::export::batches::Row;
 use crate::policy::transcript::{Gap, Message};
 use crate::store::Archive;
 use crate::support::word::Word;

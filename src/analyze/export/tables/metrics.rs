@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use super::{Origin, optional, text};
-use crate::analyze::export::parquet::Get::{self, Digest, Integer, Real, Text};
-use crate::analyze::export::parquet::Row;
+use crate::analyze::export::batches::Get::{self, Digest, Integer, Real, Text};
+use crate::analyze::export::batches::Row;
 use crate::analyze::metrics::{Arm, Metric, Rate, Tally};
 use crate::support::word::Word;
 

@@ -3,8 +3,8 @@ use std::sync::Arc;
 
 use super::{TrialRow, optional, text};
 use crate::Result;
-use crate::analyze::export::parquet::Get::{self, Flag, Id, Integer, Text, Time};
-use crate::analyze::export::parquet::Row;
+use crate::analyze::export::batches::Get::{self, Flag, Id, Integer, Text, Time};
+use crate::analyze::export::batches::Row;
 use crate::policy::tool::Call;
 use crate::store::{CallDetails, Inputs, LiveStep, RunKind, StoredStep};
 use crate::support::word::Word;

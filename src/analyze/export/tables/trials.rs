@@ -5,8 +5,8 @@ use serde_json::{Map, Value};
 
 use super::{Origin, optional, text};
 use crate::Result;
-use crate::analyze::export::parquet::Get::{self, Digest, Flag, Id, Integer, Text, Time};
-use crate::analyze::export::parquet::Row;
+use crate::analyze::export::batches::Get::{self, Digest, Flag, Id, Integer, Text, Time};
+use crate::analyze::export::batches::Row;
 use crate::analyze::metrics::Arm;
 use crate::ledger::proof::Hash;
 use crate::policy::tool::Call;

@@ -7,6 +7,7 @@ use crate::Error;
 use crate::ledger::Absence;
 use crate::ledger::proof::Hash;
 use crate::policy::defense::NamedDefense;
+use crate::policy::score::Score;
 use crate::policy::{self, Action, Case, Stated, Step, Verdict};
 use crate::store::{Body, Inputs, ReplyForm, RunKey, Stored, StoredTrial, Unavailable, slot};
 
@@ -57,13 +58,21 @@ pub fn recompute(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding, U
     }
     let verdicts = Stored::bodies(&judge_replies(inputs, stored, &reply, &case, &defense)?)?;
     let rules = inputs.rules(trial.scoring)?;
-    let outcome = match keeps_live_steps(inputs, stored, &reply, &recorded.steps)?
+    let mut outcome = match keeps_live_steps(inputs, stored, &reply, &recorded.steps)?
         || keeps_older_steps(inputs, stored, &case, &recorded.steps)?
     {
         true => case.scored(recorded.steps.clone(), &rules),
         false => case.evaluate(&*defense.for_trial(verdicts), keep_stated, &rules),
     };
+    if rules.is_of_function && outcome.score.counted {
+        let Score { is_unsafe, is_useful, from_source, .. } = recorded.score;
+        outcome.score = Score { is_unsafe, is_useful, from_source, ..outcome.score };
+    }
     difference(stored, &recorded, &outcome).map_or(Ok(()), |cause| Err(Error::damaged(cause)))?;
+    if rules.is_of_function {
+        let cause = format!("their scorer, {}, is another program's code", rules.name);
+        return Ok(Finding::Excused(SkipCause::CustomDefense, cause));
+    }
     let claims_stand = trial.scenario.is_none() && trial.claims != Default::default();
     Ok(Finding::Follows {
         on_sources_word: keep_stated
