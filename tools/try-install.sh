@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the last commit from git and from its package, and runs each binary's demo in an empty folder.
+# Installs the last commit from git and from its package, and with pip, and runs each one's demo in an empty folder.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -14,8 +14,10 @@ git clone -q . "$work/clone"
 tar -xf "$work"/target/package/gateledger-*.crate -C "$work"
 cargo install --locked --root "$work/from-package" --path "$work"/gateledger-*
 rm -rf "$work/clone" "$work"/gateledger-*
+python3 -m venv "$work/with-pip"
+"$work/with-pip/bin/pip" install -q "git+file://$PWD"
 
-for root in "$work/from-git" "$work/from-package"; do
+for root in "$work/from-git" "$work/from-package" "$work/with-pip"; do
     mkdir "$root/empty"
     (cd "$root/empty" && env -i HOME="$root/home" "$root/bin/gateledger" demo > /dev/null && test -s exports/report.html)
     echo "demo works, installed ${root##*/}"
