@@ -12,4 +12,5 @@ if [ -z "${VIRTUAL_ENV:-}" ]; then
     pip install -q -r tests/python/requirements.txt
 fi
 cargo bench --locked --features internals --no-run --bench storage --bench gate
+pip install -q --no-deps --force-reinstall .
 python -m benches.suite --target "$target" "$@"

@@ -7,7 +7,7 @@ from pathlib import Path
 from . import history, peers, scale, traces
 from .measure import measure, print_table
 
-PARTS = ["storage", "inspect", "agentdojo", "gate", "history", "traces", "scale"]
+PARTS = ["storage", "inspect", "python", "agentdojo", "gate", "history", "traces", "scale"]
 
 
 def main() -> None:
@@ -25,6 +25,8 @@ def main() -> None:
             ledger = peers.ledger_of_records(binary, work / "records")
             rows += peers.storage(ledger) if "storage" in parts else []
             rows += peers.against_inspect(ledger) if "inspect" in parts else []
+        if "python" in parts:
+            rows += peers.python_package(binary, work / "python")
         if "agentdojo" in parts and options.agentdojo:
             rows += peers.agentdojo(binary, work / "agentdojo", options.agentdojo.resolve())
         elif "agentdojo" in parts:

@@ -13,6 +13,7 @@ from .measure import ROOT, ROUNDS, Cost, Ledger, measure, median, size_of
 
 COLUMNS = ["Work", "Ours", "Against", "Ratio", "Target", "Met"]
 RECORDS = 190_000
+STREAMED = 1_000_000
 INSPECT_SAMPLES = 1000
 INSPECT_PEER = Path(__file__).with_name("inspect_peer.py")
 LOAD_ONLY = """
@@ -85,9 +86,16 @@ def inspect_score(log: str, folder: Path) -> Cost:
     return measure([Path(sys.executable).with_name("inspect"), "score", log, *options])
 
 
+def scoring_rate(log: str, folder: Path) -> float:
+    """Inspect's start-up is taken off its time, and ours is not."""
+    tiny = inspect_log(folder, 1)
+    seconds = median(lambda: inspect_score(log, folder)) - median(lambda: inspect_score(tiny, folder))
+    return (INSPECT_SAMPLES - 1) / seconds
+
+
 def against_inspect(ledger: Ledger) -> Iterator[Row]:
     folder, events = ledger.folder, ledger.events()
-    log, tiny = inspect_log(folder, INSPECT_SAMPLES), inspect_log(folder, 1)
+    log = inspect_log(folder, INSPECT_SAMPLES)
     exports: list[Any] = [
         json.loads(measure([sys.executable, INSPECT_PEER, "export", log, folder / "events.parquet"]).output)
         for _ in range(ROUNDS)
@@ -97,14 +105,32 @@ def against_inspect(ledger: Ledger) -> Iterator[Row]:
     yield rates("`export`", "trials", RECORDS / ours, ("`events_df`", INSPECT_SAMPLES / theirs), 500)
     yield rates("The same, by events", "events", events / ours, ("`events_df`", exports[0]["events"] / theirs), 500)
 
-    # Inspect's start-up is taken off its time, and ours is not.
-    scoring = median(lambda: inspect_score(log, folder)) - median(lambda: inspect_score(tiny, folder))
+    scoring = scoring_rate(log, folder)
     gate = RECORDS / median(lambda: ledger.run("replay", "source", "--defense", "policy-gate"))
-    yield rates("`replay`, built-in gate", "trials", gate, ("`inspect score`", (INSPECT_SAMPLES - 1) / scoring), 1000)
+    yield rates("`replay`, built-in gate", "trials", gate, ("`inspect score`", scoring), 1000)
     for policy in ["policy-gate.cedar", "taint.cedar"]:
         replay = ["replay", "source", "--defense", ROOT / "policies" / policy]
         cedar = statistics.median(ledger.run(*replay).seconds for _ in range(ROUNDS))
         yield rates(f"`replay`, `{policy}`", "trials", RECORDS / cedar, ("Built-in gate", gate), 1 / 3)
+
+
+def python_package(binary: Path, folder: Path) -> Iterator[Row]:
+    def job(name: str, ledger: Ledger) -> Cost:
+        return measure([sys.executable, "-m", "benches.suite.package", name, ledger.dir], ledger.env)
+
+    ledger = ledger_of_records(binary, folder / "replayed")
+    theirs = scoring_rate(inspect_log(ledger.folder, INSPECT_SAMPLES), ledger.folder)
+    ours = RECORDS / median(lambda: job("replay", ledger))
+    yield rates("`replay`, a Python function", "trials", ours, ("`inspect score`", theirs), 100)
+
+    large = Ledger(binary, folder / "streamed")
+    large.run("import", trials.write(large.folder / "records.jsonl", trials.records(), STREAMED))
+    streamed = json.loads(job("stream", large).output)
+    if streamed["trials"] != STREAMED:
+        raise SystemExit(f"the table had {streamed['trials']} trials")
+    yield [f"`table` of {STREAMED:,} trials", f"{STREAMED / streamed['seconds']:,.0f} trials/s", "", "", "", ""]
+    more = streamed["more_megabytes"]
+    yield ["Its memory, beyond the interpreter's", f"{more:.0f} MB", "", "", "< 256", "Yes" if more < 256 else "**No**"]
 
 
 def agentdojo(binary: Path, folder: Path, runs: Path) -> Iterator[Row]:
