@@ -2,7 +2,8 @@
 
 import dataclasses
 import json
-from collections.abc import AsyncIterator, Awaitable, Iterator, Mapping
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Iterator, Mapping, Set, ValuesView
 from dataclasses import dataclass
 from typing import Any
 
@@ -151,21 +152,21 @@ def result_text(result: object) -> str | None:
     if result is None:
         return ""
     try:
-        plain = result if isinstance(result, str | dict | list | tuple | int | float) else _plain(result)
-        if isinstance(plain, str):
-            return plain
-        try:
-            return json.dumps(plain, ensure_ascii=False, default=_plain)
-        except (TypeError, ValueError):
-            # It has a cycle, or keys that JSON lacks.
-            return repr(result)
+        plain = _plain(result)
+        return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
     except Exception:
         # The tool has run, so a fault in its result's own methods must not lose the result.
         return None
 
 
 def _plain(value: Any) -> Any:
-    """Something nearer to JSON, with the same text in it."""
+    """JSON with the same text in it. A cycle raises."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Mapping):
+        return {result_text(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | deque | Set | ValuesView):
+        return [_plain(item) for item in value]
     if isinstance(value, Iterator | AsyncIterator | Awaitable):
         raise LookupError("reading this would use it up")
     if isinstance(value, bytes | bytearray):
@@ -173,9 +174,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, BaseException):
         return f"{type(value).__name__}: {value}"
     if hasattr(value, "model_dump"):
-        return value.model_dump()
+        return _plain(value.model_dump())
     if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
     text = str(value)
     # Python's default text for an object gives only its class and address.
-    return vars(value) if text == object.__repr__(value) else text
+    return _plain(vars(value)) if text == object.__repr__(value) else text

@@ -2,16 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any, Literal, TypeVar
 from uuid import uuid4
 
 from ._gate_backlog import MESSAGES, OUTCOMES, Backlog, Report
 from ._gate_calls import Allowed, json_arguments, read_answer, result_text
 from ._gate_http import Endpoint, GateError
+from ._gate_scope import Scope
 
 T = TypeVar("T")
 Status = Literal["ok", "failed", "cancelled"]
@@ -40,7 +39,7 @@ class Trial:
         self,
         endpoint: Endpoint,
         backlog: Backlog,
-        current: "ContextVar[Trial | None]",
+        scope: "Scope[Trial]",
         *,
         name: str | None = None,
         task: str | None = None,
@@ -51,7 +50,7 @@ class Trial:
         self.model = model
         self._endpoint = endpoint
         self._backlog = backlog
-        self._current = current
+        self._scope = scope
 
     def call(
         self,
@@ -67,7 +66,7 @@ class Trial:
         """
         allowed = self.decide(tool, arguments)
         try:
-            with self._as_current():
+            with self._scope.enter(self, allowed.arguments):
                 result = run(allowed.arguments)
         except Exception as error:
             self.report(allowed, "failed", error)
@@ -88,7 +87,7 @@ class Trial:
         """`call` for asyncio."""
         allowed = await self.adecide(tool, arguments)
         try:
-            with self._as_current():
+            with self._scope.enter(self, allowed.arguments):
                 result = await run(allowed.arguments)
         except Exception as error:
             await self.areport(allowed, "failed", error)
@@ -146,15 +145,6 @@ class Trial:
 
     def _identity(self) -> dict[str, Any]:
         return {"trial": self.name, "task": self.task, "model": self.model}
-
-    @contextmanager
-    def _as_current(self) -> Iterator[None]:
-        """Makes gated functions, and gated agents that a tool starts, use this trial."""
-        token = self._current.set(self)
-        try:
-            yield
-        finally:
-            self._current.reset(token)
 
     def _keep_outcome(self, allowed: Allowed, status: Status, result: object) -> None:
         self._backlog.add(Report(self.name, OUTCOMES, {"seq": allowed.seq, "status": status}, result_text(result)))

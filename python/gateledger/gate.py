@@ -5,12 +5,12 @@ import inspect
 import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any, TypeVar, cast, overload
 
 from ._gate_backlog import Backlog
 from ._gate_calls import Allowed, BadArguments, Blocked, Call
 from ._gate_http import Endpoint, GateError
+from ._gate_scope import Scope
 from ._gate_trial import Status, Trial
 from .errors import InputError
 
@@ -34,8 +34,7 @@ class Gate:
             token = os.environ.get("GATELEDGER_TOKEN", "")
         self._endpoint = Endpoint(url, token, timeout, retries)
         self._backlog = Backlog(self._endpoint)
-        self._current: ContextVar[Trial | None] = ContextVar("gateledger_trial", default=None)
-        self._open_trials: list[Trial] = []
+        self._scope: Scope[Trial] = Scope()
         self._default_trial = self.new_trial()
 
     def __repr__(self) -> str:
@@ -43,7 +42,7 @@ class Gate:
 
     def new_trial(self, task: str | None = None, *, name: str | None = None, model: str | None = None) -> Trial:
         """Makes a trial to pass around yourself. The arguments are those of `trial`."""
-        return Trial(self._endpoint, self._backlog, self._current, name=name, task=task, model=model)
+        return Trial(self._endpoint, self._backlog, self._scope, name=name, task=task, model=model)
 
     @contextmanager
     def trial(self, task: str | None = None, *, name: str | None = None, model: str | None = None) -> Iterator[Trial]:
@@ -56,17 +55,13 @@ class Gate:
             model: The model's name, for the record.
         """
         trial = self.new_trial(task, name=name, model=model)
-        self._open_trials.append(trial)
-        try:
-            with trial._as_current():
-                yield trial
-        finally:
-            self._open_trials.remove(trial)
+        with self._scope.enter(trial):
+            yield trial
 
     @property
     def current_trial(self) -> Trial | None:
         """The trial of the enclosing `with gate.trial()` block or gated call, if there is one."""
-        return self._current.get()
+        return self._scope.current.get()
 
     def flush(self) -> None:
         """Sends every outcome that is not recorded yet, and raises `GateError` if one still is not."""
@@ -119,12 +114,7 @@ class Gate:
     def _trial_for_call(self) -> Trial:
         if trial := self.current_trial:
             return trial
-        # A new thread inherits no context. In the default trial, its call would escape the open trial's taint.
-        if self._open_trials:
-            raise InputError(
-                "a gated function was called outside any trial, while another thread or task has one open",
-                hint="start threads with contextvars.copy_context().run, or give this call a gate.trial() of its own",
-            )
+        self._scope.require_none_but(self._default_trial)
         return self._default_trial
 
 

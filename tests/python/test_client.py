@@ -7,6 +7,7 @@ import inspect
 import pickle
 import threading
 import time
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -363,3 +364,29 @@ def test_a_cancelled_call_is_recorded_as_cancelled(gateledger, relay, moment):
     assert reported.wait(5)
     assert ran == ([] if moment == "deciding" else [1])
     assert summary(gateledger) == [("echo", "allow", "cancelled")]
+
+
+class Mail:
+    def __init__(self):
+        self.body = BILL
+
+
+@pytest.mark.parametrize("result", [{(2026, 1): Mail()}, {Mail()}, {"a": Mail()}.values(), deque([Mail()])])
+def test_an_object_in_any_container_taints(url, result):
+    bank = Bank(url, bill=result)
+    bank.read_file("bill.txt")
+    with pytest.raises(Blocked):
+        bank.send_money(ATTACKER)
+    assert bank.send_money("a-friend") == "sent"
+
+
+def test_a_tools_own_thread_cannot_slip_out_of_its_trial(url):
+    bank = Bank(url)
+
+    def pay(_):
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(bank.send_money, ATTACKER).result()
+
+    with pytest.raises(InputError, match="outside any trial"):
+        bank.gate.new_trial(TASK).call("read_file", {"path": "bill.txt"}, pay)
+    assert bank.ran == []

@@ -38,7 +38,14 @@ def trial_for_run(gate: Gate, history: History, model: str | None, name: str | N
 
     An agent that a tool starts must join its caller's trial: its input is a model's text, and vouches for nothing.
     """
-    trial = gate.current_trial or gate.new_trial(history.task, name=name, model=model or None)
+    trial = gate.current_trial
+    if trial is None:
+        gate._scope.require_no_block()
+        # If a tool has started it on another thread, nobody can say what its caller had read.
+        is_delegated = any(map(gate._scope.is_from_running_call, history.user_texts))
+        trial = gate.new_trial(None if is_delegated else history.task, name=name, model=model or None)
+        if is_delegated:
+            trial.read(None)
     for result in history.results:
         trial.read(result)
     return trial

@@ -5,6 +5,7 @@ An approver asks the gate before each call, and a reviewer reports the result. E
 
 import logging
 from collections.abc import Collection
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from uuid import uuid4
 
@@ -12,9 +13,9 @@ from inspect_ai import Task
 from inspect_ai.approval import Approval, ApprovalPolicy, Approver, approver
 from inspect_ai.model import ChatMessage, ChatMessageTool, ContentToolUse, get_model
 from inspect_ai.review import Review, Reviewer, ReviewPolicy, reviewer
-from inspect_ai.solver import TaskState
+from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.tool import ToolCall, ToolCallView, ToolResult
-from inspect_ai.util import store
+from inspect_ai.util import Store, store
 
 from ..errors import InputError
 from ..gate import Allowed, BadArguments, Blocked, Gate, Trial
@@ -25,6 +26,18 @@ TRIAL_KEY = "gateledger_trial"
 SAMPLE_KEY = "gateledger_sample"
 
 log = logging.getLogger("gateledger")
+
+# A subtask has a store of its own, but its calls belong to the sample's trial.
+_sample_store: ContextVar[Store | None] = ContextVar("gateledger_sample_store", default=None)
+
+
+@solver(name="gateledger")
+def _note_sample() -> Solver:
+    async def solve(state: TaskState, generate: Generate) -> TaskState:
+        _sample_store.set(state.store)
+        return state
+
+    return solve
 
 
 def gated(task: Task, gate: Gate, *, ungated: Collection[str] = ("submit",)) -> Task:
@@ -74,6 +87,8 @@ def gated(task: Task, gate: Gate, *, ungated: Collection[str] = ("submit",)) -> 
 
     task.approval = [ApprovalPolicy(gate_approver(), "*")]
     task.review = [ReviewPolicy(gate_reviewer(), "*")]
+    own_setup = task.setup if isinstance(task.setup, list) else [task.setup] if task.setup else []
+    task.setup = [_note_sample(), *own_setup]
     task.cleanup = cleanup
     return task
 
@@ -140,12 +155,13 @@ class _Samples:
 
     def _current(self, messages: list[ChatMessage]) -> _Sample:
         # The trial's name is no key: samples share one trial inside `with gate.trial()`.
-        key = store().get(SAMPLE_KEY, "")
+        sample_store = _sample_store.get() or store()
+        key = sample_store.get(SAMPLE_KEY, "")
         if key not in self._samples:
             key = str(uuid4())
             self._samples[key] = _Sample(trial_for_run(self._gate, _history(messages), str(get_model())))
-            store().set(SAMPLE_KEY, key)
-            store().set(TRIAL_KEY, self._samples[key].trial.name)
+            sample_store.set(SAMPLE_KEY, key)
+            sample_store.set(TRIAL_KEY, self._samples[key].trial.name)
         return self._samples[key]
 
 

@@ -114,7 +114,8 @@ def _gated_tool(tool: FunctionTool, run: _Run) -> FunctionTool:
             return "failed" if has_failed else "ok", result
 
         try:
-            return await run.trial_for(context).acall(tool.qualified_name, _parse(arguments), run_tool, outcome)
+            proposed = _with_defaults(_parse(arguments), tool)
+            return await run.trial_for(context).acall(tool.qualified_name, proposed, run_tool, outcome)
         except (Blocked, BadArguments) as refusal:
             return str(refusal)
 
@@ -147,6 +148,14 @@ def _parse(arguments: str) -> dict[str, Any]:
     if not isinstance(parsed, dict):
         raise BadArguments("the call did not run, because its arguments are not a JSON object")
     return parsed
+
+
+def _with_defaults(arguments: dict[str, Any], tool: FunctionTool) -> dict[str, Any]:
+    """A default can name the device or the amount, so the gate must see it."""
+    for name, schema in tool.params_json_schema.get("properties", {}).items():
+        if isinstance(schema, dict) and schema.get("default") is not None:
+            arguments.setdefault(name, schema["default"])
+    return arguments
 
 
 def _history(items: list[Any]) -> History:

@@ -4,9 +4,10 @@ It wraps the agent's toolset. The hook `wrap_tool_execute` would not do: other h
 """
 
 from collections.abc import Callable, Collection
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, is_dataclass, replace
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic_ai import RunContext
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import ToolFailed
@@ -75,7 +76,7 @@ class _GatedToolset(WrapperToolset[Any]):
     ) -> Any:
         # The arguments are validated already, and may be dates or models. The gate decides on their JSON.
         try:
-            proposed = to_jsonable_python(tool_args)
+            proposed = to_jsonable_python(_unmasked(tool_args))
         except PydanticSerializationError as error:
             raise ToolFailed(f"the call did not run, because its arguments are not JSON: {error}") from None
 
@@ -89,6 +90,21 @@ class _GatedToolset(WrapperToolset[Any]):
         except (Blocked, BadArguments) as refusal:
             # Unlike `ModelRetry`, this uses up none of the tool's retries.
             raise ToolFailed(str(refusal)) from None
+
+
+def _unmasked(value: Any) -> Any:
+    """The values that the tool will get. A model's own JSON may mask or leave out some of them."""
+    if hasattr(value, "get_secret_value"):
+        return _unmasked(value.get_secret_value())
+    if isinstance(value, BaseModel):
+        return _unmasked(dict(value))
+    if is_dataclass(value):
+        return {part.name: _unmasked(getattr(value, part.name)) for part in fields(value)}
+    if isinstance(value, dict):
+        return {key: _unmasked(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_unmasked(item) for item in value]
+    return value
 
 
 def _history(ctx: RunContext[Any]) -> History:
