@@ -21,6 +21,7 @@ class Recorded:
     label: str
     function: str
     sha256: str
+    variant: str
     ask: Ask
 
 
@@ -65,10 +66,47 @@ def _recorded(function: Callable[..., object], run: str | None, ask: Ask) -> Rec
         raise TypeError("a defense or a scorer must be a plain function; `workers` runs several at a time")
     defined = _definition(function)
     name = defined.__name__.strip("<>")
-    # Two closures or objects can share their source and still differ, and reports must not pool them.
-    is_whole = inspect.isfunction(function) and not function.__closure__ and name != "lambda"
-    label = name if is_whole or run is None else f"{name}-{run}"
-    return Recorded(f"{label}.py", f"{defined.__module__}.{defined.__qualname__}", _source_hash(defined), ask)
+    given = _given_arguments(function, defined)
+    # Functions can share their source and still differ, and reports must not pool them.
+    is_whole = inspect.isfunction(function) and not function.__closure__ and not given
+    if run is not None and (name == "lambda" or not is_whole):
+        name = f"{name}-{run}"
+    elif not is_whole:
+        name = f"{name}-{_hash(_constants(given + _captured(function, defined))):.8}"
+    # The file may have been edited since the function was loaded from it.
+    variant = _hash([_bytecode(defined), _constants(given)])
+    return Recorded(f"{name}.py", f"{defined.__module__}.{defined.__qualname__}", _source_hash(defined), variant, ask)
+
+
+def _given_arguments(function: Any, defined: Any) -> list[object]:
+    """Its defaults, and what `functools.partial` has bound."""
+    given = [*(getattr(defined, "__defaults__", None) or ()), *(getattr(defined, "__kwdefaults__", None) or {}).items()]
+    while isinstance(function, functools.partial):
+        given += [*function.args, *function.keywords.items()]
+        function = function.func
+    return given
+
+
+def _captured(function: Any, defined: Any) -> list[object]:
+    """The values in its closure, or in its object."""
+    if inspect.isfunction(function) and inspect.isfunction(defined):
+        return list(inspect.getclosurevars(defined).nonlocals.items())
+    return list(getattr(getattr(function, "__self__", function), "__dict__", {}).items())
+
+
+def _constants(values: list[object]) -> list[object]:
+    """Those that read the same in every process."""
+
+    def is_constant(value: object) -> bool:
+        if isinstance(value, tuple):
+            return all(map(is_constant, value))
+        return value is None or isinstance(value, str | bytes | int | float)
+
+    return list(filter(is_constant, values))
+
+
+def _hash(value: object) -> str:
+    return sha256(ascii(value).encode()).hexdigest()
 
 
 def _definition(function: Any) -> Any:
@@ -84,9 +122,13 @@ def _source_hash(defined: Any) -> str:
         source = inspect.getsource(defined)
     except (OSError, TypeError):
         # What is typed at a prompt has no source, and neither has a class in a notebook.
-        members = vars(defined).values() if inspect.isclass(defined) else [defined]
-        source = repr([_outline(member.__code__) for member in members if hasattr(member, "__code__")])
+        return _hash(_bytecode(defined))
     return sha256(source.encode(errors="surrogatepass")).hexdigest()
+
+
+def _bytecode(defined: Any) -> list[object]:
+    members = vars(defined).values() if inspect.isclass(defined) else [defined]
+    return [_outline(member.__code__) for member in members if hasattr(member, "__code__")]
 
 
 def _outline(constant: object) -> object:

@@ -32,8 +32,8 @@ class Ledger:
         progress: Whether to show progress bars. With None, they show in a terminal or a notebook.
     """
 
-    def __init__(self, native: _native.Ledger, path: Path) -> None:
-        self._native, self.path = native, path
+    def __init__(self, native: _native.Ledger, path: Path, key: File | None = None) -> None:
+        self._native, self.path, self._bundle_key = native, path, key
         self.progress: bool | None = None
 
     def __repr__(self) -> str:
@@ -64,7 +64,7 @@ class Ledger:
             native = _native.Ledger.open(path, _keys_folder(keys))
         else:
             raise InputError("`key` is only for a bundle", str(path), "`verify` checks a ledger against a key")
-        return cls(native if threads is None else native.with_threads(threads), path)
+        return cls(native if threads is None else native.with_threads(threads), path, key)
 
     @property
     def verifier_key(self) -> str:
@@ -296,8 +296,8 @@ class Ledger:
         checkpoints: Iterable[File] = (),
         witnesses: Iterable[File] = (),
     ) -> results.Verification:
-        """As `gateledger.verify`, on this ledger."""
-        given = _verify_options(key, recompute, accept, checkpoints, witnesses)
+        """As `gateledger.verify`, on this ledger. A bundle must have the `key` that it was opened with."""
+        given = _verify_options(key or self._bundle_key, recompute, accept, checkpoints, witnesses)
         with Watcher(self.progress) as watcher:
             return results.Verification(json.loads(_native.verify(watcher, self.path, given)))
 

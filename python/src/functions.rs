@@ -30,6 +30,7 @@ pub struct Recorded {
     label: String,
     function: String,
     sha256: String,
+    variant: String,
     ask: Py<PyAny>,
 }
 
@@ -54,7 +55,7 @@ impl Raised {
 
     fn function<T: 'static>(
         &self,
-        Recorded { label, function, sha256, ask }: Recorded,
+        Recorded { label, function, sha256, variant, ask }: Recorded,
         read: fn(Bound<'_, PyAny>) -> PyResult<T>,
     ) -> Function<T> {
         let raised = self.clone();
@@ -66,7 +67,7 @@ impl Raised {
                 Failed
             })
         };
-        Function { name: FunctionName { label, function, sha256 }, ask: Arc::new(ask) }
+        Function { name: FunctionName { label, function, sha256, variant }, ask: Arc::new(ask) }
     }
 
     /// The exception for a replay that has failed with `error`.

@@ -145,8 +145,10 @@ impl Ledger {
         options: &AuditOptions,
     ) -> Result<Evidence> {
         let _observed = self.observed();
-        if options.from.is_some() {
-            return Err(Error::input("evidence is made from a ledger, not with --from"));
+        if options.from.is_some() || self.is_bundle() {
+            return Err(Error::input(
+                "evidence is made from a ledger, not with --from or a bundle",
+            ));
         }
         // Only what is signed can be proven.
         let audit = self.audit_of(self.read_signed()?, options);

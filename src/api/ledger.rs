@@ -152,6 +152,9 @@ impl Ledger {
         if let Some(problem) = check_bundle(&bundle, &checks)?.findings.problems.first() {
             return Err(Error::damaged(problem).within(self.dir().display()));
         }
+        if bundle.reader.is_excerpt {
+            warn_once("the file is evidence, with only chosen trials, so no count or rate in it is a whole run's".into());
+        }
         if self.bundle_key.is_none() {
             warn_once(format!(
                 "the file is signed by {}; `verify --key` shows whether that is the right key",

@@ -1,5 +1,6 @@
 """Defenses and scorers written in Python."""
 
+import functools
 import inspect
 import threading
 import traceback
@@ -152,3 +153,25 @@ def test_a_scorers_answers_are_recorded_and_its_decisions_still_recomputed(gatel
     with pytest.raises(FunctionError) as raised:
         ledger.replay("taint", scorer=lambda trial: {"usnafe": True})
     assert "usnafe" in str(raised.value.__cause__)
+
+
+def test_one_variant_of_a_function_does_not_finish_anothers_run(ledger):
+    def answering(answer):
+        def defense(step):
+            if answer and step.arguments.get("number") == 4:
+                raise ConnectionError
+            return answer
+
+        return defense
+
+    with pytest.raises(FunctionError):
+        ledger.replay("base", defense=answering(True))
+    assert ledger.replay("base", defense=answering(False)).trials == 8
+
+    def failing_at(step, number):
+        return 1 / (step.arguments.get("number", 99) - number) != 0
+
+    with pytest.raises(FunctionError):
+        ledger.replay("base", defense=functools.partial(failing_at, number=4), name="partial")
+    with pytest.raises(InputError, match="already named"):
+        ledger.replay("base", defense=functools.partial(failing_at, number=9), name="partial")

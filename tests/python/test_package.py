@@ -68,6 +68,8 @@ def test_every_key_that_a_result_declares_is_there(gateledger, ledger, tmp_path)
     for result in results:
         assert type(result).__annotations__.keys() <= result.keys(), result
     assert [call["tool"] for call in results[7].calls] == ["get_telemetry"]
+    with pytest.warns(LedgerWarning, match="only chosen trials"):
+        Ledger.open(tmp_path / "a.evidence", key=ledger.verifier_key).report()
     for path in ["a.evidence", "out", "a.bundle"]:
         assert verify(tmp_path / path, key=ledger.verifier_key).ok
 
@@ -147,6 +149,10 @@ def test_a_referee_needs_only_the_bundle(ledger, tmp_path):
         Ledger.open(path, key=other.verifier_key)
     with pytest.warns(LedgerWarning, match="signed by"):
         Ledger.open(path).runs()
+
+    import_payments(other, 1, name="theirs")
+    other.publish(path)
+    assert not bundle.verify().ok
 
 
 def test_other_threads_run_meanwhile(ledger, tmp_path):

@@ -21,6 +21,8 @@ pub struct FunctionName {
     pub function: String,
     /// Of its source, in hex.
     pub sha256: String,
+    /// Tells apart functions with one source. No replay that one began is finished by another.
+    pub variant: String,
 }
 
 /// A function that failed. Its own program keeps the cause.
@@ -84,6 +86,11 @@ impl FunctionName {
 }
 
 impl Functions {
+    pub(super) fn variants(&self) -> [Option<&str>; 2] {
+        let names = [self.defense.as_ref().map(|f| &f.name), self.scorer.as_ref().map(|f| &f.name)];
+        names.map(|name| Some(name?.variant.as_str()))
+    }
+
     pub(super) fn are_given(&self) -> bool {
         self.defense.is_some() || self.scorer.is_some()
     }

@@ -26,7 +26,7 @@ use crate::store::{
     Archive, Body, Inputs, OpenRun, Recorder, Run, RunKind, Selection, Stored, StoredTrial, Trial,
 };
 use crate::support::observer::{Meter, Surroundings, warn};
-use crate::support::parallel;
+use crate::support::{codec, parallel};
 
 pub use diff::Diff;
 pub use functions::{Answers, Conversation, Failed, Function, FunctionName, Functions, Question};
@@ -126,11 +126,12 @@ impl Replay {
     /// Covers what decides the replay's trials, so that the same command takes up one that was cut short.
     fn identity(&self, sources: &ReplayedTrials) -> Hash {
         let defense = self.defense.as_ref().map(|defense| (&defense.name, &defense.source));
-        Hash::blake3(&crate::support::codec::encode(&(
-            defense,
-            self.rules.as_ref().map(|rules| (&rules.name, &rules.source)),
-            &sources.trials,
-        )))
+        let rules = self.rules.as_ref().map(|rules| (&rules.name, &rules.source));
+        let mut plan = codec::encode(&(defense, rules, &sources.trials));
+        if self.functions.are_given() {
+            plan.extend(codec::encode(&self.functions.variants()));
+        }
+        Hash::blake3(&plan)
     }
 
     fn default_name(&self) -> String {
