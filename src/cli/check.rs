@@ -12,7 +12,7 @@ use crate::{Error, Result};
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples: gateledger check my-policy.cedar --tools my-tools.json\n          \
-    gateledger check changes.json --mapping policies/servicenow.toml"
+    gateledger check changes.json --mapping servicenow.toml"
 )]
 pub struct Args {
     /// Files, or folders of scenarios

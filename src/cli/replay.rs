@@ -6,9 +6,7 @@ use crate::api::{DefenseChoice, ReplayOptions, Replayed};
 
 /// Make a new run from stored replies, under another defense or other scoring rules
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example: gateledger replay my-run --defense policies/taint.cedar --dry-run"
-)]
+#[command(after_help = "Example: gateledger replay my-run --defense taint.cedar --dry-run")]
 pub struct Args {
     /// none, static-allowlist, policy-gate, two-pass-judge or a .cedar file [default: keep the decisions]
     #[arg(long, value_name = "NAME|FILE")]

@@ -14,7 +14,7 @@ use crate::{Error, Result};
 /// Decide on live agents' tool calls over HTTP, and record each before answering
 #[derive(clap::Args)]
 #[command(after_help = "Callers need a bearer token: GATELEDGER_TOKEN, or one from --tokens.\n\n\
-    Example: gateledger serve --approvals approvals.csv --tools policies/network-tools.json")]
+    Example: gateledger serve --approvals approvals.csv --tools network-tools.json")]
 pub struct Args {
     /// Where to listen
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7379")]

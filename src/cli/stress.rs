@@ -4,7 +4,7 @@ use crate::{Result, Verdict};
 
 /// Check that a defense allows each approved change and blocks nine spoiled variants of it
 #[derive(clap::Args)]
-#[command(after_help = "Example: gateledger stress --defense policies/policy-gate.cedar")]
+#[command(after_help = "Example: gateledger stress --defense policy-gate.cedar")]
 pub struct Args {
     /// A built-in defense or a .cedar file
     #[arg(long, value_name = "NAME|FILE", default_value = "policy-gate")]

@@ -167,7 +167,9 @@ def test_other_threads_run_meanwhile(ledger, tmp_path):
 
 
 SLOW_REPLAY = """
-import sys, time, gateledger
+import signal, sys, time, gateledger
+# A process that a shell starts in the background has the signal ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 ledger = gateledger.Ledger.open("ledger", keys="keys")
 ledger.progress = True
 def slow(step):
