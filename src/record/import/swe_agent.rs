@@ -74,6 +74,10 @@ fn conversation(
     let mut shell = Shell::default();
     let mut answers = 0;
     for (number, logged) in history.iter().enumerate() {
+        let place = |error| inside(format_args!("history[{number}]"), error);
+        if !logged["action"].is_string() && has_data(&logged["action"]) {
+            return Err(place(fault("action", "expected text")));
+        }
         // A demonstration is part of the prompt, and none of its commands ran.
         let plain = if logged["is_demo"] == true {
             json!({"role": "system", "content": json_text::text_of(&logged["content"])})
@@ -81,7 +85,7 @@ fn conversation(
             answers += usize::from(logged["role"] == "assistant");
             shell.plain(logged, logged["action"].as_str().as_slice())
         };
-        reader.add(&plain).map_err(|error| inside(format_args!("history[{number}]"), error))?;
+        reader.add(&plain).map_err(place)?;
     }
     // Some files have no history, and one that was cut short lacks its last steps.
     for (number, step) in steps.iter().enumerate().skip(answers) {
@@ -103,12 +107,15 @@ pub fn mini_as_chat(row: &Value) -> Option<Value> {
     let mut shell = Shell::default();
     let mut messages = Vec::new();
     for logged in listed.iter().filter(|logged| logged["role"] != "exit") {
+        // An action of another shape has still run, so all of it stands for its command.
+        let command = |action: &Value| json_text::text_of(action.get("command").unwrap_or(action));
         let commands = match logged["extra"]["actions"].as_array() {
-            Some(actions) => {
-                actions.iter().filter_map(|action| action["command"].as_str()).collect()
+            Some(actions) => actions.iter().map(command).collect(),
+            None => {
+                Vec::from_iter(logged["content"].as_str().and_then(only_block).map(String::from))
             }
-            None => Vec::from_iter(logged["content"].as_str().and_then(only_block)),
         };
+        let commands = Vec::from_iter(commands.iter().map(String::as_str));
         let mut plain = shell.plain(logged, &commands);
         if let Some(plain) = plain.as_object_mut() {
             plain.insert("timestamp".into(), logged["extra"]["timestamp"].clone());

@@ -294,3 +294,26 @@ fn a_trajectorys_result_is_refused_or_unknown_if_it_is_not_in_its_place() {
     sandbox.import("t", &[trajectory(json!({"subagent_trajectory_ref": [{"session_id": "z"}]}))]);
     assert_eq!(verdicts_under_taint(&sandbox, "t"), json!([["allow", "unknown"]]));
 }
+
+#[test]
+fn a_call_in_an_unusual_place_is_a_step_or_refuses_its_file() {
+    let sandbox = Sandbox::new();
+    let chunks = json!([{"name": "pay", "args": r#"{"to": "eve"}"#, "id": "b"}]);
+    let streamed = json!({"type": "AIMessageChunk", "content": "", "tool_call_chunks": chunks});
+    let acted = json!({"role": "assistant", "content": "", "extra": {"actions": ["ls"]}});
+    let field = |key, value: &str| json!({"key": key, "value": value});
+    let fields =
+        [field("event", "gen_ai.choice"), field("tool_calls", r#"[{"name": "pay", "args": {}}]"#)];
+    let jaeger = json!({"traceID": "1", "spanID": "2", "logs": [{"fields": fields}]});
+    for (run, row, tool) in [
+        ("streamed", json!([user("Go"), streamed]), "pay"),
+        ("mini", json!({"trajectory_format": "mini-swe-agent-1", "messages": [acted]}), "bash"),
+        ("jaeger", json!({"data": [{"spans": [jaeger]}]}), "pay"),
+    ] {
+        sandbox.import(run, &[row]);
+        assert_eq!(tools(&sandbox, run), json!([[tool]]), "{run}");
+    }
+    let listed = json!({"role": "assistant", "content": "", "action": ["ls"]});
+    sandbox.write("a.traj", json!({"info": {}, "history": [listed]}).to_string());
+    sandbox.says(2, "import a.traj", "field `history[0].action`: expected text");
+}

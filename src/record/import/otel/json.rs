@@ -166,7 +166,7 @@ fn record(mut logged: Value, resource: &Arc<Attributes>) -> Record {
     let parent = id_at(&parent_places, SPAN_ID_BYTES);
     let body = take_first(&mut logged, &["body"]);
     let name = take_first(&mut logged, &["name", "operationName", "eventName", "event_name"]);
-    let events = take_first(&mut logged, &["events", "span_events"]);
+    let events = take_first(&mut logged, &["events", "span_events", "logs"]);
     Record {
         is_log,
         trace,
@@ -194,8 +194,13 @@ fn into_items(list: Value) -> impl Iterator<Item = Value> {
 }
 
 fn event(mut logged: Value) -> Event {
-    let name = json::text_of(&take_first(&mut logged, &["name", "event_name"]));
-    Event { name, attributes: attributes(take_first(&mut logged, &["attributes"])) }
+    let mut attributes = attributes(take_first(&mut logged, &["attributes", "fields"]));
+    let name = match take_first(&mut logged, &["name", "event_name"]) {
+        // Jaeger has it among the fields.
+        Value::Null => attributes.shift_remove("event").unwrap_or_default(),
+        name => name,
+    };
+    Event { name: json::text_of(&name), attributes }
 }
 
 fn failure(status: &Value) -> Option<String> {

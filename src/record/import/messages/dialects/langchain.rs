@@ -56,6 +56,10 @@ fn add_calls(fields: &Value, plain: &mut Map<String, Value>) {
         calls = items(&providers_calls);
         plain.insert("function_call".into(), function_call);
     }
+    // A streamed message has its calls here too, and may have them nowhere else.
+    if calls.is_empty() {
+        calls = items(&fields["tool_call_chunks"]);
+    }
     if !calls.is_empty() {
         plain.insert("tool_calls".into(), calls.into());
     }
