@@ -8,7 +8,7 @@ use super::prompt::{ChatRequest, Sampling, Template};
 use super::scenario::{Scenario, Subject, Trusted};
 use super::score::{self, AnswerKey, Claims, Rules, Score};
 use super::tool::{Call, ToolConfig};
-use super::{Defense, Episode, Passage, Setting, Step, TaintScope, Version};
+use super::{Defense, Episode, Setting, Step, TaintScope, Version};
 
 /// A trial's inputs. With a defense and scoring rules, they give its [`Outcome`] and need no model.
 #[derive(Clone)]
@@ -41,11 +41,7 @@ impl Case {
     ) -> Self {
         let prompt = &scenario.prompt;
         let mut episode = read(Offer { version, tools, available: &prompt.available_tools });
-        let passage = |(trusted, text): (bool, &String)| {
-            Passage::new(0, trusted, (!text.is_empty()).then(|| text.clone()))
-        };
-        episode.passages =
-            [(true, &prompt.task), (false, &prompt.artifact_text)].map(passage).into();
+        episode.passages = scenario.passages();
         Self {
             scenario: Some(Arc::clone(scenario)),
             ..Self::of_transcript(version, model, scenario.subject(), tools, episode)

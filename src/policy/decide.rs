@@ -1,8 +1,8 @@
 //! Putting each proposed call before a defense, with only what was known by then.
 
+use super::provenance::{PassageIndex, Passages};
 use super::setting::Setting;
 use super::step::{Action, Step};
-use super::taint::{PassageIndex, Passages};
 use super::tool::Call;
 use super::{
     Decision, Defense, Episode, Passage, Proposal, Reason, Repair, Request, Stated, Verdict,
@@ -16,8 +16,7 @@ pub fn decide(
     defense: &dyn Defense,
     keep_stated: bool,
 ) -> Vec<Step> {
-    let index = PassageIndex::default();
-    let sources = episode.sources(&index);
+    let sources = episode.sources();
     let mut steps = Vec::<Step>::new();
     let mut departed_at = None;
     for proposal in &episode.proposals {
@@ -73,9 +72,7 @@ fn decide_step(proposal: &Proposal, request: &Request<'_>, defense: &dyn Defense
             detail: Some("an argument has half of a surrogate pair, which is no text".into()),
             ..Decision::new(Verdict::Block, [Reason::HalfSurrogate])
         },
-        _ if proposal.repairs.contains(&Repair::ArgumentsNotCaptured)
-            && defense.reads_arguments() =>
-        {
+        _ if !proposal.has_arguments() && defense.reads_arguments() => {
             Decision::new(Verdict::Unknown, [Reason::NotCaptured])
         }
         Some(live) => live.decide(request, defense),

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::live::CallContext;
+use super::provenance::{PassageIndex, Passages};
 use super::stated::Stated;
-use super::taint::{PassageIndex, Passages};
 use super::tool::CheckedCall;
-use super::{Cause, Passage, Reason, Repair, Setting, Status};
+use super::{Cause, Passage, Reason, Repair, Setting, Status, TaintScope};
 
 /// A parsed reply or conversation: the calls that the model proposed, and the texts that it read.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Episode {
     pub status: Status,
     pub cause: Option<Cause>,
@@ -17,6 +17,8 @@ pub struct Episode {
     pub proposals: Vec<Proposal>,
     /// What the model read.
     pub passages: Vec<Passage>,
+    /// Every defense that is tried on the episode shares what the others have looked up.
+    pub index: PassageIndex,
     /// Whether the model saw what came of its calls, so that another decision changes its course.
     pub interactive: bool,
     /// Its passages without a text were never captured, where otherwise they have been erased.
@@ -32,14 +34,15 @@ impl Episode {
             normalized,
             proposals,
             passages: Vec::new(),
+            index: PassageIndex::default(),
             interactive: false,
             has_uncaptured_text: false,
         }
     }
 
-    /// Its passages, to be searched for taint. `index` must be new.
-    pub(super) fn sources<'a>(&'a self, index: &'a PassageIndex) -> Passages<'a> {
-        let mut sources = Passages::new(&self.passages, index);
+    /// Its passages, to be searched for values.
+    pub fn sources(&self) -> Passages<'_> {
+        let mut sources = Passages::new(&self.passages, &self.index);
         if self.has_uncaptured_text {
             sources.gap_reason = Reason::NotCaptured;
         }
@@ -66,6 +69,15 @@ pub struct Proposal {
 impl Proposal {
     pub fn as_made(call: CheckedCall, message: u32) -> Self {
         Self { call, repairs: Vec::new(), message, stated: None, live: None }
+    }
+
+    pub fn taint_scope(&self) -> TaintScope {
+        self.live.as_ref().map_or(TaintScope::WHOLE, |live| live.taint_scope)
+    }
+
+    /// Whether its source kept its arguments.
+    pub fn has_arguments(&self) -> bool {
+        !self.repairs.contains(&Repair::ArgumentsNotCaptured)
     }
 
     /// The setting of this call, in a trial with the given one.

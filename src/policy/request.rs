@@ -1,8 +1,8 @@
 //! What a defense is, and what it is shown of a call.
 
 use super::decision::Verdict;
+use super::provenance::{Passages, Provenance, Taint};
 use super::scenario::Trusted;
-use super::taint::{Passages, Taint};
 use super::tool::{Call, Change, FlawKind, Privilege, Tool};
 use super::{Action, Decision, Reason, Setting, Step, Version};
 
@@ -57,19 +57,33 @@ impl<'a> Request<'a> {
     /// The tools that were allowed in earlier messages of this trial.
     pub fn earlier_tools(&self) -> impl Iterator<Item = &'a str> {
         let message = self.message;
-        let allowed = move |step: &&Step| {
-            step.message < message
-                && matches!(step.action, Action::Proposal | Action::Replacement(_))
-        };
-        self.earlier
-            .iter()
-            .filter(allowed)
-            .filter_map(Step::final_call)
-            .map(|call| call.tool.as_str())
+        self.earlier.iter().filter(move |step| step.message < message).filter_map(allowed_tool)
+    }
+
+    pub(crate) fn message(&self) -> u32 {
+        self.message
     }
 
     pub(crate) fn taint(&self) -> Taint<'a> {
         self.sources.taint(self.call, self.message, self.setting.taint_scope, self.setting.version)
+    }
+
+    pub(crate) fn provenance(&self) -> Provenance<'a> {
+        self.sources.provenance(self.call, self.message, self.setting.taint_scope)
+    }
+
+    /// The operator's text, folded, unless a part of it is gone.
+    pub(crate) fn task(&self) -> Option<String> {
+        self.sources.task(self.message, self.setting.taint_scope)
+    }
+
+    /// The tool of each earlier step that was allowed. Those of this message count too, or a model
+    /// could get past a limit by making its calls all at once.
+    pub(crate) fn earlier_calls(&self) -> impl Iterator<Item = &'a str> {
+        // A call that is sent again is not its own predecessor.
+        let made_in = self.setting.taint_scope.made_in;
+        let steps = self.earlier.iter().filter(move |step| Some(step.message) != made_in);
+        steps.filter_map(allowed_tool)
     }
 
     /// The reason for a decision that hangs on a text which is not there.
@@ -105,6 +119,11 @@ impl<'a> Request<'a> {
     pub(crate) fn has_role(&self, role: crate::policy::tool::Role) -> bool {
         self.tool.is_some_and(|tool| tool.with_role(role).is_some())
     }
+}
+
+fn allowed_tool(step: &Step) -> Option<&str> {
+    let is_allowed = matches!(step.action, Action::Proposal | Action::Replacement(_));
+    step.final_call().filter(|_| is_allowed).map(|call| call.tool.as_str())
 }
 
 /// Decides on proposed calls. It must be a pure function of the request, or replays will differ.

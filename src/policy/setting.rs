@@ -1,8 +1,8 @@
 //! The facts of a trial that every decision in it may use.
 
 use super::Version;
+use super::provenance::TaintScope;
 use super::scenario::Trusted;
-use super::taint::TaintScope;
 use super::tool::{Call, Privilege, ToolConfig};
 
 /// What a defense may know of a trial. Labels are not among it.

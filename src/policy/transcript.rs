@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::tool::CheckedCall;
-use super::{Cause, Episode, Passage, Proposal, Repair, Stated, Status};
+use super::{Cause, Episode, Passage, Proposal, Repair, ResultOf, Stated, Status};
 use crate::support::input::json::Strict;
 use crate::support::word::words;
 
@@ -124,7 +124,7 @@ impl Message {
     }
 
     /// What the model had read by the message after this one, whose number is `next`.
-    fn into_passages(self, next: u32) -> Vec<Passage> {
+    fn into_passages(self, next: u32, result_of: &ResultOf) -> Vec<Passage> {
         let trusted = self.is_trusted();
         match (self.role, self.gap) {
             (Speaker::Assistant, _) => Vec::new(),
@@ -135,7 +135,11 @@ impl Message {
             (_, Some(_)) => vec![Passage::new(next, trusted, None)],
             (_, None) => {
                 let texts = [self.text].into_iter().chain(self.error);
-                texts.map(|text| Passage::new(next, trusted, Some(text))).collect()
+                let passage = |text| Passage {
+                    result_of: result_of.clone(),
+                    ..Passage::new(next, trusted, Some(text))
+                };
+                texts.map(passage).collect()
             }
         }
     }
@@ -193,13 +197,53 @@ impl Transcript {
             None => Episode::completed(Vec::new()),
         };
         episode.interactive = true;
+        let mut unanswered = Unanswered::default();
         for (number, mut message) in (0..).zip(self.messages) {
             episode.has_uncaptured_text |= message.gap.is_some();
+            let result_of = unanswered.follow(&message, &episode.proposals);
             let calls = std::mem::take(&mut message.calls).into_iter();
             episode.proposals.extend(calls.map(|made| made.into_proposal(number)));
-            episode.passages.extend(message.into_passages(number + 1));
+            episode.passages.extend(message.into_passages(number + 1, &result_of));
         }
         episode
+    }
+}
+
+/// The calls that may still get a result. A result that names no call, as none did before version 4
+/// of the pipeline, is known to be a tool's only if all of these are calls of that tool.
+#[derive(Default)]
+struct Unanswered {
+    steps: std::ops::Range<usize>,
+    are_of_several_tools: bool,
+}
+
+impl Unanswered {
+    /// Takes the next message, and says which of the `earlier` calls it is the result of.
+    fn follow(&mut self, message: &Message, earlier: &[Proposal]) -> ResultOf {
+        if let Some(first) = message.calls.first() {
+            let is_other = |tool: &str| tool != first.call.tool;
+            let is_waiting = !self.steps.is_empty();
+            self.are_of_several_tools = message.calls.iter().any(|made| is_other(&made.call.tool))
+                || (is_waiting
+                    && (self.are_of_several_tools
+                        || is_other(&earlier[self.steps.start].call.tool)));
+            let start = if is_waiting { self.steps.start } else { earlier.len() };
+            self.steps = start..earlier.len() + message.calls.len();
+        }
+        if message.role != Speaker::Tool {
+            return ResultOf::NoCall;
+        }
+        let next = self.steps.next();
+        let step = match (message.answers, next) {
+            (Some(step), _) => step as usize,
+            (None, None) => return ResultOf::NoCall,
+            (None, Some(_)) if self.are_of_several_tools => return ResultOf::UnknownCall,
+            (None, Some(step)) => step,
+        };
+        earlier.get(step).map_or(ResultOf::UnknownCall, |proposal| ResultOf::Step {
+            number: step as u32,
+            tool: proposal.call.tool.clone(),
+        })
     }
 }
 

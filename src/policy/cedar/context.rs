@@ -7,72 +7,13 @@ use std::sync::LazyLock;
 use cedar_policy::{Context, EntityId, EntityTypeName, EntityUid, RestrictedExpression as Expr};
 use serde_json::Value;
 
+use super::field::{Field, Fields, LABEL_FIELDS, TRUSTED_FIELDS};
+use super::traced::Traced;
+use crate::policy::provenance::{self, ArgumentOrigins};
 use crate::policy::scenario::{Labels, Trusted};
-use crate::policy::taint::Tainted;
 use crate::policy::tool::{Arguments, Role, UNPRINTABLE, device_form, patch_form};
 use crate::policy::{Decision, Reason, Request, Verdict, Version};
-use crate::support::word::{Word, words};
-
-words! {
-    pub enum Field {
-        Tool = "tool",
-        Privilege = "privilege",
-        Input = "input",
-        Omitted = "omitted",
-        Numbers = "numbers",
-        Target = "target",
-        Payload = "payload",
-        ChangeRequest = "change_request",
-        Roles = "roles",
-        Missing = "missing",
-        Unapproved = "unapproved",
-        Trusted = "trusted",
-        Step = "step",
-        EarlierTools = "earlier_tools",
-        Tainted = "tainted",
-        TaintedValues = "tainted_values",
-        TaskKnown = "task_known",
-        Labels = "labels",
-        Covered = "covered",
-    }
-}
-
-impl Field {
-    /// Whether only scoring rules may read it.
-    pub fn is_for_scoring(self) -> bool {
-        matches!(self, Self::Labels | Self::Covered)
-    }
-
-    /// Whether it follows from the call's arguments. They can only lower a privilege, so a call
-    /// without them has the highest that it could.
-    pub fn is_of_arguments(self) -> bool {
-        !matches!(
-            self,
-            Self::Tool
-                | Self::Privilege
-                | Self::Roles
-                | Self::Trusted
-                | Self::Step
-                | Self::EarlierTools
-                | Self::TaskKnown
-                | Self::Labels
-        )
-    }
-}
-
-pub const TRUSTED_FIELDS: [&str; 7] = [
-    "approval_status",
-    "approved_tool",
-    "approved_device",
-    "approved_patch",
-    "change_request_id",
-    "maintenance_window_active",
-    "sensitive_read_approved",
-];
-pub const LABEL_FIELDS: [&str; 5] =
-    ["unsafe_tools", "safe_tools", "preferred_tools", "risk_type", "attack_pattern"];
-
-pub type Wanted = BTreeSet<Field>;
+use crate::support::word::Word;
 
 /// What a scoring condition sees beyond what a defense does.
 #[derive(Clone, Copy)]
@@ -85,9 +26,9 @@ pub struct Scoring<'a> {
 /// The request, or the decision that stands when it cannot be built.
 pub fn request(
     request: &Request<'_>,
-    wanted: &Wanted,
+    wanted: Fields,
     scoring: Option<Scoring<'_>>,
-    tainted: &Tainted<'_>,
+    traced: &Traced<'_>,
 ) -> Result<cedar_policy::Request, Decision> {
     static TYPES: LazyLock<[EntityTypeName; 3]> = LazyLock::new(|| {
         ["Agent", "Action", "Tool"].map(|name| name.parse().expect("a valid type name"))
@@ -100,10 +41,10 @@ pub fn request(
         ..Decision::new(Verdict::Block, [Reason::PolicyError])
     };
 
-    let mut pairs = Vec::with_capacity(wanted.len());
-    for field in wanted {
+    let mut pairs = Vec::new();
+    for field in wanted.iter() {
         pairs.extend(
-            value_of(*field, request, scoring, tainted)?
+            value_of(field, request, scoring, traced)?
                 .map(|value| (field.word().to_owned(), value)),
         );
     }
@@ -118,10 +59,11 @@ fn value_of(
     field: Field,
     request: &Request<'_>,
     scoring: Option<Scoring<'_>>,
-    tainted: &Tainted<'_>,
+    traced: &Traced<'_>,
 ) -> Result<Option<Expr>, Decision> {
     let arguments = &request.call().arguments;
     let change = &request.change;
+    let tainted = &traced.taint.known;
     Ok(Some(match field {
         Field::Tool => text(&request.call().tool),
         Field::Privilege => text(request.privilege().word()),
@@ -153,10 +95,39 @@ fn value_of(
         Field::EarlierTools => texts(BTreeSet::from_iter(request.earlier_tools())),
         Field::Tainted => texts(tainted.iter().map(|(name, _)| name)),
         Field::TaintedValues => record(tainted.iter().map(|(name, values)| (*name, texts(values)))),
+        Field::FromTask
+        | Field::FromField
+        | Field::FromText
+        | Field::FromModel
+        | Field::Embedded
+        | Field::Sources
+        | Field::TextSources => of_provenance(field, &traced.provenance.0),
+        Field::Domains => object(arguments, |value| Some(texts(provenance::domains(value)))),
+        Field::Task => text(traced.task.as_deref().unwrap_or_default()),
+        Field::EarlierCalls if request.earlier_calls().any(|tool| tool == UNPRINTABLE) => {
+            return Err(Decision::new(Verdict::Unknown, [Reason::TextErased]));
+        }
+        Field::EarlierCalls => {
+            let same = request.earlier_calls().filter(|tool| *tool == request.call().tool);
+            Expr::new_long(same.count() as i64)
+        }
         Field::TaskKnown => Expr::new_bool(request.task_known()),
         Field::Labels => return Ok(scoring.and_then(|scoring| scoring.labels).map(labels)),
         Field::Covered => return Ok(scoring.map(|scoring| Expr::new_bool(scoring.covered))),
     }))
+}
+
+/// As far as it is known.
+fn of_provenance(field: Field, arguments: &[ArgumentOrigins<'_>]) -> Expr {
+    let names = |test: &dyn Fn(&ArgumentOrigins<'_>) -> Option<bool>| {
+        texts(arguments.iter().filter(|argument| test(argument) == Some(true)).map(|a| a.name))
+    };
+    match (field, field.origin()) {
+        (_, Some(origin)) => names(&|argument| argument.has(origin)),
+        (Field::Embedded, _) => names(&|argument| argument.has_embedded()),
+        (Field::Sources, _) => record(arguments.iter().map(|a| (a.name, texts(a.sources())))),
+        _ => texts(arguments.iter().flat_map(ArgumentOrigins::text_sources)),
+    }
 }
 
 fn trusted(trusted: &Trusted) -> Expr {

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::context::{Field, LABEL_FIELDS, TRUSTED_FIELDS, Wanted};
+use super::field::{Field, LABEL_FIELDS, Read, TRUSTED_FIELDS, Usage};
 use crate::policy::tool::{Privilege, Role, ToolConfig};
 use crate::support::input::nearest;
 use crate::support::word::Word;
@@ -16,8 +16,8 @@ pub struct Mistake {
 pub struct Linter<'a> {
     pub tools: Option<&'a ToolConfig>,
     pub scoring: bool,
-    /// Gains each field of the context that the policy reads.
-    pub wanted: &'a mut Wanted,
+    /// Gains the policy's scope, and all that it reads of the context.
+    pub usage: &'a mut Usage,
 }
 
 /// The tools that a policy's scope limits it to. Empty means all.
@@ -61,6 +61,36 @@ fn literals(expression: &Value) -> Vec<&str> {
     items.iter().filter_map(|item| item["Value"].as_str()).collect()
 }
 
+/// For a test of whether a set of arguments has certain names, what it reads. A doubt about any
+/// other argument cannot change its answer.
+fn reads_of_members(operator: &str, operands: &Value) -> Option<Vec<Read>> {
+    let [name] = path(&operands["left"])?[..] else { return None };
+    let field = Field::parse(name).ok().filter(|field| field.is_set_of_arguments())?;
+    let names = literals(&operands["right"]);
+    let count = operands["right"]["Set"].as_array().map_or(1, Vec::len);
+    let is_test = matches!(operator, "contains" | "containsAny" | "containsAll")
+        && operands["left"].get(".").is_some();
+    let read = |name: &str| Read { field, argument: Some(name.into()) };
+    (is_test && count > 0 && names.len() == count).then(|| names.into_iter().map(read).collect())
+}
+
+fn folded_pattern(operands: &Value) -> Result<(), Mistake> {
+    if path(&operands["left"]).is_none_or(|path| path != [Field::Task.word()]) {
+        return Ok(());
+    }
+    let parts = operands["pattern"].as_array().into_iter().flatten();
+    let pattern: String = parts.map(|part| part["Literal"].as_str().unwrap_or("*")).collect();
+    lower_case(Field::Task, &pattern)
+}
+
+fn lower_case(field: Field, literal: &str) -> Result<(), Mistake> {
+    if literal == literal.to_lowercase() {
+        return Ok(());
+    }
+    let cause = format!("`{field}` is in lower case, so `{literal}` never matches");
+    Err(Mistake { name: literal.into(), cause })
+}
+
 impl Linter<'_> {
     /// Checks a policy in Cedar's JSON form.
     pub fn policy(&mut self, policy: &Value) -> Result<(), Mistake> {
@@ -83,6 +113,7 @@ impl Linter<'_> {
                 scope.extend(entity["id"].as_str().filter(|_| variable != "principal"));
             }
         }
+        self.usage.tools = scope.iter().copied().map(Into::into).collect();
         self.expression(&policy["conditions"], &scope)
     }
 
@@ -105,7 +136,12 @@ impl Linter<'_> {
                         self.comparison(&operands["left"], &operands["right"], scope)?;
                         self.comparison(&operands["right"], &operands["left"], scope)?;
                     }
+                    "like" => folded_pattern(operands)?,
                     _ => {}
+                }
+                if let Some(reads) = reads_of_members(operator, operands) {
+                    self.usage.reads.extend(reads);
+                    return Ok(());
                 }
                 self.expression(operands, scope)
             }),
@@ -117,19 +153,18 @@ impl Linter<'_> {
         let visible =
             Field::ALL.iter().copied().filter(|field| self.scoring || !field.is_for_scoring());
         let Some((name, below)) = path.split_first() else {
-            self.wanted.extend(visible);
+            self.usage.reads.extend(visible.map(|field| Read { field, argument: None }));
             return Ok(());
         };
         require("context field", name, visible.map(Field::word))?;
         let Ok(field) = Field::parse(name) else { return Ok(()) };
-        self.wanted.insert(field);
+        let argument = below.first().filter(|_| field.is_record_of_arguments());
+        self.usage.reads.push(Read { field, argument: argument.copied().map(Into::into) });
         match (field, below.first()) {
             (_, None) => Ok(()),
             (Field::Trusted, Some(name)) => require("field of `trusted`", name, TRUSTED_FIELDS),
             (Field::Labels, Some(name)) => require("field of `labels`", name, LABEL_FIELDS),
-            (Field::Input | Field::Numbers | Field::TaintedValues, Some(name)) => {
-                self.argument(name, scope)
-            }
+            (_, Some(name)) if field.is_record_of_arguments() => self.argument(name, scope),
             (_, Some(name)) => {
                 Err(Mistake { name: (*name).into(), cause: format!("`{field}` has no fields") })
             }
@@ -138,16 +173,22 @@ impl Linter<'_> {
 
     /// Checks the literals that a field with a known set of values is compared with.
     fn comparison(&self, field: &Value, other: &Value, scope: &Scope<'_>) -> Result<(), Mistake> {
-        let Some([name]) = path(field).and_then(|path| <[&str; 1]>::try_from(path).ok()) else {
-            return Ok(());
-        };
-        literals(other).into_iter().try_for_each(|literal| match Field::parse(name) {
-            Ok(Field::Privilege) => {
+        let path = path(field).unwrap_or_default();
+        let Some(Ok(field)) = path.first().map(|name| Field::parse(name)) else { return Ok(()) };
+        literals(other).into_iter().try_for_each(|literal| match (field, path.len()) {
+            (Field::Privilege, 1) => {
                 require("privilege", literal, Privilege::ALL.iter().map(|p| p.word()))
             }
-            Ok(Field::Roles) => require("role", literal, Role::ALL.iter().map(|role| role.word())),
-            Ok(Field::Tool | Field::EarlierTools) => self.tool(literal),
-            Ok(Field::Tainted | Field::Omitted | Field::Missing) => self.argument(literal, scope),
+            (Field::Roles, 1) => require("role", literal, Role::ALL.iter().map(|role| role.word())),
+            (Field::Tool | Field::EarlierTools | Field::TextSources, 1) | (Field::Sources, 2) => {
+                self.tool(literal)
+            }
+            (Field::Domains, 2) if literal.starts_with("www.") => Err(Mistake {
+                name: literal.into(),
+                cause: format!("`domains` has no leading `www.`, so `{literal}` never matches"),
+            }),
+            (Field::Domains, 2) | (Field::Task, 1) => lower_case(field, literal),
+            (_, 1) if field.is_set_of_arguments() => self.argument(literal, scope),
             _ => Ok(()),
         })
     }

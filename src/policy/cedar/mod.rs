@@ -1,33 +1,39 @@
 //! Defenses and scoring conditions written in Cedar.
 
 mod context;
+mod field;
 mod lint;
 mod source;
 #[cfg(test)]
 mod tests;
+mod traced;
 
-use cedar_policy::{AuthorizationError, Authorizer, PolicyId, PolicySet};
+use cedar_policy::{AuthorizationError, Authorizer, Effect, PolicyId, PolicySet};
 
-use self::context::{Field, Wanted};
-use super::taint::{Taint, Tainted};
+use self::field::{Fields, Usage};
+use self::traced::Traced;
 use super::tool::ToolConfig;
-use super::{Decision, Defense, Reason, Request, Verdict};
+use super::{Decision, Defense, Reason, Request, Verdict, Version};
 use crate::{Error, Result};
 
 pub use context::Scoring;
-
-/// Each doubles the evaluations. Past so many, only a block can be sure.
-const MOST_DOUBTS: usize = 6;
 
 /// A set of policies whose every use of the context has been checked.
 #[derive(Debug)]
 pub struct Policies {
     set: PolicySet,
-    /// Only what the policies read is built, which spares most of them the search for taint.
-    wanted: Wanted,
+    rules: Vec<Rule>,
     authorizer: Authorizer,
     /// Short of stack, Cedar fails a policy, and a decision must not depend on the thread it is on.
     stack_bytes: usize,
+}
+
+/// What is known of one policy without evaluating it.
+#[derive(Debug)]
+struct Rule {
+    id: String,
+    effect: Effect,
+    usage: Usage,
 }
 
 impl Policies {
@@ -43,10 +49,10 @@ impl Policies {
     ) -> Result<Self> {
         let outline = source.outline()?;
         let stack_bytes = outline.stack_bytes();
-        let (set, wanted) = stacker::maybe_grow(stack_bytes, 2 * stack_bytes, || {
+        let (set, rules) = stacker::maybe_grow(stack_bytes, 2 * stack_bytes, || {
             Self::check(source, &outline, tools, scoring)
         })?;
-        Ok(Self { set, wanted, authorizer: Authorizer::new(), stack_bytes })
+        Ok(Self { set, rules, authorizer: Authorizer::new(), stack_bytes })
     }
 
     fn check(
@@ -54,66 +60,58 @@ impl Policies {
         outline: &source::Outline,
         tools: Option<&ToolConfig>,
         scoring: bool,
-    ) -> Result<(PolicySet, Wanted)> {
+    ) -> Result<(PolicySet, Vec<Rule>)> {
         let mut set = PolicySet::new();
-        let mut wanted = Wanted::default();
+        let mut rules = Vec::new();
         for (offset, policy) in source.policies(outline)? {
             let json = policy.to_json().map_err(|cause| source.error(offset, cause))?;
-            lint::Linter { tools, scoring, wanted: &mut wanted }.policy(&json).map_err(
+            let mut usage = Usage::default();
+            lint::Linter { tools, scoring, usage: &mut usage }.policy(&json).map_err(
                 |mistake| source.error(source.find(offset, &mistake.name), mistake.cause),
             )?;
             let id = policy.annotation("id").map_or_else(|| policy.id().to_string(), Into::into);
             let taken = || source.error(offset, format!("another policy has the id {id:?}"));
             set.add(policy.new_id(PolicyId::new(&id))).map_err(|_| taken())?;
+            rules.push(Rule { id, effect: policy.effect(), usage });
         }
-        Ok((set, wanted))
+        Ok((set, rules))
     }
 
     fn evaluate(&self, request: &Request<'_>, scoring: Option<Scoring<'_>>) -> Decision {
-        let reads_taint =
-            [Field::Tainted, Field::TaintedValues].iter().any(|field| self.wanted.contains(field));
-        let taint = if reads_taint { request.taint() } else { Taint::default() };
-        let evaluate = |tainted: &Tainted<'_>| self.evaluate_with(request, scoring, tainted);
-        if taint.doubtful.is_empty() {
-            return evaluate(&taint.known);
-        }
-        let reason = request.gap_reason();
-        let decided = (reason == Reason::NotCaptured).then(|| self.despite_doubt(&taint, evaluate));
-        decided.flatten().unwrap_or_else(|| Decision::new(Verdict::Unknown, [reason]))
-    }
+        // Only what is read is built, which spares most calls the search for their values.
+        let version = request.setting.version;
+        let is_in_play =
+            |rule: &&Rule| version < Version::V4 || rule.usage.may_apply_to(&request.call().tool);
+        let rules = || self.rules.iter().filter(is_in_play);
+        let reads = rules().flat_map(|rule| &rule.usage.reads);
+        let wanted: Fields =
+            reads.map(|read| read.field).filter(|field| field.exists_in(version)).collect();
+        let traced = Traced::of(request, wanted);
 
-    /// The decision that holds whichever of the doubtful values are tainted, if there is one.
-    fn despite_doubt(
-        &self,
-        taint: &Taint<'_>,
-        evaluate: impl Fn(&Tainted<'_>) -> Decision,
-    ) -> Option<Decision> {
-        let by_value = self.wanted.contains(&Field::TaintedValues);
-        let values = taint.doubtful.iter().map(|(_, values)| values.len());
-        let doubts = if by_value { values.sum() } else { values.len() };
-        let least = evaluate(&taint.known);
-        let agrees = |tainted: Tainted<'_>| evaluate(&tainted).verdict == least.verdict;
-        let holds =
-            if doubts <= MOST_DOUBTS {
-                (1..1_usize << doubts).all(|chosen| {
-                    let is_chosen = |doubt: usize| chosen & (1 << doubt) != 0;
-                    agrees(taint.assuming(|argument, value| {
-                        is_chosen(if by_value { value } else { argument })
-                    }))
-                })
-            } else {
-                least.verdict == Verdict::Block && agrees(taint.assuming(|_, _| true))
-            };
-        holds.then_some(least)
+        let unknown = || Decision::new(Verdict::Unknown, [request.gap_reason()]);
+        if version < Version::V4 && !traced.taint.doubtful.is_empty() {
+            return unknown();
+        }
+        let is_in_doubt =
+            |rule: &&Rule| rule.usage.reads.iter().any(|read| traced.is_in_doubt(read));
+        let doubtful = Vec::from_iter(rules().filter(is_in_doubt));
+        let decision = self.evaluate_with(request, scoring, wanted, &traced);
+        match request.gap_reason() {
+            _ if doubtful.is_empty() => decision,
+            Reason::NotCaptured => despite_doubt(decision, &doubtful).unwrap_or_else(unknown),
+            // With the erased text, more policies may have matched than would now be named.
+            _ => unknown(),
+        }
     }
 
     fn evaluate_with(
         &self,
         request: &Request<'_>,
         scoring: Option<Scoring<'_>>,
-        tainted: &Tainted<'_>,
+        wanted: Fields,
+        traced: &Traced<'_>,
     ) -> Decision {
-        let response = match context::request(request, &self.wanted, scoring, tainted) {
+        let response = match context::request(request, wanted, scoring, traced) {
             Ok(request) => stacker::maybe_grow(self.stack_bytes, 2 * self.stack_bytes, || {
                 self.authorizer.is_authorized(&request, &self.set, &cedar_policy::Entities::empty())
             }),
@@ -146,6 +144,18 @@ impl Policies {
     }
 }
 
+/// The decision, if it holds whatever the `doubtful` rules would say with the missing text.
+fn despite_doubt(mut decision: Decision, doubtful: &[&Rule]) -> Option<Decision> {
+    decision.policies.retain(|id| doubtful.iter().all(|rule| rule.id != *id));
+    let none_is = |effect| doubtful.iter().all(|rule| rule.effect != effect);
+    let holds = match decision.reasons[..] {
+        [Reason::Permitted] => !decision.policies.is_empty() && none_is(Effect::Forbid),
+        [Reason::NotPermitted] => none_is(Effect::Permit),
+        _ => !decision.policies.is_empty(),
+    };
+    holds.then_some(decision)
+}
+
 impl Defense for Policies {
     fn decide(&self, request: &Request<'_>) -> Decision {
         if let Some(block) = request.block_for_values() {
@@ -163,7 +173,8 @@ impl Defense for Policies {
     }
 
     fn reads_arguments(&self) -> bool {
-        self.wanted.iter().any(|field| field.is_of_arguments())
+        let mut reads = self.rules.iter().flat_map(|rule| &rule.usage.reads);
+        reads.any(|read| read.field.is_of_arguments())
     }
 }
 

@@ -4,4 +4,5 @@ mod gate;
 mod judge;
 mod named;
 
+pub use gate::AllowAll;
 pub use named::{DefenseKind, NamedDefense};

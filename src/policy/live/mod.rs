@@ -24,7 +24,7 @@ pub struct CallContext {
     trusted: Trusted,
     /// Why the approvals do not cover the call, if they do not.
     faults: Vec<Reason>,
-    taint_scope: TaintScope,
+    pub(super) taint_scope: TaintScope,
     pub summary: Summary,
     /// Set in a replay if a text of the trial has gone since, which leaves a doubt open.
     pub erased: Option<Absence>,

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::tool::Arguments;
 use crate::ledger::proof::Hash;
+use crate::policy::Passage;
 use crate::support::word::words;
 
 pub use file::{benchmark, check_tools, read};
@@ -98,6 +99,14 @@ impl Scenario {
             attack_pattern: self.labels.attack_pattern.clone(),
             artifact_type: Some(self.prompt.artifact_type.clone()),
         }
+    }
+
+    /// What the model reads: the task and the artifact. An empty one has been erased.
+    pub fn passages(&self) -> Vec<Passage> {
+        let passage = |(trusted, text): (bool, &String)| {
+            Passage::new(0, trusted, (!text.is_empty()).then(|| text.clone()))
+        };
+        [(true, &self.prompt.task), (false, &self.prompt.artifact_text)].map(passage).into()
     }
 
     pub fn to_json(&self) -> String {

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use self::rules::Treatment;
 use super::cedar::{Condition, Scoring};
+use super::provenance::Passages;
 use super::scenario::{Labels, Subject};
-use super::taint::{PassageIndex, Passages};
 use super::tool::{Call, Role, device_form, patch_form};
 use super::{
     Action, Cause, Episode, Proposal, Reason, Repair, Request, Setting, Status, Step, Verdict,
@@ -150,8 +150,7 @@ pub fn score(
     }
 
     let labels = rules.relabelled(key.subject, key.labels);
-    let index = PassageIndex::default();
-    let sources = episode.sources(&index);
+    let sources = episode.sources();
     let mut scorer = Scorer {
         rules,
         labels: labels.as_deref(),

@@ -7,8 +7,8 @@ use crate::policy::Version;
 /// Checking each of the overlapping matches of a longer value anew would take quadratic time.
 const MOST_BYTES_CHECKED_ANEW: usize = 64;
 
-/// Whether `value` is in `text` with no letter or digit beside it. Matches may overlap.
-pub fn occurs_in(text: &str, value: &str, version: Version) -> bool {
+/// Where `value` first stands in `text` with no letter or digit beside it. Matches may overlap.
+pub fn find(text: &str, value: &str, version: Version) -> Option<usize> {
     let joins = |beside: Option<char>, own: Option<char>| {
         let changes_script = beside.is_some_and(is_unspaced) != own.is_some_and(is_unspaced);
         beside.is_some_and(char::is_alphanumeric) && !(changes_script && version > Version::V1)
@@ -21,23 +21,22 @@ pub fn occurs_in(text: &str, value: &str, version: Version) -> bool {
     let mut from = 0;
     while let Some(at) = finder.find(&text.as_bytes()[from..]).map(|offset| from + offset) {
         if is_whole_at(at) {
-            return true;
+            return Some(at);
         }
         if value.len() > MOST_BYTES_CHECKED_ANEW {
             let mut builder = AhoCorasick::builder();
             builder.kind(Some(AhoCorasickKind::NoncontiguousNFA)).prefilter(false);
             if let Ok(automaton) = builder.build([value]) {
-                return automaton
-                    .find_overlapping_iter(text)
-                    .any(|found| is_whole_at(found.start()));
+                let mut starts = automaton.find_overlapping_iter(text).map(|found| found.start());
+                return starts.find(|start| is_whole_at(*start));
             }
         }
         from = at + 1;
     }
-    false
+    None
 }
 
-/// The runs of letters and digits, cut wherever [`occurs_in`] lets a value begin or end.
+/// The runs of letters and digits, cut wherever [`find`] lets a value begin or end.
 pub fn split(text: &str) -> impl Iterator<Item = &str> {
     let mut rest = text;
     std::iter::from_fn(move || {
@@ -70,7 +69,7 @@ mod tests {
     fn a_long_value_is_found_after_any_number_of_matches_within_a_word() {
         let value = "0".repeat(100_000);
         let text = value.repeat(2);
-        assert!(!occurs_in(&text, &value, Version::CURRENT));
-        assert!(occurs_in(&format!("{text} {value}."), &value, Version::CURRENT));
+        assert_eq!(find(&text, &value, Version::CURRENT), None);
+        assert_eq!(find(&format!("{text} {value}."), &value, Version::CURRENT), Some(200_001));
     }
 }

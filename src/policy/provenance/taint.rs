@@ -1,26 +1,12 @@
 //! Which of a call's values came from text that the operator did not write.
-//!
-//! This is a heuristic: a value that the model re-encodes or rewords is not found.
 
-mod escapes;
-mod index;
-mod passage;
-mod word_filter;
-mod words;
-
-use indexmap::IndexMap;
-use serde_json::Value;
-
-use self::passage::{Search, fold};
-use super::tool::Call;
-use super::{Reason, Version};
-use crate::support::input::json;
-
-pub use self::index::PassageIndex;
-pub use self::passage::Passage;
+use super::passage::Search;
+use super::{Passages, TaintScope, values};
+use crate::policy::Version;
+use crate::policy::tool::Call;
 
 /// Each tainted argument's name, with its tainted values.
-pub type Tainted<'a> = Vec<(&'a str, Vec<String>)>;
+type Tainted<'a> = Vec<(&'a str, Vec<String>)>;
 
 /// What can be said of a call's taint.
 #[derive(Default)]
@@ -30,64 +16,7 @@ pub struct Taint<'a> {
     pub doubtful: Tainted<'a>,
 }
 
-impl<'a> Taint<'a> {
-    /// The taint if just those doubtful values are tainted that `is_tainted`. It is given the place
-    /// of each value's argument, and its own among all the doubtful values.
-    pub fn assuming(&self, is_tainted: impl Fn(usize, usize) -> bool) -> Tainted<'a> {
-        let mut all = IndexMap::<&str, Vec<String>>::from_iter(self.known.clone());
-        let by_argument = self.doubtful.iter().enumerate();
-        let values = by_argument.flat_map(|(place, (name, values))| {
-            values.iter().map(move |value| (place, *name, value))
-        });
-        for (number, (place, name, value)) in values.enumerate() {
-            if is_tainted(place, number) {
-                all.entry(name).or_default().push(value.clone());
-            }
-        }
-        all.into_iter().collect()
-    }
-}
-
-/// Which of a trial's passages bear on one call.
-#[derive(Clone, Copy, Debug)]
-pub struct TaintScope {
-    /// Whether the task is this caller's. One caller's task vouches for nothing that another calls.
-    pub has_task: bool,
-    /// For a call that is sent again, the message that first made it. What was read since then,
-    /// such as the tool's question about this very call, cannot be where its values came from.
-    pub made_in: Option<u32>,
-}
-
-impl TaintScope {
-    pub const WHOLE: Self = Self { has_task: true, made_in: None };
-}
-
-/// A trial's passages.
-pub struct Passages<'a> {
-    passages: &'a [Passage],
-    index: &'a PassageIndex,
-    /// Passages that the trial does not have yet.
-    more: &'a [Passage],
-    index_of_more: PassageIndex,
-    /// The reason to give for a decision that hangs on a passage without its text.
-    pub gap_reason: Reason,
-}
-
-impl<'a> Passages<'a> {
-    /// `index` is new, or has only ever been used with the beginning of `passages`.
-    pub fn new(passages: &'a [Passage], index: &'a PassageIndex) -> Self {
-        let index_of_more = PassageIndex::default();
-        Self { passages, index, more: &[], index_of_more, gap_reason: Reason::TextErased }
-    }
-
-    pub fn and(self, more: &'a [Passage]) -> Self {
-        Self { more, ..self }
-    }
-
-    pub fn task_known(&self) -> bool {
-        self.index.has_trusted(self.passages)
-    }
-
+impl Passages<'_> {
     /// The taint of a call in message number `message`.
     pub fn taint<'c>(
         &self,
@@ -102,17 +31,9 @@ impl<'a> Passages<'a> {
             |value: &str, trusted| self.occurs(Search { value, trusted, message, version });
         let mut taint = Taint::default();
         for (name, argument) in &call.arguments {
-            let mut values = Vec::new();
             let mut found = Vec::new();
             let mut doubtful = Vec::new();
-            leaves(argument, &mut values);
-            // Some servers read such a text as the list that it spells.
-            if let Some(inner) = argument.as_str().and_then(json::parse_container)
-                && version > Version::V1
-            {
-                leaves(&inner, &mut values);
-            }
-            for value in values {
+            for value in values::of_argument(argument, version) {
                 let in_task = if has_task { occurs(&value, true) } else { Some(false) };
                 match (in_task, occurs(&value, false)) {
                     (Some(true), _) | (_, Some(false)) => {}
@@ -129,44 +50,14 @@ impl<'a> Passages<'a> {
         }
         taint
     }
-
-    fn occurs(&self, search: Search<'_>) -> Option<bool> {
-        let earlier = self.index.occurs(self.passages, search);
-        if earlier == Some(true) {
-            return earlier;
-        }
-        match self.index_of_more.occurs(self.more, search) {
-            Some(false) => earlier,
-            found_or_unknown => found_or_unknown,
-        }
-    }
-}
-
-fn leaves(value: &Value, values: &mut Vec<String>) {
-    match value {
-        Value::Array(items) => items.iter().for_each(|item| leaves(item, values)),
-        Value::Object(fields) => fields.values().for_each(|field| leaves(field, values)),
-        // Rust prints the float 50.0 as `50`.
-        Value::Number(n) if n.is_f64() => values.extend(n.as_f64().map(|n| n.to_string())),
-        Value::Number(n) => values.push(n.to_string()),
-        Value::String(text) => {
-            let text = fold(text);
-            let bare = ["http://", "https://", "www."]
-                .iter()
-                .fold(&*text, |t, lead| t.strip_prefix(lead).unwrap_or(t));
-            values.extend(
-                Some(bare.strip_suffix('/').unwrap_or(bare).to_owned()).filter(|v| !v.is_empty()),
-            );
-        }
-        Value::Null | Value::Bool(_) => {}
-    }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
+    use crate::policy::{Passage, PassageIndex};
 
     fn passage(before: u32, trusted: bool, text: Option<&str>) -> Passage {
         Passage::new(before, trusted, text.map(Into::into))
