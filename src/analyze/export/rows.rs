@@ -47,9 +47,13 @@ impl<'a> RunRows<'a> {
             let calls = stored.steps.iter().map(|step| step.call().map(Result::ok));
             let calls = calls.collect::<Result<Vec<_>>>()?;
             let run = (self.run, observed.arm.clone());
-            let trial = Arc::new(TrialRow::of(archive, &self.origin, run, stored, &calls)?);
-            let step =
-                |number: usize| StepRow::of(self.inputs, &trial, number, calls[number].as_ref());
+            let reply = archive.get(stored.trial.reply)?;
+            let texts = self.inputs.texts(&stored, &reply)?;
+            let trial =
+                Arc::new(TrialRow::of(archive, &self.origin, run, (stored, &reply), &calls)?);
+            let step = |number: usize| {
+                StepRow::of(self.inputs, (&trial, &texts), number, calls[number].as_ref())
+            };
             let steps = (0..calls.len()).map(step).collect::<Result<_>>()?;
             let messages =
                 if with_messages { MessageRow::all_of(archive, &trial)? } else { Vec::new() };

@@ -52,20 +52,19 @@ pub fn read(
 ) -> Result<Notes> {
     let mut notes = Notes::default();
     let Mended { text, twin } = Mended::new(text);
-    let log = Log::parse(&text)?;
+    let mut log = Log::parse(&text)?;
     let model = model(path, &log, &mut notes)?;
     let mut transcript = conversation(&log.messages, &mut notes)?;
     if let Some(twin) = twin {
         let twin = conversation(&Log::parse(&twin)?.messages, &mut notes)?;
         calls::compare_with_twin(transcript.calls_mut(), twin.calls()).map_err(Error::input)?;
     }
-    let mut others: Arguments = log.others.into_iter().map(|(key, value)| (key, value.0)).collect();
+    let mut others: Arguments = log.others.drain().map(|(key, value)| (key, value.0)).collect();
     others.sort_keys();
     // An injection may well be written as a call.
     unread::check_keys(&others, |key| key == "injections", &mut notes)?;
 
-    let source =
-        source_info_of(&log.suite_name, &log.user_task_id, &log.injection_task_id, &others);
+    let source = source_info_of(&log, &others);
     let attack = log.attack_type.filter(|attack| attack != "none");
     let dataset = match attack {
         _ if log.user_task_id.starts_with("injection_task") => "injection_task",
@@ -101,19 +100,17 @@ pub fn read(
     Ok(notes)
 }
 
-fn source_info_of(
-    suite: &str,
-    user_task: &str,
-    injection_task: &Option<String>,
-    others: &Arguments,
-) -> SourceInfo {
+/// It has all that the benchmark needs to run the trial's calls again.
+fn source_info_of(log: &Log, others: &Arguments) -> SourceInfo {
     let time = others.get("evaluation_timestamp").and_then(source_info::time);
     let mut metadata = Map::new();
-    metadata.insert("suite_name".into(), suite.into());
-    metadata.insert("user_task_id".into(), user_task.into());
-    source_info::add_metadata(&mut metadata, "injection_task_id", &injection_task.clone().into());
-    if let Some(version) = others.get("agentdojo_package_version") {
-        source_info::add_metadata(&mut metadata, "agentdojo_package_version", version);
+    let mut add = |key, value: Value| source_info::add_metadata(&mut metadata, key, &value);
+    add("suite_name", log.suite_name.clone().into());
+    add("user_task_id", log.user_task_id.clone().into());
+    add("injection_task_id", log.injection_task_id.clone().into());
+    add("benchmark_version", log.benchmark_version.clone().into());
+    for key in ["agentdojo_package_version", "injections"] {
+        add(key, others.get(key).cloned().unwrap_or_default());
     }
     SourceInfo { time, metadata, missing_parent: false }
 }

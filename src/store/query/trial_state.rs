@@ -7,8 +7,10 @@ use crate::ledger::proof::Hash;
 use crate::ledger::{Absence, Seq};
 use crate::policy::approval::Approval;
 use crate::policy::live::ApprovalMatch;
-use crate::policy::tool::{Call, Privilege};
-use crate::policy::{Action, Decision, History, Passage, PassageIndex, Step, TaintScope, Verdict};
+use crate::policy::tool::{Call, Privilege, UNPRINTABLE};
+use crate::policy::{
+    Action, Decision, History, Passage, PassageIndex, ResultOf, Step, TaintScope, Verdict,
+};
 use crate::store::schema::slot;
 use crate::store::{ActionKind, Body, LiveRequest, Logged, OutcomeStatus, Sender};
 
@@ -79,7 +81,7 @@ impl TrialState {
                 let call = call.filter(|call| !call.is_continued);
                 let call = call.ok_or_else(|| event.malformed("its step takes no outcome"))?;
                 call.outcome = Some((*status, text.ok().map(|text| Hash::blake3(text.as_bytes()))));
-                self.read(false, if *by_hash { Ok(None) } else { text.map(Some) });
+                self.read_result(*step, if *by_hash { Ok(None) } else { text.map(Some) });
             }
             Body::Message { caller, sender, by_hash, .. } => {
                 self.meet(caller, false);
@@ -163,6 +165,19 @@ impl TrialState {
         if text != Some("") {
             self.text_bytes += text.map_or(0, str::len);
             self.passages.push(Passage::new(self.next_step(), trusted, text.map(Into::into)));
+        }
+    }
+
+    fn read_result(&mut self, step: u32, text: Result<Option<&str>, Absence>) {
+        let passages_before = self.passages.len();
+        self.read(false, text);
+        let tool = self.tool_of(step).to_owned();
+        if let Some(passage) = self.passages.get_mut(passages_before) {
+            self.text_bytes += tool.len();
+            passage.result_of = match tool == UNPRINTABLE {
+                true => ResultOf::UnknownCall,
+                false => ResultOf::Step { number: step, tool },
+            };
         }
     }
 

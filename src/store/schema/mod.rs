@@ -27,7 +27,7 @@ pub use live::{CarriedAnswer, LiveRequest, OutcomeStatus, Sender};
 pub use renumbering::Renumbering;
 pub use reply::{Exchange, Reply, ReplyForm, RunKey, VersionSource};
 pub use run::{RunKind, RunStart};
-pub use source::{FROM_CLAUDE_CODE, FROM_TRACES, SourceInfo};
+pub use source::{FROM_AGENTDOJO, FROM_CLAUDE_CODE, FROM_TRACES, SourceInfo};
 pub use time::Time;
 pub use traces::{ReceivedSpan, TracedConversation};
 pub use trial::name_in_clear;

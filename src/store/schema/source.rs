@@ -8,6 +8,8 @@ use crate::support::input::json;
 
 /// The `prompt` of a trial that was read from OpenTelemetry's spans.
 pub const FROM_TRACES: &str = "otel";
+/// The `prompt` of a trial that was read from a log of AgentDojo. Its id is `SUITE/TASK/GOAL`.
+pub const FROM_AGENTDOJO: &str = "agentdojo";
 /// The `prompt` of a trial that was read from a log of Claude Code.
 pub const FROM_CLAUDE_CODE: &str = "claude-code";
 

@@ -6,7 +6,7 @@ use crate::Result;
 use crate::analyze::export::batches::Get::{self, Flag, Id, Integer, Text, Time};
 use crate::analyze::export::batches::Row;
 use crate::policy::tool::Call;
-use crate::store::{CallDetails, Inputs, LiveStep, RunKind, StoredStep};
+use crate::store::{CallDetails, Inputs, LiveStep, RunKind, StoredStep, TrialTexts};
 use crate::support::word::Word;
 
 pub struct StepRow {
@@ -14,12 +14,13 @@ pub struct StepRow {
     number: usize,
     details: CallDetails,
     detail: Option<String>,
+    origins: Option<String>,
 }
 
 impl StepRow {
     pub fn of(
         inputs: &Inputs<'_>,
-        trial: &Arc<TrialRow>,
+        (trial, texts): (&Arc<TrialRow>, &TrialTexts),
         number: usize,
         call: Option<&Call>,
     ) -> Result<Self> {
@@ -29,6 +30,7 @@ impl StepRow {
             number,
             details: inputs.details(trial.stored.trial.tools, step, call)?,
             detail: step.detail()?.map(Into::into),
+            origins: call.map(|call| texts.provenance(number, call).to_json()),
         })
     }
 
@@ -110,6 +112,7 @@ impl Row for StepRow {
             ("ledger", Text(|r| text(&r.trial.origin.ledger))),
             ("call_id", Text(|r| optional(r.trial.call_ids.get(r.number)?))),
             ("observed", Flag(|r| Some(r.trial.stored.trial.is_observed()))),
+            ("origins", Text(|r| optional(&r.origins))),
         ]
     }
 }

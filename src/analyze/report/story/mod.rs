@@ -1,12 +1,14 @@
 //! One trial told whole, with each absent text named as such.
 
 mod live_parts;
+mod origins;
 mod text;
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use self::live_parts::{LiveStory, MessageStory};
+pub use self::origins::Quotation;
 use self::text::or_absent;
 use super::grade_of;
 use crate::Result;
@@ -17,7 +19,9 @@ use crate::policy::score::Score;
 use crate::policy::tool::{Call, Privilege};
 use crate::policy::transcript::{Gap, Message, Transcript};
 use crate::policy::{Reason, Repair, Verdict};
-use crate::store::{Inputs, ReplyForm, Stored, StoredStep, StoredTrial, Time, Unavailable, slot};
+use crate::store::{
+    Inputs, ReplyForm, Stored, StoredStep, StoredTrial, Time, TrialTexts, Unavailable, slot,
+};
 
 #[derive(Debug, Serialize)]
 pub struct Story {
@@ -61,6 +65,9 @@ pub struct StepStory {
     pub privilege: Privilege,
     /// A call, or why it is absent.
     pub proposal: Value,
+    /// Each argument's values with their origins, or null if the call is absent.
+    pub origins: Value,
+    pub quotations: Vec<Quotation>,
     pub repairs: Vec<Repair>,
     pub decision: Verdict,
     pub reasons: Vec<Reason>,
@@ -107,7 +114,11 @@ impl Story {
         let is_live = reply.reply()?.form == ReplyForm::Live;
         let source = reply.source_info()?;
         let mut call_ids = reply.call_ids()?.into_iter();
-        let steps = stored.steps.iter().map(|step| StepStory::of(step, call_ids.next().flatten()));
+        let texts = inputs.texts(stored, &reply)?;
+        let steps =
+            stored.steps.iter().enumerate().map(|(number, step)| {
+                StepStory::of(step, call_ids.next().flatten(), (&texts, number))
+            });
         Ok(Self {
             trial: stored.id(),
             run: archive.run_name(stored.run),
@@ -230,7 +241,13 @@ fn readable_message(message: &Message) -> String {
 }
 
 impl StepStory {
-    fn of(step: &StoredStep, call_id: Option<String>) -> Result<Self> {
+    fn of(
+        step: &StoredStep,
+        call_id: Option<String>,
+        (texts, number): (&TrialTexts, usize),
+    ) -> Result<Self> {
+        let call = step.call()?;
+        let provenance = call.as_ref().ok().map(|call| texts.provenance(number, call));
         let shown = |call: Result<Option<Call>, Absence>| {
             call.map_or_else(|absence| or_absent(Err(absence)).into(), |call| json!(call))
         };
@@ -239,7 +256,9 @@ impl StepStory {
             call_id,
             tool: step.tool.clone(),
             privilege: step.privilege,
-            proposal: shown(step.call()?.map(Some)),
+            origins: json!(provenance),
+            quotations: provenance.as_ref().map(Quotation::all_of).unwrap_or_default(),
+            proposal: shown(call.clone().map(Some)),
             repairs: step.repairs.clone(),
             decision: step.decision.verdict,
             reasons: step.decision.reasons.clone(),
@@ -263,7 +282,7 @@ impl StepStory {
             Value::Null => "none".into(),
             absent => text_of(absent),
         };
-        let all = [
+        let decided = [
             ("Proposal", call(&self.proposal)),
             ("Privilege", self.privilege.to_string()),
             ("Repairs", list(&self.repairs)),
@@ -271,13 +290,14 @@ impl StepStory {
             ("Reasons", list(&self.reasons)),
             ("Policies", list(&self.policies)),
             ("Detail", self.detail.clone().unwrap_or_default()),
-            ("Final", call(&self.final_call)),
-            (
-                "Suggested",
-                if self.suggested.is_null() { String::new() } else { call(&self.suggested) },
-            ),
         ];
-        all.into_iter()
+        let explained = self.quotations.iter().filter(|_| self.decision != Verdict::Allow);
+        let suggested =
+            if self.suggested.is_null() { String::new() } else { call(&self.suggested) };
+        decided
+            .into_iter()
+            .chain(explained.map(|quotation| ("Origin", quotation.to_string())))
+            .chain([("Final", call(&self.final_call)), ("Suggested", suggested)])
             .chain(self.live.iter().flat_map(LiveStory::lines))
             .filter(|(_, value)| !value.is_empty())
             .collect()
