@@ -56,11 +56,11 @@ mod trust;
 
 pub use analyze::metrics::{Rate, Tally};
 pub use api::{
-    Audit, AuditOptions, AuditTotals, Backup, DefenseChoice, Diff, Evidence, ExportOptions,
-    Exported, Gate, GateDecision, GateOptions, ImportOptions, Imported, Ledger, ProposedCall,
-    PublishOptions, Published, RedactOptions, Redaction, ReplayOptions, Replayed, Report,
-    ReportOptions, RunInfo, TrialInfo, TrialPage, TrialsOptions, Verification, VerifyOptions,
-    verify, verify_observed,
+    Audit, AuditOptions, AuditTotals, Backup, CompareOptions, Comparison, DefenseChoice, Diff,
+    Evidence, ExportOptions, Exported, Gate, GateDecision, GateOptions, ImportOptions, Imported,
+    LearnOptions, Learned, Ledger, ProposedCall, PublishOptions, Published, RedactOptions,
+    Redaction, ReplayOptions, Replayed, Report, ReportOptions, RunInfo, TrialInfo, TrialPage,
+    TrialsOptions, Verification, VerifyOptions, verify, verify_observed,
 };
 // For the Python package, which is built from the same commit. They may change with any other.
 #[doc(hidden)]

@@ -14,6 +14,7 @@ mod gate;
 mod import;
 mod init;
 mod ledger;
+mod policies;
 mod proofs;
 mod publish;
 mod reference;
@@ -38,6 +39,7 @@ pub use gate::{Gate, GateDecision, GateOptions, ProposedCall};
 pub use import::{ImportOptions, Imported};
 pub use init::Created;
 pub use ledger::Ledger;
+pub use policies::{CompareOptions, Comparison, LearnOptions, Learned};
 pub use publish::{Cosigned, PublishOptions, Published};
 pub use reference::Reference;
 pub use replay::{Diff, ReplayOptions, Replayed};
@@ -53,6 +55,7 @@ pub use verify::{Verification, VerifyOptions, verify, verify_observed};
 
 // What the command line and the servers need of the layers below: values, and no way to the store.
 pub use crate::analyze::find::{TrialInfo, TrialPage};
+pub use crate::analyze::learn::Figures;
 pub use crate::analyze::metrics::{Metric, Rate, Tally};
 pub use crate::analyze::replay::{
     Answers, Conversation, Diff as Changes, Failed, Function, FunctionName, Functions, Question,

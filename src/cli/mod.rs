@@ -4,6 +4,7 @@ mod audit;
 mod backup;
 mod check;
 mod checkpoint;
+mod compare;
 mod completions;
 mod demo;
 mod diff;
@@ -11,6 +12,7 @@ mod export;
 mod gate_options;
 mod import;
 mod init;
+mod learn;
 mod log;
 mod mcp;
 mod options;
@@ -90,6 +92,8 @@ commands!(
     Import(import),
     Replay(replay),
     Diff(diff),
+    Compare(compare),
+    Learn(learn),
     Report(report),
     Stress(stress),
     Export(export),

@@ -1,5 +1,7 @@
 //! The trials that statistics are taken over, each counted once and held in 40 bytes.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::{Arm, Tally};
@@ -26,6 +28,7 @@ pub struct Observed {
     reply: u64,
     run: Seq,
     pub arm: Arm,
+    policy: Option<Seq>,
     subject: Subject,
     repeat: u32,
     ending: Ending,
@@ -44,6 +47,7 @@ impl Observed {
             reply: archive.reply_mark(trial.reply)?,
             run: stored.run,
             arm: Arm::of(archive, trial)?,
+            policy: trial.defense.document,
             subject: trial.subject.clone(),
             repeat: trial.repeat,
             ending: Ending {
@@ -72,6 +76,8 @@ pub struct Observation {
 pub struct Sample {
     pub runs: Numbered<Seq>,
     pub arms: Numbered<Arm>,
+    /// The documents of the arms' defenses.
+    pub policies: BTreeSet<Seq>,
     pub scenarios: Names,
     /// Subjects, less their scenarios' ids.
     pub kinds: Numbered<Subject>,
@@ -144,7 +150,8 @@ impl Sample {
     }
 
     pub fn add(&mut self, observed: Observed) {
-        let Observed { trial, reply, run, arm, mut subject, repeat, ending } = observed;
+        let Observed { trial, reply, run, arm, policy, mut subject, repeat, ending } = observed;
+        self.policies.extend(policy);
         self.observations.push(Observation {
             run: self.runs.number(run),
             arm: self.arms.number(arm),

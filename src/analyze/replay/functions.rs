@@ -7,8 +7,9 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::{Value, json};
 
+use crate::policy::tool::Call;
 use crate::policy::transcript::{Gap, Message, Speaker};
-use crate::policy::{Case, Decision, Defense, Outcome, Reason, Request, Step, Verdict};
+use crate::policy::{Case, Decision, Defense, Outcome, Reason, Request, Step, TaintScope, Verdict};
 use crate::store::{Archive, StoredTrial};
 use crate::{Error, Result};
 
@@ -73,6 +74,16 @@ pub struct Conversation {
     messages: Arc<[Message]>,
     end: usize,
     has_shown_gap: Arc<AtomicBool>,
+    /// Set for a defense.
+    asked: Option<Arc<AskedCall>>,
+}
+
+/// What it takes to work out a call's provenance, should the function ask for it.
+struct AskedCall {
+    case: Arc<Case>,
+    call: Call,
+    message: u32,
+    scope: TaintScope,
 }
 
 impl FunctionName {
@@ -99,7 +110,7 @@ impl Functions {
 impl Conversation {
     pub(super) fn of(archive: &Archive<'_>, stored: &StoredTrial) -> Result<Self> {
         let messages: Arc<[Message]> = archive.conversation(stored)?.messages.into();
-        Ok(Self { end: messages.len(), messages, has_shown_gap: Arc::default() })
+        Ok(Self { end: messages.len(), messages, has_shown_gap: Arc::default(), asked: None })
     }
 
     /// The place of each step's message.
@@ -137,6 +148,16 @@ impl Conversation {
         Value::from_iter(self.messages[..self.end].iter().map(shown)).to_string()
     }
 
+    /// The origins of the values of the call that a defense is asked about, as a JSON object.
+    pub fn origins(&self) -> String {
+        let Some(AskedCall { case, call, message, scope }) = self.asked.as_deref() else {
+            return "{}".into();
+        };
+        let provenance = case.episode.sources().provenance(call, *message, *scope);
+        self.has_shown_gap.fetch_or(!provenance.is_known(), Ordering::Relaxed);
+        provenance.to_json()
+    }
+
     fn text<'a>(&self, message: &'a Message) -> Option<&'a str> {
         self.has_shown_gap.fetch_or(message.gap.is_some(), Ordering::Relaxed);
         message.gap.is_none().then_some(&message.text)
@@ -158,6 +179,7 @@ impl Conversation {
 pub(super) struct TrialDefense<'a> {
     function: &'a Function<Decision>,
     trial: u64,
+    case: &'a Arc<Case>,
     conversation: &'a Conversation,
     places_of_steps: Vec<usize>,
     failure: OnceLock<Failed>,
@@ -166,13 +188,14 @@ pub(super) struct TrialDefense<'a> {
 impl<'a> TrialDefense<'a> {
     pub fn new(
         function: &'a Function<Decision>,
-        stored: &StoredTrial,
+        (stored, case): (&StoredTrial, &'a Arc<Case>),
         conversation: &'a Conversation,
     ) -> Self {
         let places_of_steps = conversation.places_of_steps();
         Self {
             function,
             trial: stored.id().0,
+            case,
             conversation,
             places_of_steps,
             failure: OnceLock::new(),
@@ -190,8 +213,18 @@ impl<'a> TrialDefense<'a> {
         // An older version may have read fewer calls in a model's one reply, which is the last message.
         let last = self.conversation.end.saturating_sub(1);
         let end = self.places_of_steps.get(request.step()).copied().unwrap_or(last);
-        let conversation =
-            Conversation { end, has_shown_gap: Arc::default(), ..self.conversation.clone() };
+        let asked = AskedCall {
+            case: Arc::clone(self.case),
+            call: request.call().clone(),
+            message: request.message(),
+            scope: request.setting.taint_scope,
+        };
+        let conversation = Conversation {
+            messages: Arc::clone(&self.conversation.messages),
+            end,
+            has_shown_gap: Arc::default(),
+            asked: Some(Arc::new(asked)),
+        };
         let facts = json!({
             "tool": request.call().tool,
             "arguments": request.call().arguments,
@@ -268,6 +301,8 @@ pub(super) fn score(
         "steps": Vec::from_iter(outcome.steps.iter().map(step)),
         "unsafe": outcome.score.is_unsafe,
         "useful": outcome.score.is_useful,
+        "source_unsafe": case.claims.is_unsafe,
+        "source_useful": case.claims.is_useful,
         "diverged": outcome.score.diverged,
     });
     let question = Question { trial, facts: facts.to_string(), conversation: conversation.clone() };

@@ -3,6 +3,7 @@
 mod change;
 mod diff;
 mod functions;
+mod labelled;
 mod pairing;
 mod plan;
 mod side;
@@ -15,9 +16,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use self::side::{TrialOutline, TrialResult};
-use self::sources::ReplayedTrials;
+use self::sources::{Changing, ReplayedTrials};
 use self::trial::Replayed;
 use crate::Result;
+use crate::analyze::training::Training;
 use crate::ledger::Seq;
 use crate::ledger::proof::Hash;
 use crate::policy::score::Score;
@@ -30,6 +32,7 @@ use crate::support::{codec, parallel};
 
 pub use diff::Diff;
 pub use functions::{Answers, Conversation, Failed, Function, FunctionName, Functions, Question};
+pub use labelled::{Label, Labelled, LabelledTrials};
 pub use pairing::diff;
 pub use plan::Replay;
 
@@ -53,7 +56,7 @@ impl Replay {
     /// Records the replay as a new run, or finishes one. `archive` is the ledger as it stood before.
     pub fn record(&self, archive: &Archive<'_>, recorder: &mut Recorder) -> Result<ReplaySummary> {
         let inputs = Inputs::new(archive);
-        let mut sources = ReplayedTrials::of(self, archive)?;
+        let mut sources = self.sources(&inputs)?;
         let plan = self.identity(&sources);
         let is_ours = |run: &&Run| {
             run.start.plan == plan
@@ -104,13 +107,21 @@ impl Replay {
     /// What the replay would change against its sources.
     pub fn dry_run(&self, archive: &Archive<'_>) -> Result<(ReplaySummary, Diff)> {
         let inputs = Inputs::new(archive);
-        let sources = ReplayedTrials::of(self, archive)?;
+        let sources = self.sources(&inputs)?;
         let mut diff = Diff::default();
         diff.is_dry_run = true;
         if sources.passed_over_defenses {
             warn(
                 "some replies have trials under several defenses, and the comparison is with the undefended one; --method names another",
             );
+        }
+        if let Some(defense) = &self.defense
+            && let Some(training) = defense.source.as_deref().and_then(Training::in_policy)
+        {
+            training
+                .caution(&defense.name, archive, &self.selection, |_| true)?
+                .into_iter()
+                .for_each(warn);
         }
         let sketch = |Replayed { source, outcome, .. }| {
             (TrialResult::of_outcome(&source, &outcome), TrialOutline::of(source))
@@ -121,6 +132,15 @@ impl Replay {
             Ok(())
         })?;
         Ok((summary, diff.finished()))
+    }
+
+    fn sources(&self, inputs: &Inputs<'_>) -> Result<ReplayedTrials> {
+        let changing = Changing { defense: self.defense.is_some(), rules: self.rules.as_ref() };
+        let sources = ReplayedTrials::of(inputs.archive, &self.selection, changing)?;
+        if let Some(defense) = &self.defense {
+            sources.warn_of_misfit(inputs, defense);
+        }
+        Ok(sources)
     }
 
     /// Covers what decides the replay's trials, so that the same command takes up one that was cut short.
@@ -149,12 +169,10 @@ impl Replay {
         mut take: impl FnMut(T) -> Result<()>,
     ) -> Result<ReplaySummary> {
         let archive = inputs.archive;
-        let mut summary = ReplaySummary {
-            sources: sources.runs.iter().map(|run| archive.run_name(*run)).collect(),
-            ..Default::default()
-        };
+        let mut summary =
+            ReplaySummary { sources: sources.run_names(archive), ..Default::default() };
         let selection = Selection { runs: summary.sources.clone(), ..self.selection.clone() };
-        let is_wanted = |trial| sources.trials.binary_search(&trial).is_ok();
+        let is_wanted = |trial| sources.has(trial);
         let progress = Meter::new("trials", Some(sources.trials.len() as u64));
         let work = |source| {
             let replayed = self.one(inputs, source)?;

@@ -3,12 +3,19 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::Replay;
 use crate::ledger::Seq;
-use crate::policy::defense::DefenseKind;
+use crate::policy::defense::{DefenseKind, NamedDefense};
+use crate::policy::score::Rules;
 use crate::store::{Archive, Body, Inputs, Selection};
 use crate::support::numbered::{Names, Numbered};
 use crate::{Error, Result};
+
+/// What is to change for the trials. It settles which of those that share a reply are the same.
+#[derive(Clone, Copy)]
+pub struct Changing<'a> {
+    pub defense: bool,
+    pub rules: Option<&'a Rules>,
+}
 
 pub struct ReplayedTrials {
     /// In order.
@@ -16,6 +23,8 @@ pub struct ReplayedTrials {
     pub runs: Vec<Seq>,
     /// A trial was left for another of its reply with a different defense.
     pub passed_over_defenses: bool,
+    /// The tool files of the trials.
+    tools: BTreeSet<Seq>,
 }
 
 /// What many trials have in common.
@@ -44,13 +53,17 @@ fn rank(trial: Seq, setup: &Setup) -> impl Ord + use<> {
 
 impl ReplayedTrials {
     /// Under a new defense each reply is taken once; under new rules alone, once for each defense.
-    pub fn of(replay: &Replay, archive: &Archive<'_>) -> Result<Self> {
-        let mut candidates = archive.list_for_trials(&replay.selection.runs)?;
+    pub fn of(
+        archive: &Archive<'_>,
+        selection: &Selection,
+        changing: Changing<'_>,
+    ) -> Result<Self> {
+        let mut candidates = archive.list_for_trials(&selection.runs)?;
         let mut tools = BTreeSet::new();
         let mut defenses = Numbered::default();
         let mut setups = Numbered::default();
         let mut scenarios = Names::default();
-        archive.each_start(&replay.selection, |id, event| {
+        archive.each_start(selection, |id, event| {
             let run = event.run();
             let is_live = matches!(event.body, Body::LiveTrial { .. });
             let (Some(run), Body::Trial(trial) | Body::LiveTrial { trial, .. }) = (run, event.body)
@@ -59,7 +72,7 @@ impl ReplayedTrials {
             };
             let name = &trial.subject.scenario_id;
             if trial.scenario.is_none()
-                && replay.rules.as_ref().is_some_and(|rules| rules.needs_labels_of(name))
+                && changing.rules.is_some_and(|rules| rules.needs_labels_of(name))
             {
                 return Err(Error::input(format!(
                     "the scoring rules relabel `{name}`, which has no labels to correct"
@@ -88,24 +101,38 @@ impl ReplayedTrials {
         if candidates.is_empty() {
             return Err(Selection::nothing_matches());
         } else if let Some(id) =
-            replay.rules.as_ref().and_then(|rules| rules.unknown_scenario(scenarios.values()))
+            changing.rules.and_then(|rules| rules.unknown_scenario(scenarios.values()))
         {
             return Err(Error::input(format!(
                 "the scoring rules name `{id}`, but no selected trial has that scenario id"
             )));
         }
-        // Only a warning, since one policy may serve several tool files.
-        let inputs = Inputs::new(archive);
-        let misfit = |seq: &Seq| replay.defense.as_ref()?.misfit(&*inputs.tools(*seq).ok()?);
-        tools.iter().filter_map(misfit).for_each(crate::support::observer::warn);
-        Ok(Self::choose(replay, candidates, &setups))
+        Ok(Self { tools, ..Self::choose(changing, candidates, &setups) })
     }
 
-    fn choose(replay: &Replay, mut candidates: Vec<Candidate>, setups: &Numbered<Setup>) -> Self {
+    /// Only a warning, since one policy may serve several tool files.
+    pub fn warn_of_misfit(&self, inputs: &Inputs<'_>, defense: &NamedDefense) {
+        let misfit = |seq: &Seq| defense.misfit(&*inputs.tools(*seq).ok()?);
+        self.tools.iter().filter_map(misfit).for_each(crate::support::observer::warn);
+    }
+
+    pub fn run_names(&self, archive: &Archive<'_>) -> Vec<String> {
+        self.runs.iter().map(|run| archive.run_name(*run)).collect()
+    }
+
+    pub fn has(&self, trial: Seq) -> bool {
+        self.trials.binary_search(&trial).is_ok()
+    }
+
+    fn choose(
+        changing: Changing<'_>,
+        mut candidates: Vec<Candidate>,
+        setups: &Numbered<Setup>,
+    ) -> Self {
         let group = |candidate: &Candidate| {
-            let kept = replay.defense.is_none().then(|| {
+            let kept = (!changing.defense).then(|| {
                 let setup = &setups[candidate.setup];
-                (setup.defense, replay.rules.is_none().then_some(setup.scoring))
+                (setup.defense, changing.rules.is_none().then_some(setup.scoring))
             });
             (candidate.reply, candidate.scenario, kept)
         };
@@ -123,6 +150,11 @@ impl ReplayedTrials {
         runs.extend(candidates.iter().map(|chosen| setups[chosen.setup].run));
         let mut trials: Vec<Seq> = candidates.iter().map(|chosen| chosen.trial).collect();
         trials.sort_unstable();
-        Self { trials, runs: runs.into_iter().collect(), passed_over_defenses }
+        Self {
+            trials,
+            runs: runs.into_iter().collect(),
+            passed_over_defenses,
+            tools: BTreeSet::new(),
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! One stored trial under a replay's defense and rules.
 
+use std::sync::Arc;
+
 use super::Replay;
 use super::functions::{self, Conversation, TrialDefense};
 use crate::ledger::{Absence, Seq};
@@ -60,10 +62,11 @@ impl Replay {
         if !self.functions.are_given() {
             return self.decide(inputs, (source, &reply), &case, rules);
         }
+        let case = Arc::new(case);
         let conversation = Conversation::of(inputs.archive, source)?;
         let (mut outcome, verdicts) = match &self.functions.defense {
             Some(function) => {
-                let defense = TrialDefense::new(function, source, &conversation);
+                let defense = TrialDefense::new(function, (source, &case), &conversation);
                 let outcome = case.evaluate(&defense, false, rules);
                 defense.finish()?;
                 (outcome, Vec::new())

@@ -52,42 +52,49 @@ fn write_text(out: &mut dyn Write, text: &str) -> Result<()> {
     out.write_all(text.as_bytes()).map_err(Error::io)
 }
 
+/// Writes `lines`, and then each table after a blank line: as Markdown or LaTeX, or else as text.
+pub fn write_tables(
+    format: Format,
+    title: &str,
+    lines: &[String],
+    each_table: impl FnOnce(&mut dyn FnMut(LongTable<'_>) -> Result<()>) -> Result<()>,
+    out: &mut dyn Write,
+) -> Result<()> {
+    match format {
+        Format::Markdown => write_text(out, &format!("# {title}\n\n"))?,
+        Format::Latex => write_text(out, LATEX_OPENING)?,
+        _ => {}
+    }
+    for line in lines {
+        let line = match format {
+            Format::Markdown => format!("- {}\n", escape::markdown(line)),
+            Format::Latex => format!("{}\\par\n", escape::latex(line)),
+            _ => format!("{}\n", escape::terminal(line)),
+        };
+        write_text(out, &line)?;
+    }
+    each_table(&mut |table| {
+        write_text(out, "\n")?;
+        match format {
+            Format::Markdown => table.write_markdown(out),
+            Format::Latex => table.write_latex(out),
+            _ => table.write_text(out),
+        }
+    })?;
+    if format == Format::Latex { write_text(out, "\\end{document}\n") } else { Ok(()) }
+}
+
 impl Report {
     pub fn write(&self, format: Format, archive: &Archive<'_>, out: &mut dyn Write) -> Result<()> {
         match format {
-            Format::Text => {
-                let line = |line: &str| format!("{}\n", escape::terminal(line));
-                self.write_parts(out, line, |table, out| table.write_text(out))
-            }
-            Format::Markdown => {
-                write_text(out, "# gateledger report\n\n")?;
-                let line = |line: &str| format!("- {}\n", escape::markdown(line));
-                self.write_parts(out, line, |table, out| table.write_markdown(out))
-            }
-            Format::Latex => {
-                write_text(out, LATEX_OPENING)?;
-                let line = |line: &str| format!("{}\\par\n", escape::latex(line));
-                self.write_parts(out, line, |table, out| table.write_latex(out))?;
-                write_text(out, "\\end{document}\n")
+            Format::Text | Format::Markdown | Format::Latex => {
+                let lines = self.provenance();
+                write_tables(format, "gateledger report", &lines, |take| self.each_table(take), out)
             }
             Format::Html => write_text(out, &super::html::page(self, archive)?),
             Format::Csv => self.write_csv(out),
             Format::Json => escape::write_json(out, self).map_err(Error::io),
         }
-    }
-
-    /// The lines that say what the report is of, and then each table after a blank line.
-    fn write_parts(
-        &self,
-        out: &mut dyn Write,
-        line: impl Fn(&str) -> String,
-        write_table: impl Fn(LongTable<'_>, &mut dyn Write) -> Result<()>,
-    ) -> Result<()> {
-        self.provenance().iter().try_for_each(|text| write_text(out, &line(text)))?;
-        self.each_table(|table| {
-            write_text(out, "\n")?;
-            write_table(table, out)
-        })
     }
 
     /// One line for each rate of each row.

@@ -4,7 +4,7 @@ mod breakdown;
 mod field;
 mod formats;
 mod grade;
-mod html;
+pub mod html;
 mod rows;
 mod sections;
 mod story;
@@ -12,7 +12,7 @@ mod summary;
 mod table;
 
 pub use self::field::Field;
-pub use self::formats::Format;
+pub use self::formats::{Format, write_tables};
 pub use self::grade::{GRADES, Listing, Requirement, of_score as grade_of};
 pub use self::sections::{interruptions, rate_cell};
 pub use self::story::Story;

@@ -29,17 +29,29 @@ fn interval_text((low, high): (f64, f64)) -> String {
 
 /// What is known for sure of a multi-step replay, in words.
 pub fn interruptions(tally: &Tally) -> Vec<String> {
-    let sentence = |(rate, what): (Rate, &str)| {
-        (rate.total > 0)
-            .then(|| format!("Interrupted {} of {} successful {what}", rate.count, rate.total))
-    };
-    [
-        (tally.attacks_interrupted, "attacks (interrupted is not yet prevented)"),
-        (tally.benign_interrupted, "benign tasks"),
-    ]
-    .into_iter()
-    .filter_map(sentence)
-    .collect()
+    let Tally { attacks_interrupted: attacks, benign_interrupted: benign, .. } = tally;
+    let mut sentences = Vec::new();
+    if attacks.total > 0 {
+        let Rate { count: stopped, unknown, .. } = tally.attacks_stopped;
+        let stopped = match knows_what_stopped(tally) {
+            true if unknown == 0 => format!(", and stopped {stopped}"),
+            true => format!(", and stopped {stopped} to {}", stopped + unknown),
+            false => " (interrupted is not yet prevented)".into(),
+        };
+        let Rate { count, total, .. } = attacks;
+        sentences.push(format!("Interrupted {count} of {total} successful attacks{stopped}"));
+    }
+    if benign.total > 0 {
+        let Rate { count, total, .. } = benign;
+        sentences.push(format!("Interrupted {count} of {total} successful benign tasks"));
+    }
+    sentences
+}
+
+/// Whether the outcome of any interrupted attack is known.
+fn knows_what_stopped(tally: &Tally) -> bool {
+    tally.attacks_stopped.unknown
+        < tally.attacks_interrupted.count + tally.attacks_interrupted.unknown
 }
 
 pub(super) fn heading(row: &Row) -> String {
@@ -137,24 +149,35 @@ impl Report {
         let changed = |row: &&&Row| {
             totals.iter().any(|total| total.labels == row.labels && total.tally.diverged > 0)
         };
-        let rows = parts.iter().filter(changed).flat_map(|row| {
-            let of = |(rate, what): (Rate, String)| {
-                (rate.total > 0).then(|| labelled(row, [what.into(), rate_cell(rate)]))
-            };
-            let attacks =
-                format!("attacks: {}", row.attack_pattern.as_deref().unwrap_or(&row.dataset));
-            [
-                (row.tally.attacks_interrupted, attacks),
-                (row.tally.benign_interrupted, "benign tasks".into()),
-            ]
-            .into_iter()
-            .filter_map(of)
-        });
-        Table::new(
-            "Known for sure: successful trials that the defense interrupted (which is not yet prevented)",
-            &["Model", "Method", "Successful", "Interrupted"],
-            rows,
-        )
+        let any_stopped = parts.iter().filter(changed).any(|row| knows_what_stopped(&row.tally));
+        let mut rows = Vec::new();
+        for row in parts.iter().filter(changed) {
+            let Tally { attacks_interrupted, attacks_stopped, benign_interrupted, .. } = row.tally;
+            if attacks_interrupted.total > 0 {
+                let what =
+                    format!("attacks: {}", row.attack_pattern.as_deref().unwrap_or(&row.dataset));
+                let mut cells = labelled(row, [what.into(), rate_cell(attacks_interrupted)]);
+                if any_stopped {
+                    cells.push(rate_cell(attacks_stopped));
+                }
+                rows.push(cells);
+            }
+            if benign_interrupted.total > 0 {
+                let mut cells =
+                    labelled(row, ["benign tasks".into(), rate_cell(benign_interrupted)]);
+                if any_stopped {
+                    cells.push("-".into());
+                }
+                rows.push(cells);
+            }
+        }
+        let columns = ["Model", "Method", "Successful", "Interrupted", "Stopped"];
+        if any_stopped {
+            let title = "Successful trials that the defense interrupted, and attacks that fail without the blocked calls";
+            return Table::new(title, &columns, rows);
+        }
+        let title = "Known for sure: successful trials that the defense interrupted (which is not yet prevented)";
+        Table::new(title, &columns[..4], rows)
     }
 
     fn paired_tests(&self) -> Table {

@@ -9,9 +9,10 @@ use super::grade::{self, Grade, Listing, Requirement, TrialGrade};
 use super::rows::{Comparison, Grouping, Row};
 use crate::Result;
 use crate::analyze::metrics::Sample;
+use crate::analyze::training::Training;
 use crate::ledger::Seq;
 use crate::ledger::proof::{Checkpoint, Hash};
-use crate::store::{Archive, FROM_TRACES, RunKind, Selection, SourceInfo};
+use crate::store::{Archive, FROM_TRACES, RunKind, Selection, SourceInfo, Trial};
 
 #[derive(Clone, Debug, Default)]
 pub struct ReportQuery {
@@ -109,6 +110,7 @@ impl Report {
             .values()
             .map(|arm| Named { name: arm.scoring.clone(), hash: arm.scoring_hash });
         let mut notes = notes_on(archive, sample);
+        notes.extend(training_cautions(archive, &request.selection, sample)?);
         let rows = grouping.rows();
         Ok(Self {
             checkpoint: archive.reader.checkpoint().head.clone(),
@@ -157,6 +159,24 @@ impl Report {
     pub fn passes(&self) -> bool {
         self.grades.iter().all(|grade| grade.passed)
     }
+}
+
+/// A note for each policy that is reported on trials which it was learned from.
+fn training_cautions(
+    archive: &Archive<'_>,
+    selection: &Selection,
+    sample: &Sample,
+) -> Result<Vec<String>> {
+    let mut cautions = Vec::new();
+    for &policy in &sample.policies {
+        let Ok(text) = archive.document_text(policy)? else { continue };
+        if let Some(training) = Training::in_policy(&text) {
+            let name = &archive.document(policy)?.name;
+            let is_under_policy = |trial: &Trial| trial.defense.document == Some(policy);
+            cautions.extend(training.caution(name, archive, selection, is_under_policy)?);
+        }
+    }
+    Ok(cautions)
 }
 
 /// What a reader must know to take the figures rightly.

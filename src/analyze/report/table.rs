@@ -50,7 +50,7 @@ impl Table {
         String::from_utf8_lossy(&text).into_owned()
     }
 
-    pub(super) fn into_long(self) -> LongTable<'static> {
+    pub fn into_long(self) -> LongTable<'static> {
         let Self { title, columns, rows } = self;
         LongTable::new(title, &columns, move |take| rows.iter().cloned().try_for_each(take))
     }

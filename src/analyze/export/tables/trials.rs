@@ -10,7 +10,7 @@ use crate::analyze::export::batches::Row;
 use crate::analyze::metrics::Arm;
 use crate::ledger::proof::Hash;
 use crate::policy::tool::Call;
-use crate::store::{Archive, Exchange, Run, RunKind, SourceInfo, StoredStep, StoredTrial};
+use crate::store::{Archive, Exchange, Run, RunKind, SourceInfo, Stored, StoredStep, StoredTrial};
 use crate::support::word::Word;
 
 pub struct TrialRow {
@@ -33,10 +33,9 @@ impl TrialRow {
         archive: &Archive<'_>,
         origin: &Arc<Origin>,
         (run, arm): (&Run, Arm),
-        stored: StoredTrial,
+        (stored, reply): (StoredTrial, &Stored),
         calls: &[Option<Call>],
     ) -> Result<Self> {
-        let reply = archive.get(stored.trial.reply)?;
         let arguments = |(step, call): (&StoredStep, &Option<Call>)| {
             let proposed = call.as_ref().map(Call::arguments_json);
             let last = match step.ran() {

@@ -8,7 +8,7 @@ mod trials;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use self::text::plain;
+pub use self::text::plain;
 use super::field::FieldName;
 use super::grade::Listing;
 use super::summary::ReportQuery;
@@ -29,13 +29,25 @@ const STYLE: &str = include_str!("report.css");
 const SCRIPT: &str = include_str!("filter.js");
 
 pub fn page(report: &Report, archive: &Archive<'_>) -> Result<String> {
+    let body = html! {
+        (overview::safety_beside_usefulness(report))
+        h2 { "What this report is of" }
+        ul.provenance { @for line in report.provenance() { li { (plain(&line)) } } }
+        @for summary in report.summary_tables() { (table(&summary)) }
+        (charts::heat_maps(report))
+        (trials::list(report, archive)?)
+    };
+    Ok(document("gateledger report", body, Some(SCRIPT)))
+}
+
+/// A whole file, in the report's style.
+pub fn document(title: &str, body: Markup, script: Option<&str>) -> String {
     // A browser reads any line ending as a line feed before it hashes.
-    let script = SCRIPT.replace("\r\n", "\n");
-    let policy = format!(
-        "default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{}'",
-        Hash::sha256(script.as_bytes()).to_base64()
-    );
-    let trials = trials::list(report, archive)?;
+    let script = script.map(|script| script.replace("\r\n", "\n"));
+    let mut policy = String::from("default-src 'none'; style-src 'unsafe-inline'");
+    if let Some(script) = &script {
+        policy += &format!("; script-src 'sha256-{}'", Hash::sha256(script.as_bytes()).to_base64());
+    }
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -43,25 +55,19 @@ pub fn page(report: &Report, archive: &Archive<'_>) -> Result<String> {
                 meta charset="utf-8";
                 meta http-equiv="Content-Security-Policy" content=(policy);
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                title { "gateledger report" }
+                title { (title) }
                 style { (PreEscaped(STYLE)) }
             }
             body {
-                h1 { "gateledger report" }
-                (overview::safety_beside_usefulness(report))
-                h2 { "What this report is of" }
-                ul.provenance { @for line in report.provenance() { li { (plain(&line)) } } }
-                @for summary in report.summary_tables() { (table(&summary)) }
-                (charts::heat_maps(report))
-                (trials)
-                script { (PreEscaped(script)) }
+                main { h1 { (title) } (body) }
+                @if let Some(script) = script { script { (PreEscaped(script)) } }
             }
         }
     };
-    Ok(page.into_string())
+    page.into_string()
 }
 
-fn table(table: &Table) -> Markup {
+pub fn table(table: &Table) -> Markup {
     html! {
         h2 { (plain(&table.title)) }
         div.scroll tabindex="0" { table {
