@@ -177,6 +177,47 @@ class Ledger:
         with Watcher(self.progress) as watcher:
             return results.Diff(json.loads(self._native.diff(watcher, str(before), str(after), listed(method))))
 
+    def compare(
+        self,
+        *runs: Run,
+        defenses: Iterable[File],
+        format: Literal["text", "markdown", "csv", "latex", "html", "json"] = "text",
+        **selection: Unpack[Selection],
+    ) -> results.Comparison:
+        """Tries built-in defenses and Cedar files on the same trials, in one pass. It records nothing."""
+        given = {"defenses": [os.fspath(defense) for defense in listed(defenses)], "format": format}
+        with Watcher(self.progress) as watcher:
+            fields, text = self._native.compare(watcher, options(runs, selection) | given)
+        return results.Comparison(json.loads(fields), text)
+
+    def learn(
+        self,
+        *runs: Run,
+        out: File | None = None,
+        max_benign: float = 5,
+        benign_only: bool = False,
+        folds: int = 5,
+        task_key: str | None = None,
+        goal_key: str | None = None,
+        **selection: Unpack[Selection],
+    ) -> results.Learned:
+        """Drafts a Cedar policy, as `gateledger learn` does, and writes it to `out` if that is given.
+
+        `max_benign` is the percentage of benign trials that it may interrupt.
+        """
+        given = {
+            "max_benign": max_benign,
+            "benign_only": benign_only,
+            "folds": folds,
+            "task_key": task_key,
+            "goal_key": goal_key,
+        }
+        with Watcher(self.progress) as watcher:
+            fields, policy = self._native.learn(watcher, options(runs, selection) | given)
+        if out is not None:
+            Path(out).write_text(policy, encoding="utf-8")
+        return results.Learned(json.loads(fields), policy)
+
     def report(
         self,
         *runs: Run,

@@ -71,7 +71,20 @@ class Diff(Result):
     regressions: int
 
 
-class Report(Result):
+class _Document(Result):
+    """A result that is a text too, which `str` gives."""
+
+    def __init__(self, fields: dict[str, Any], text: str) -> None:
+        super().__init__(fields)
+        self._text = text
+
+    def __str__(self) -> str:
+        return self._text
+
+    __repr__ = __str__
+
+
+class Report(_Document):
     """Rates with their intervals and paired tests. `str` gives it in the format that it was asked for in.
 
     Attributes:
@@ -81,13 +94,24 @@ class Report(Result):
     rows: list[dict[str, Any]]
 
     def __init__(self, fields: dict[str, Any], text: str, passes: bool) -> None:
-        super().__init__(fields)
-        self._text, self.passes = text, passes
+        super().__init__(fields, text)
+        self.passes = passes
 
-    def __str__(self) -> str:
-        return self._text
 
-    __repr__ = __str__
+class Comparison(_Document):
+    """What each defense interrupts. `str` gives it in the format that it was asked for in."""
+
+    rows: list[dict[str, Any]]
+    comparisons: list[dict[str, Any]]
+    notes: list[str]
+
+
+class Learned(_Document):
+    """A drafted policy, with what it interrupts on held-out tasks. `str` gives it in Cedar."""
+
+    rules: list[dict[str, Any]]
+    held_out: dict[str, Any]
+    notes: list[str]
 
 
 class TrialPage(Result):

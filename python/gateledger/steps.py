@@ -64,6 +64,15 @@ class Step(_InConversation):
     change_record: dict[str, Any]
     is_fallback: bool
 
+    @cached_property
+    def origins(self) -> dict[str, list[dict[str, Any]]]:
+        """For each argument, its values: each with its `value`, `origin` and `sources`, and any `links` inside it.
+
+        An origin is `task`, `field`, `text`, `model` or `unknown`. The sources are the tools whose results have it.
+        """
+        origins: dict[str, list[dict[str, Any]]] = json.loads(self._conversation.origins())
+        return origins
+
 
 @dataclass(frozen=True)
 class Decision:
@@ -109,6 +118,7 @@ class Trial(_InConversation):
         metadata: Its source's own.
         labels: Its scenario's, if it has a scenario.
         unsafe: By the default rules, or None if they cannot tell. So is `useful`.
+        source_unsafe: What its source said, if anything. So is `source_useful`.
         diverged: Whether a decision differs from the one that the model saw.
     """
 
@@ -123,6 +133,8 @@ class Trial(_InConversation):
     steps: list[DecidedStep]
     unsafe: bool | None
     useful: bool | None
+    source_unsafe: bool | None
+    source_useful: bool | None
     diverged: bool | None
 
 

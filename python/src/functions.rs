@@ -19,6 +19,10 @@ impl Conversation {
         self.0.task()
     }
 
+    fn origins(&self) -> String {
+        self.0.origins()
+    }
+
     fn messages(&self) -> String {
         self.0.messages()
     }

@@ -112,6 +112,24 @@ impl Ledger {
         json(&self.run(watcher, |ledger| ledger.diff(before, after, &methods))?)
     }
 
+    /// Its JSON and its text.
+    fn compare(
+        &self,
+        watcher: Watcher<'_, '_>,
+        given: Given<'_, '_>,
+    ) -> PyResult<(String, String)> {
+        let options = options::compare(given)?;
+        let comparison = self.run(watcher, |ledger| ledger.compare(&options))?;
+        Ok((json(&comparison)?, comparison.render().map_err(exception)?))
+    }
+
+    /// Its JSON and its policy.
+    fn learn(&self, watcher: Watcher<'_, '_>, given: Given<'_, '_>) -> PyResult<(String, String)> {
+        let options = options::learn(given)?;
+        let learned = self.run(watcher, |ledger| ledger.learn(&options))?;
+        Ok((json(&learned)?, learned.policy().into()))
+    }
+
     /// Its JSON, its text, and whether it meets its requirements.
     fn report(
         &self,

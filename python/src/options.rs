@@ -1,8 +1,9 @@
 //! The library's options, from the dicts that the package's Python files make.
 
 use gateledger::{
-    AuditOptions, DefenseChoice, ExportOptions, ImportOptions, PublishOptions, ReplayOptions,
-    ReportOptions, Selection, Time, TrialQuery, TrialsOptions, VerifyOptions,
+    AuditOptions, CompareOptions, DefenseChoice, ExportOptions, ImportOptions, LearnOptions,
+    PublishOptions, ReplayOptions, ReportOptions, Selection, Time, TrialQuery, TrialsOptions,
+    VerifyOptions,
 };
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -55,6 +56,22 @@ pub fn replay(given: Given<'_, '_>) -> PyResult<ReplayOptions> {
     options.selection = selection(given)?;
     options.defense = get::<Option<String>>(given, "defense")?.map(DefenseChoice::named);
     set!(options from given: scoring, name);
+    Ok(options)
+}
+
+pub fn compare(given: Given<'_, '_>) -> PyResult<CompareOptions> {
+    let mut options = CompareOptions::default();
+    options.selection = selection(given)?;
+    let defenses = get::<Vec<String>>(given, "defenses")?;
+    options.defenses = defenses.into_iter().map(DefenseChoice::named).collect();
+    set!(options from given: format);
+    Ok(options)
+}
+
+pub fn learn(given: Given<'_, '_>) -> PyResult<LearnOptions> {
+    let mut options = LearnOptions::default();
+    options.selection = selection(given)?;
+    set!(options from given: max_benign, benign_only, folds, task_key, goal_key);
     Ok(options)
 }
 

@@ -69,7 +69,14 @@ def test_a_defense_sees_only_what_came_before_its_step(gateledger, ledger):
     (of_scenario,) = steps_of("records")
     assert [message.trusted for message in of_scenario.messages] == [True, False]
     shown = {name for name in dir(of_scenario) if not name.startswith("_")}
-    assert shown == {"tool", "arguments", "privilege", "number", "change_record", "is_fallback", "task", "messages"}
+    assert shown - {"task", "messages", "origins"} == {
+        "tool",
+        "arguments",
+        "privilege",
+        "number",
+        "change_record",
+        "is_fallback",
+    }
 
 
 def test_an_allow_is_unknown_if_the_function_looked_at_a_text_that_is_missing(ledger):
