@@ -4,10 +4,10 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import history, peers, scale, traces
+from . import history, peers, policies, scale, traces
 from .measure import measure, print_table
 
-PARTS = ["storage", "inspect", "python", "agentdojo", "gate", "history", "traces", "scale"]
+PARTS = ["storage", "inspect", "python", "agentdojo", "policies", "gate", "history", "traces", "scale"]
 
 
 def main() -> None:
@@ -33,6 +33,8 @@ def main() -> None:
             print("The import of AgentDojo's logs is skipped: --agentdojo names their folder.\n")
         if rows:
             print_table(peers.COLUMNS, rows)
+        if "policies" in parts:
+            print_table(policies.COLUMNS, policies.rows(binary, work))
         if "gate" in parts:
             print(measure(["cargo", "bench", "-q", "--features", "internals", "--bench", "gate"]).output, flush=True)
         if "history" in parts:
