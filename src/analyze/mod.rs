@@ -7,4 +7,5 @@ pub mod learn;
 pub mod metrics;
 pub mod replay;
 pub mod report;
+pub mod tool_draft;
 mod training;

@@ -1,4 +1,4 @@
-//! Comparing defenses on stored trials, and learning one from them.
+//! Comparing defenses on stored trials, and drafting a policy or a tool file from them.
 
 use serde::{Serialize, Serializer};
 
@@ -7,6 +7,7 @@ use crate::analyze::compare;
 use crate::analyze::learn::{self, Keys, Learn};
 use crate::analyze::metrics::Rate;
 use crate::analyze::report::Format;
+use crate::analyze::tool_draft::ToolDraft;
 use crate::store::{Archive, Selection};
 use crate::{Error, Result};
 
@@ -125,5 +126,10 @@ impl Ledger {
             keys: Keys { task: key(&options.task_key), goal: key(&options.goal_key) },
         };
         learn.run(&Archive::new(&self.read_signed()?)?).map(Learned)
+    }
+
+    pub(crate) fn draft_tools(&self, selection: &Selection) -> Result<ToolDraft> {
+        let _observed = self.observed();
+        ToolDraft::of(&Archive::new(&self.read_all()?)?, selection)
     }
 }

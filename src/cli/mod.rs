@@ -29,6 +29,7 @@ mod serve;
 mod show;
 mod stress;
 mod terminal;
+mod tools;
 mod trials;
 mod verify;
 mod witness;
@@ -99,6 +100,7 @@ commands!(
     Export(export),
     Serve(serve),
     Mcp(mcp),
+    Tools(tools),
     Audit(audit),
     Runs(runs),
     Trials(trials),

@@ -44,6 +44,7 @@ mod service;
 mod side_files;
 mod spans;
 mod stress;
+mod tool_draft;
 mod trials;
 mod trust;
 mod upgrade;
