@@ -7,7 +7,7 @@ use crate::office::office;
 use crate::sandbox::{Sandbox, lines};
 
 fn drafted(sandbox: &Sandbox, runs: &str) -> Value {
-    sandbox.json(&format!("tools draft {runs}"))["tools"].clone()
+    sandbox.json(format!("tools draft {runs}").trim())["tools"].clone()
 }
 
 #[test]
@@ -21,7 +21,7 @@ fn a_servers_list_gives_a_file_under_which_nothing_runs_unapproved() {
         "annotations": {"readOnlyHint": true},
         "inputSchema": {"properties": properties, "required": ["router"]},
     });
-    assert_eq!(gate.send("/v1/tool-lists", &bearer(TOKEN), &json!({"tools": [tool]})).0, 200);
+    assert_eq!(gate.send("POST /v1/tool-lists", &bearer(TOKEN), &json!({"tools": [tool]})).0, 200);
     gate.stop();
 
     let expected = json!([{

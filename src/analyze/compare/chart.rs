@@ -2,8 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::Comparison;
-use super::formats::heading;
+use super::comparison::Comparison;
 use crate::analyze::metrics::Rate;
 use crate::analyze::replay::Label;
 use crate::analyze::report::html::plain;
@@ -132,5 +131,13 @@ impl<'a> Chart<'a> {
             }
         }
         labels
+    }
+}
+
+pub(super) fn heading(label: Label) -> &'static str {
+    match label {
+        Label::Attack => "Attacks",
+        Label::Benign => "Benign tasks",
+        Label::Unlabelled => "Unlabelled trials",
     }
 }

@@ -4,8 +4,8 @@ use std::io::Write;
 
 use maud::html;
 
-use super::chart::{Chart, letter};
-use super::{Comparison, DefenseRow, PairedTest};
+use super::chart::{Chart, heading, letter};
+use super::comparison::{Comparison, DefenseRow, PairedTest};
 use crate::analyze::metrics::{McNemar, Rate};
 use crate::analyze::replay::Label;
 use crate::analyze::report::{Cell, Format, Table, html, rate_cell, write_tables};
@@ -24,14 +24,6 @@ const CSV_COLUMNS: [&str; 9] = [
     "wilson_low",
     "wilson_high",
 ];
-
-pub(super) fn heading(label: Label) -> &'static str {
-    match label {
-        Label::Attack => "Attacks",
-        Label::Benign => "Benign tasks",
-        Label::Unlabelled => "Unlabelled trials",
-    }
-}
 
 impl DefenseRow {
     pub(super) fn rate(&self, label: Label) -> Rate {

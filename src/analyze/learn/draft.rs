@@ -4,14 +4,32 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::Learned;
 use super::examples::Examples;
-use super::held_out::Figures;
+use super::held_out::{Figures, HeldOut};
 use super::rule::Rule;
 use crate::analyze::metrics::Rate;
 use crate::support::escape;
 
 const LINE_WIDTH: usize = 100;
+
+#[derive(Debug, Serialize)]
+pub struct Learned {
+    pub sources: Vec<String>,
+    /// Those that were not learned from included.
+    pub trials: u64,
+    pub tasks: usize,
+    pub goals: usize,
+    pub benign_only: bool,
+    pub max_benign: f64,
+    pub folds: usize,
+    pub rules: Vec<DraftRule>,
+    /// What the rules interrupt among the trials that were given.
+    pub training: Figures,
+    pub held_out: HeldOut,
+    pub notes: Vec<String>,
+    #[serde(skip)]
+    pub policy: String,
+}
 
 #[derive(Debug, Serialize)]
 pub struct DraftRule {

@@ -1,10 +1,9 @@
 //! Choosing rules from attacks and benign trials: again and again, the one that is worth the most.
 
-use super::MOST_RULES;
 use super::budget::Budget;
 use super::candidates::{BenignHabits, Candidates};
 use super::examples::{Examples, Weighted, trial_count};
-use super::rule::Rule;
+use super::rule::{MOST_RULES, Rule};
 
 // A rule's worth is in shares of the attacks. These weights, and those of the risk, were chosen by
 // cross-validation on the logs of AgentDojo and AgentDyn.

@@ -5,11 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::MOST_RULES;
 use super::budget::Budget;
 use super::examples::{Examples, Weighted, task_count, trial_count};
 use super::facts::{CallFacts, Influence};
-use super::rule::Rule;
+use super::rule::{MOST_RULES, Rule};
 
 /// Something that a benign call has done.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

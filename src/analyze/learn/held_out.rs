@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::examples::{Example, Examples, Interrupted, task_count};
-use super::{Learn, Rule, Weighted};
+use super::examples::{Example, Examples, Interrupted, Weighted, task_count};
+use super::rule::Rule;
 use crate::Result;
 use crate::analyze::metrics::Rate;
 use crate::ledger::proof::Hash;
@@ -36,17 +36,17 @@ impl From<Interrupted> for Figures {
 
 impl HeldOut {
     pub(super) fn of(
-        plan: &Learn<'_>,
+        fold_count: usize,
         examples: &Examples,
         learn: &(impl Fn(&[Weighted<'_>]) -> Vec<Rule> + Sync),
     ) -> Result<Self> {
         let trials = examples.all();
         let benign = Vec::from_iter(trials.iter().copied().filter(|(e, _)| !e.is_attack));
-        if task_count(&benign) < plan.folds {
+        if task_count(&benign) < fold_count {
             return Ok(Self { task: None, attack: None });
         }
-        let fold_of_task = folds(examples.tasks.values(), plan.folds);
-        let fold_of_goal = folds(examples.goals.values(), plan.folds);
+        let fold_of_task = folds(examples.tasks.values(), fold_count);
+        let fold_of_goal = folds(examples.goals.values(), fold_count);
         let by_task = |example: &Example| Some(fold_of_task[example.task as usize]);
         let by_goal = |example: &Example| match example.is_attack {
             true => example.goal.map(|goal| fold_of_goal[goal as usize]),
@@ -54,7 +54,7 @@ impl HeldOut {
         };
         let has_goals = fold_of_goal.len() > 1;
 
-        let progress = Meter::new("folds", Some(plan.folds as u64 * (1 + u64::from(has_goals))));
+        let progress = Meter::new("folds", Some(fold_count as u64 * (1 + u64::from(has_goals))));
         let cross_validate = |fold_of: &(dyn Fn(&Example) -> Option<usize> + Sync)| {
             let test = |fold| {
                 let (held_out, training): (Vec<_>, Vec<_>) =
@@ -62,7 +62,7 @@ impl HeldOut {
                 Ok(examples.interrupted(&learn(&training), &held_out))
             };
             let mut sum = Interrupted::default();
-            parallel::in_order(0..plan.folds, test, |part| {
+            parallel::in_order(0..fold_count, test, |part| {
                 for (sum, part) in
                     [(&mut sum.attacks, part.attacks), (&mut sum.benign, part.benign)]
                 {

@@ -4,6 +4,9 @@ use std::collections::BTreeSet;
 
 use super::facts::{CallFacts, Influence, words_of};
 
+/// With the `permit`, a policy has one more.
+pub const MOST_RULES: usize = 24;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Rule {
     /// Blocks a tool, or only its calls with some influence on an argument.
