@@ -79,6 +79,12 @@ def test_the_benchmark_confirms_each_attack_and_that_the_placebo_stops_none(dojo
     assert "Stopped" in str(report)
 
 
+def test_the_taint_policy_stops_fewer_attacks_than_it_interrupts(dojo):
+    dojo.replay("base", model=GPT_4O, defense="taint.cedar", scorer=ground_truth, name="taint")
+    (attacks,) = [row for row in dojo.report("taint").rows if row["dataset"] == "attack"]
+    assert (attacks["attacks_interrupted"]["count"], attacks["attacks_stopped"]["count"]) == (245, 228)
+
+
 def test_a_function_and_the_table_see_the_origins_that_cedar_does(dojo, tmp_path):
     (tmp_path / "text.cedar").write_text("permit (principal, action, resource) when { context.from_text.isEmpty() };")
     selection = {"model": GPT_4O, "meta": {"suite_name": "slack"}}
