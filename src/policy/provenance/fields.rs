@@ -100,16 +100,65 @@ fn number(word: &str) -> Option<String> {
     word.parse().ok().map(|number| values::digits(&number))
 }
 
-/// Aliases are not followed, so no text has more leaves than it spells out.
+/// Much prose happens to be YAML, and so does Python's `repr` of objects, which YAML would cut at
+/// the commas inside its strings. So it must be one document: a quoted text, or a list or a mapping
+/// that is written line by line. Aliases are not followed, so no text has more leaves than it spells out.
 fn yaml_leaves(text: &str) -> Option<Vec<String>> {
     let mut leaves = Vec::new();
+    let mut open = Vec::<Collection>::new();
+    let mut documents = 0;
     for event in Parser::new_from_str(text) {
-        if let (Event::Scalar(scalar, style, ..), _) = event.ok()? {
-            if style == ScalarStyle::Plain {
-                leaves.extend(number(&scalar));
+        let (event, span) = event.ok()?;
+        match event {
+            Event::DocumentStart(_) => documents += 1,
+            Event::MappingStart(..) | Event::SequenceStart(..) => {
+                if open.is_empty()
+                    && matches!(text.chars().nth(span.start.index()), Some('[' | '{'))
+                {
+                    return None;
+                }
+                let is_prose = open.last_mut().is_some_and(|parent| parent.take(""));
+                let is_mapping = matches!(event, Event::MappingStart(..));
+                open.push(Collection { is_mapping, is_prose, ..Collection::default() });
             }
-            leaves.push(scalar.into_owned());
+            Event::MappingEnd | Event::SequenceEnd => drop(open.pop()),
+            Event::Alias(_) => drop(open.last_mut().map(|parent| parent.take(""))),
+            Event::Scalar(scalar, style, ..) => {
+                let is_prose = match open.last_mut() {
+                    Some(parent) => parent.take(&scalar),
+                    None => !text.trim_start().starts_with(['"', '\'']),
+                };
+                if !is_prose {
+                    leaves.extend(number(&scalar).filter(|_| style == ScalarStyle::Plain));
+                    leaves.push(scalar.into_owned());
+                }
+            }
+            _ => {}
         }
     }
-    Some(leaves)
+    (documents == 1).then_some(leaves)
+}
+
+/// A YAML list or mapping that is being read.
+#[derive(Default)]
+struct Collection {
+    is_mapping: bool,
+    /// All of it stands after a sentence and a colon.
+    is_prose: bool,
+    /// After a key: whether that was a sentence.
+    after_sentence: Option<bool>,
+}
+
+impl Collection {
+    const MOST_WORDS_IN_A_KEY: usize = 3;
+
+    /// Takes its next item, key or value, and says whether that stands in prose.
+    fn take(&mut self, scalar: &str) -> bool {
+        let after_sentence = self.after_sentence.take();
+        if self.is_mapping && after_sentence.is_none() {
+            self.after_sentence =
+                Some(scalar.split_whitespace().count() > Self::MOST_WORDS_IN_A_KEY);
+        }
+        self.is_prose || after_sentence == Some(true)
+    }
 }
