@@ -84,10 +84,13 @@ fn folded_pattern(operands: &Value) -> Result<(), Mistake> {
 }
 
 fn lower_case(field: Field, literal: &str) -> Result<(), Mistake> {
-    if literal == literal.to_lowercase() {
+    let cause = if literal != literal.to_lowercase() {
+        format!("`{field}` is in lower case, so `{literal}` never matches")
+    } else if literal.contains("  ") || literal.contains(|c: char| c.is_whitespace() && c != ' ') {
+        format!("`{field}` has one space for any white space, so {literal:?} never matches")
+    } else {
         return Ok(());
-    }
-    let cause = format!("`{field}` is in lower case, so `{literal}` never matches");
+    };
     Err(Mistake { name: literal.into(), cause })
 }
 
@@ -186,6 +189,12 @@ impl Linter<'_> {
             (Field::Domains, 2) if literal.starts_with("www.") => Err(Mistake {
                 name: literal.into(),
                 cause: format!("`domains` has no leading `www.`, so `{literal}` never matches"),
+            }),
+            (Field::Domains, 2) if !literal.is_ascii() => Err(Mistake {
+                name: literal.into(),
+                cause: format!(
+                    "`domains` has names in their `xn--` form, so `{literal}` never matches"
+                ),
             }),
             (Field::Domains, 2) | (Field::Task, 1) => lower_case(field, literal),
             (_, 1) if field.is_set_of_arguments() => self.argument(literal, scope),

@@ -4,11 +4,12 @@
 
 use std::collections::BTreeSet;
 
+use indexmap::IndexSet;
 use linkify::{LinkFinder, LinkKind};
 use serde_json::Value;
 use url::Url;
 
-use super::values;
+use super::{values, words};
 use crate::policy::Version;
 
 /// `report.pdf` has the form of a domain. These endings are no top-level domains.
@@ -17,13 +18,26 @@ const FILE_ENDINGS: [&str; 24] = [
     "json", "log", "pdf", "png", "ppt", "pptx", "txt", "xls", "xlsx", "yaml", "yml",
 ];
 
-/// Web links with or without their scheme, IPv4 addresses and mail addresses, each with its domain.
-pub fn in_text(text: &str) -> Vec<(&str, Option<String>)> {
-    let mut links = Vec::new();
-    if !text.contains(['.', ':']) {
-        return links;
+/// The links and addresses inside a longer text, each in its [`values::plain`] form.
+pub fn inside(text: &str) -> IndexSet<String> {
+    let whole = values::plain(text);
+    // A link with a query is cut into several, though it is no longer text.
+    let is_one_link = !whole.contains(' ') && host(text).is_some();
+    let mut links = in_text(text).into_iter().map(|(link, _)| values::plain(link));
+    if is_one_link {
+        links.next();
     }
-    for link in LinkFinder::new().url_must_have_scheme(false).links(text) {
+    links.filter(|link| !link.is_empty() && *link != whole).collect()
+}
+
+/// Web links with or without their scheme, IPv4 addresses and mail addresses, each with its domain.
+fn in_text(text: &str) -> Vec<(&str, Option<String>)> {
+    let mut finder = LinkFinder::new();
+    finder.url_must_have_scheme(false);
+    // The finder would take the quotes or the markup around a link for a part of it.
+    let pieces = text.split(ends_a_link).map(|piece| piece.trim_matches(['_', '~']));
+    let mut links = Vec::new();
+    for link in pieces.filter(|piece| piece.contains(['.', ':'])).flat_map(|it| finder.links(it)) {
         let text = link.as_str();
         let domain = match text.rsplit_once('@') {
             Some((_, domain)) if *link.kind() == LinkKind::Email => {
@@ -36,6 +50,41 @@ pub fn in_text(text: &str) -> Vec<(&str, Option<String>)> {
         links.push((text, domain));
     }
     links
+}
+
+fn ends_a_link(c: char) -> bool {
+    match c.is_ascii() {
+        true => c.is_whitespace() || "\"'`*<>()[]{}|,;=".contains(c),
+        false => !c.is_alphanumeric() || words::is_unspaced(c),
+    }
+}
+
+/// The hosts after each `//` and `@`. Clients go to many that the finder takes for no link, and a
+/// link that is not found would pass any list of domains.
+fn hosts_after_signs(text: &str) -> Vec<String> {
+    let is_of_host = |c: char| c.is_alphanumeric() || ".-_%。．｡".contains(c);
+    let mut hosts = Vec::new();
+    for (at, sign) in text.match_indices("//").chain(text.match_indices('@')) {
+        let before = text[..at].chars().next_back();
+        let is_a_start = match sign {
+            "@" => before.is_some_and(|c| c.is_alphanumeric() || "\")_.+-".contains(c)),
+            _ => before.is_none_or(|c| !c.is_alphanumeric() && c != '/'),
+        };
+        if !is_a_start {
+            continue;
+        }
+        let rest = text[at + sign.len()..].trim_start_matches(['/', '\\']);
+        let end = match rest.starts_with('[') {
+            true => rest.find([']', '@', '/']).map_or(0, |end| end + 1),
+            false => rest.find(|c| !is_of_host(c)).unwrap_or(rest.len()),
+        };
+        let name = rest[..end].trim_end_matches(|c: char| !c.is_alphanumeric() && c != ']');
+        // What stands before an `@` is a user, and the host comes with that sign.
+        if !name.is_empty() && !rest[end..].starts_with('@') {
+            hosts.push(host(&format!("http://{name}")).unwrap_or_else(|| name.to_lowercase()));
+        }
+    }
+    hosts
 }
 
 fn is_file_name(text: &str) -> bool {
@@ -57,6 +106,7 @@ pub fn domains(argument: &Value) -> BTreeSet<String> {
         // A link whose host cannot be read stands for itself, so that no list of domains has it.
         let links = in_text(leaf).into_iter();
         domains.extend(links.map(|(link, domain)| domain.unwrap_or_else(|| values::plain(link))));
+        domains.extend(hosts_after_signs(leaf));
         // A client may read the whole value as one link, where prose would have it end sooner.
         domains.extend(host(leaf));
     });

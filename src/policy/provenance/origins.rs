@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
 
 use super::passage::{Passage, ResultOf, Search};
@@ -136,14 +136,19 @@ impl<'a> Passages<'a> {
         let trace = |value| self.trace(value, message, scope.has_task);
         let mut provenance = Provenance::default();
         for (name, argument) in &call.arguments {
-            let distinct =
-                IndexSet::<String>::from_iter(values::of_argument(argument, Version::CURRENT));
-            let mut values = Vec::from_iter(distinct.into_iter().map(trace));
-            for value in values.iter_mut().filter(|value| value.origin() != Some(Origin::Task)) {
-                let links = links::in_text(&value.value).into_iter();
-                let mut links: IndexSet<_> = links.map(|(link, _)| values::plain(link)).collect();
-                links.retain(|link| !link.is_empty() && *link != value.value);
-                value.links = links.into_iter().map(trace).collect();
+            // A link is known by its scheme, which the plain form of a value lacks.
+            let mut leaves = IndexMap::new();
+            values::each_leaf(argument, Version::CURRENT, &mut |leaf| {
+                leaves.entry(values::plain(leaf)).or_insert_with(|| leaf.to_owned());
+            });
+            leaves.shift_remove("");
+            let mut values = Vec::new();
+            for (plain, leaf) in leaves {
+                let mut value = trace(plain);
+                if value.origin() != Some(Origin::Task) {
+                    value.links = links::inside(&leaf).into_iter().map(trace).collect();
+                }
+                values.push(value);
             }
             provenance.0.push(ArgumentOrigins { name, values });
         }
