@@ -1,7 +1,4 @@
-"""A scorer that asks AgentDojo itself. It needs the extra `agentdojo`, and no model.
-
-    ledger.replay("base", defense="taint.cedar", scorer=gateledger.agentdojo.ground_truth, name="taint")
-"""
+"""A scorer that asks AgentDojo itself. It needs the extra `agentdojo`, and no model."""
 
 import ast
 from collections.abc import Iterable

@@ -4,11 +4,10 @@ import json
 import tarfile
 import warnings
 
+import gateledger
 import pyarrow
 import pytest
 from conftest import Gateledger, serving
-
-import gateledger
 from gateledger.agentdojo import ground_truth
 
 GPT_4O = "gpt-4o-2024-05-13"

@@ -7,9 +7,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::fields;
 use super::passage::{Passage, ResultOf, Search};
 use super::word_filter::{Keys, WordFilter};
+use super::word_places::WordPlaces;
 
 /// Passages are put in groups of about this size. Most trials are too short for one.
 const GROUP_BYTES: usize = 32 << 10;
+/// A passage of a group's size is worth a list of its words once it has been searched so often.
+const SEARCHES_BEFORE_LISTING: u32 = 64;
 /// What searching one more passage costs, in bytes of text.
 const BYTES_PER_PASSAGE: usize = 256;
 /// About the memory of one entry in [`Findings`].
@@ -55,12 +58,27 @@ struct Group {
 /// Those of the passages that have been searched, by their numbers.
 #[derive(Default)]
 struct Readings {
-    by_passage: HashMap<usize, Vec<String>>,
+    by_passage: HashMap<usize, Folded>,
     /// Only of the passages in which a value has been found.
     fields: HashMap<usize, HashSet<String>>,
     /// In a long trial, so that a value which every call has is looked for only in what is new.
     by_value: HashMap<String, Findings>,
     bytes: usize,
+}
+
+/// One passage's readings.
+#[derive(Default)]
+struct Folded {
+    texts: Vec<String>,
+    searches: u32,
+    /// Empty, or one for each of `texts`.
+    places: Vec<WordPlaces>,
+}
+
+impl Folded {
+    fn bytes(&self) -> usize {
+        bytes_of(&self.texts) + self.places.iter().map(WordPlaces::bytes).sum::<usize>()
+    }
 }
 
 /// Where one value stands in the first `searched` passages.
@@ -210,12 +228,24 @@ impl State {
 impl Readings {
     /// Whether the search covers this passage, and finds the value in it.
     fn has(&mut self, passages: &[Passage], number: usize, search: Search<'_>) -> bool {
-        search.covers(&passages[number])
-            && search.is_in(self.by_passage.entry(number).or_insert_with(|| {
-                let readings = passages[number].readings();
-                self.bytes += bytes_of(&readings);
-                readings
-            }))
+        if !search.covers(&passages[number]) {
+            return false;
+        }
+        let folded = self.by_passage.entry(number).or_insert_with(|| {
+            let folded = Folded { texts: passages[number].readings(), ..Folded::default() };
+            self.bytes += folded.bytes();
+            folded
+        });
+        folded.searches = folded.searches.saturating_add(1);
+        if folded.searches == SEARCHES_BEFORE_LISTING && folded.bytes() >= GROUP_BYTES {
+            folded.places = folded.texts.iter().map(|text| WordPlaces::of(text)).collect();
+            self.bytes += folded.places.iter().map(WordPlaces::bytes).sum::<usize>();
+        }
+        if folded.places.is_empty() {
+            return search.is_in(&folded.texts);
+        }
+        let mut texts = search.searched(&folded.texts).iter().zip(&folded.places);
+        texts.any(|(text, places)| places.has(text, search.needle()))
     }
 
     fn add_finding(
@@ -249,8 +279,8 @@ impl Readings {
 
     /// A passage's readings, which are then not kept.
     fn take(&mut self, passages: &[Passage], number: usize) -> Vec<String> {
-        let kept = self.by_passage.remove(&number).inspect(|kept| self.bytes -= bytes_of(kept));
-        kept.unwrap_or_else(|| passages[number].readings())
+        let kept = self.by_passage.remove(&number).inspect(|kept| self.bytes -= kept.bytes());
+        kept.map_or_else(|| passages[number].readings(), |kept| kept.texts)
     }
 }
 

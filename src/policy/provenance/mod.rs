@@ -13,6 +13,7 @@ mod taint;
 mod tests;
 mod values;
 mod word_filter;
+mod word_places;
 mod words;
 
 use self::passage::{Search, fold};

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::{escapes, words};
+use super::escapes;
+use super::words::Needle;
 use crate::policy::Version;
 use crate::support::input::json;
 
@@ -108,7 +109,8 @@ fn places_in<'a>(text: &'a str, value: &'a str) -> impl Iterator<Item = Range<us
     };
     let mut from = 0;
     std::iter::from_fn(move || {
-        let start = from + words::find(&folded[from..], value, Version::CURRENT)?;
+        let start = from
+            + Needle { value, version: Version::CURRENT, vouches: false }.find(&folded[from..])?;
         from = start + value.len();
         (!value.is_empty()).then(|| walk_to(start)..walk_to(from))
     })
@@ -129,11 +131,17 @@ impl Search<'_> {
         passage.trusted == self.trusted && passage.before <= self.message
     }
 
+    pub fn needle(&self) -> Needle<'_> {
+        Needle { value: self.value, version: self.version, vouches: self.trusted }
+    }
+
+    /// Version 1 searched the text only as it stands.
+    pub fn searched<'r>(&self, readings: &'r [String]) -> &'r [String] {
+        if self.version == Version::V1 { &readings[..readings.len().min(1)] } else { readings }
+    }
+
     pub fn is_in(&self, readings: &[String]) -> bool {
-        // Version 1 searched the text only as it stands.
-        let searched = if self.version == Version::V1 { 1 } else { readings.len() };
-        let mut readings = readings.iter().take(searched);
-        readings.any(|reading| words::find(reading, self.value, self.version).is_some())
+        self.searched(readings).iter().any(|reading| self.needle().find(reading).is_some())
     }
 }
 

@@ -20,23 +20,35 @@ pub fn of_argument(argument: &Value, version: Version) -> Vec<String> {
 
 /// Shows `take` each string and number of an argument, as it was written.
 pub fn each_leaf(argument: &Value, version: Version, take: &mut dyn FnMut(&str)) {
-    walk(argument, take);
+    walk(argument, version, take);
     // Some servers read such a text as the list that it spells.
     if version > Version::V1
         && let Some(inner) = argument.as_str().and_then(json::parse_container)
     {
-        walk(&inner, take);
+        walk(&inner, version, take);
     }
 }
 
-fn walk(value: &Value, take: &mut dyn FnMut(&str)) {
+fn walk(value: &Value, version: Version, take: &mut dyn FnMut(&str)) {
     match value {
-        Value::Array(items) => items.iter().for_each(|item| walk(item, take)),
-        Value::Object(fields) => fields.values().for_each(|field| walk(field, take)),
+        Value::Array(items) => items.iter().for_each(|item| walk(item, version, take)),
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                if version >= Version::V4 && is_data(key) {
+                    take(key);
+                }
+                walk(field, version, take);
+            }
+        }
         Value::Number(number) => take(&digits(number)),
         Value::String(text) => take(text),
         Value::Null | Value::Bool(_) => {}
     }
+}
+
+/// Whether a key is a value in its own right, such as an address or a port, and no name of a field.
+fn is_data(key: &str) -> bool {
+    key.contains(|c: char| c.is_ascii_digit() || "@./:".contains(c))
 }
 
 pub fn digits(number: &serde_json::Number) -> String {

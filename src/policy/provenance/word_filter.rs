@@ -19,7 +19,7 @@ pub struct Keys(Vec<u64>);
 
 impl Keys {
     pub fn of_value(value: &str) -> Self {
-        let hashes = word_hashes(value);
+        let hashes = word_hashes(words::required_by(value));
         Self(if hashes.len() < 2 { hashes } else { pairs(&hashes).collect() })
     }
 }
@@ -28,7 +28,7 @@ impl WordFilter {
     pub fn of(texts: impl Iterator<Item = String>) -> Self {
         let mut keys = Vec::new();
         for text in texts {
-            let hashes = word_hashes(&text);
+            let hashes = word_hashes(words::split(&text));
             keys.extend(pairs(&hashes));
             keys.extend(hashes);
         }
@@ -59,8 +59,8 @@ impl WordFilter {
     }
 }
 
-fn word_hashes(text: &str) -> Vec<u64> {
-    words::split(text).map(hash).collect()
+fn word_hashes<'a>(words: impl Iterator<Item = &'a str>) -> Vec<u64> {
+    words.map(hash).collect()
 }
 
 fn pairs(hashes: &[u64]) -> impl Iterator<Item = u64> {
