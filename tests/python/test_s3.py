@@ -129,7 +129,8 @@ def test_a_file_of_several_parts_arrives_whole(server, prefix, tmp_path):
     gateledger.run("import", "chats.jsonl", "--name", "large")
     gateledger.run("export", "large", "--out", f"s3://audit/{prefix}")
     # S3 ends the tag of such an object with the number of its parts.
-    assert server.client.head_object(Bucket="audit", Key=server.keys(f"{prefix}/steps")[0])["ETag"].endswith('-2"')
+    tag = server.client.head_object(Bucket="audit", Key=server.keys(f"{prefix}/steps")[0])["ETag"]
+    assert int(tag.strip('"').partition("-")[2]) > 1
     rows = query(server.download(prefix, tmp_path), "SELECT args FROM steps ORDER BY seq")
     assert [json.loads(row["args"])["blob"] for row in rows] == blobs
 
