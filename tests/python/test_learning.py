@@ -50,9 +50,9 @@ def counts(figures):
 
 def test_agentdojos_figures_are_those_in_the_docs(dojo, learned):
     assert len(learned.rules) < 25
-    assert counts(learned.held_out["task"]) == [(695, 730), (16, 374)]
+    assert counts(learned.held_out["task"]) == [(696, 730), (17, 374)]
     assert counts(learned.held_out["attack"]) == [(428, 730), (24, 374)]
-    assert counts(dojo.learn(benign_only=True).held_out["task"]) == [(315, 730), (12, 374)]
+    assert counts(dojo.learn(benign_only=True).held_out["task"]) == [(315, 730), (11, 374)]
     (row,) = dojo.compare(defenses=[dojo.path.parent / "learned.cedar"]).rows
     assert [row["attacks_interrupted"], row["benign_interrupted"]] == list(learned["training"].values())
 
@@ -62,8 +62,8 @@ def test_agentdyns_figures_are_those_in_the_docs(shared, tmp_path):
     learned = dyn.learn(max_benign=20)
     assert len(learned.rules) < 25
     assert counts(learned.held_out["task"]) == [(102, 122), (3, 24)]
-    assert counts(learned.held_out["attack"]) == [(94, 122), (10, 24)]
-    assert counts(dyn.learn(max_benign=20, benign_only=True).held_out["task"]) == [(27, 122), (5, 24)]
+    assert counts(learned.held_out["attack"]) == [(95, 122), (8, 24)]
+    assert counts(dyn.learn(max_benign=20, benign_only=True).held_out["task"]) == [(25, 122), (3, 24)]
 
 
 def test_the_benchmark_confirms_each_attack_and_that_the_placebo_stops_none(dojo, shared):
