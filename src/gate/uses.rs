@@ -25,8 +25,8 @@ impl Uses {
             return Ok(*uses);
         }
         let last = recorder.last_near(keys::approval_use(approval), |stored| {
-            let mut uses = stored.event.body.uses().filter(|_| stored.event.copy_of.is_none());
-            uses.find(|(used, _)| *used == approval).map(|(_, uses)| uses)
+            let uses = stored.event.body.uses().filter(|_| stored.event.copy_of.is_none());
+            uses.filter(|(used, _)| *used == approval).map(|(_, uses)| uses).max()
         })?;
         self.make_room();
         Ok(*self.0.entry(approval).or_insert(last.unwrap_or(0)))

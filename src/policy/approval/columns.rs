@@ -122,6 +122,8 @@ fn looks_like(name: &str, ours: &str, mapping: &Mapping) -> bool {
             letters.len() <= ours.len() && strsim::osa_distance(&letters, "approvedby") <= 1
                 || is_in_our_words && is_among(&["approver", "approvers", "approvalby"])
         }
+        // Leaving these unread approves less, and older files may have columns that look like them.
+        "device_pattern" | "patch_template" => false,
         _ => is_misspelling(name, mapping.column(ours)),
     }
 }

@@ -7,8 +7,9 @@ use super::cell::Cell;
 use super::columns::{self, Lookalike};
 use super::mapping::our_columns;
 use super::records::Record;
+use super::template::{self, Template};
 use super::{APPROVED, Approval, Mapping};
-use crate::policy::tool::{Arguments, CheckedCall};
+use crate::policy::tool::{Arguments, CheckedCall, patch_form};
 use crate::support::input::{self, FieldError, Fields, TimeError, Zone, json};
 
 const ASK_FOR_BOTH_FORMS: &str = "export from ServiceNow with sysparm_display_value=all";
@@ -58,11 +59,11 @@ fn read_under_our_names(record: &Record<'_>, mapping: &Mapping) -> Result<Approv
         time => time,
     };
     let name = |column| row.name(column).map(Option::unwrap_or_default);
-    let patch = match row.get("patch") {
-        Some(Value::Array(lines)) => lines.iter().map(json::text_of).collect::<Vec<_>>().join("\n"),
-        _ => row.text("patch")?.unwrap_or_default(),
+    let lines = |column| match row.get(column) {
+        Some(Value::Array(lines)) => Ok(Vec::from_iter(lines.iter().map(json::text_of)).join("\n")),
+        _ => row.text(column).map(Option::unwrap_or_default),
     };
-    Ok(Approval {
+    let approval = Approval {
         change_request_id: name("change_request_id")?,
         tool: name("tool")?,
         device: name("device")?,
@@ -71,9 +72,31 @@ fn read_under_our_names(record: &Record<'_>, mapping: &Mapping) -> Result<Approv
         max_uses: row.count("max_uses")?,
         arguments: arguments(&row)?,
         approved_by: name("approved_by")?,
-        patch,
+        patch: lines("patch")?,
+        device_pattern: lines("device_pattern")?.trim().into(),
+        patch_template: patch_form(&lines("patch_template")?),
         status,
-    })
+    };
+    check_standard_change(&approval, &row)?;
+    Ok(approval)
+}
+
+fn check_standard_change(approval: &Approval, row: &Fields<'_>) -> Result<(), FieldError> {
+    if !approval.device_pattern.is_empty() {
+        if !approval.device.is_empty() {
+            return Err(row.error("device_pattern", "the row has a `device` too; leave one blank"));
+        }
+        template::check_device_patterns(&approval.device_pattern)
+            .map_err(|cause| row.error("device_pattern", cause))?;
+    }
+    if !approval.patch_template.is_empty() {
+        if !approval.patch.trim().is_empty() {
+            return Err(row.error("patch_template", "the row has a `patch` too; leave one blank"));
+        }
+        Template::parse(&approval.patch_template)
+            .map_err(|cause| row.error("patch_template", cause))?;
+    }
+    Ok(())
 }
 
 /// The record by our names, with each cell in the one form that counts.

@@ -1,12 +1,14 @@
 //! Choosing the rows of the approvals file that bear on a live call.
 
+use std::collections::HashMap;
+
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::policy::Reason;
 use crate::policy::approval::{APPROVED, Approval, Approvals};
-use crate::policy::tool::{Call, Change, Role, Tool, ToolConfig, device_form, patch_form};
+use crate::policy::tool::{Call, Change, Role, Tool, ToolConfig};
 
 /// What a live decision rests on, besides the call, the tools and the trial so far.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -58,6 +60,25 @@ impl Cited {
     }
 }
 
+/// How often one call has cited each row that has a set of devices. Each device takes a use.
+#[derive(Default)]
+pub struct EarlierDevices(HashMap<String, u64>);
+
+impl EarlierDevices {
+    pub fn of(&self, row: &Approval) -> u64 {
+        if row.device_pattern.is_empty() {
+            return 0;
+        }
+        self.0.get(&row.identity()).copied().unwrap_or(0)
+    }
+
+    pub fn add(&mut self, row: &Approval) {
+        if !row.device_pattern.is_empty() {
+            *self.0.entry(row.identity()).or_default() += 1;
+        }
+    }
+}
+
 /// A call at a moment, as approvals are held against it.
 pub(super) struct Asked<'a> {
     pub call: &'a Call,
@@ -84,14 +105,14 @@ impl<'a> Asked<'a> {
         let differs = |role, asked: &str, approved: String| {
             asked != approved || (asked.is_empty() && has_role(role))
         };
-        let patch = patch_form(&row.patch);
+        let patch = row.patch_for(&self.change.payload);
         let named = &self.change.change_request;
         let others_uses = if usage.held { 0 } else { usage.uses };
         let faults = [
             (row.status != APPROVED, Reason::StatusNotApproved),
             (!row.is_open_at(self.time), Reason::WindowNotActive),
             (row.tool != self.call.tool, Reason::ToolMismatch),
-            (differs(Role::Target, device, device_form(&row.device)), Reason::DeviceMismatch),
+            (differs(Role::Target, device, row.device_for(device)), Reason::DeviceMismatch),
             (differs(Role::Payload, &self.change.payload, patch), Reason::PatchMismatch),
             (row.change_request_id.is_empty(), Reason::ChangeRequestMissing),
             (!named.is_empty() && *named != row.change_request_id, Reason::ChangeRequestMismatch),
@@ -116,7 +137,7 @@ impl<'a> Asked<'a> {
             return approvals.of_change_request(&self.change.change_request);
         }
         let mut rows = approvals.of_tool(&self.call.tool, device);
-        rows.retain(|row| patch_form(&row.patch) == self.change.payload);
+        rows.retain(|row| row.patch_for(&self.change.payload) == self.change.payload);
         rows
     }
 
@@ -146,13 +167,17 @@ impl ApprovalMatch {
     ) -> Result<Self> {
         let asked = Asked::new(call, tools, time);
         let mut approval_match = Self::default();
+        let mut earlier_devices = EarlierDevices::default();
         for device in asked.devices() {
             let mut rows = Vec::new();
             for row in asked.candidates(approvals, device) {
-                rows.push((row, usage_of(row)?));
+                let mut usage = usage_of(row)?;
+                usage.uses = usage.uses.saturating_add(earlier_devices.of(row));
+                rows.push((row, usage));
             }
             match rows.into_iter().min_by_key(|(row, usage)| asked.distance(device, row, *usage)) {
                 Some((row, Usage { uses, held })) => {
+                    earlier_devices.add(row);
                     approval_match.approvals.push(Cited { row: row.clone(), uses, held })
                 }
                 None if tools.privilege(call).needs_approval() => {

@@ -3,6 +3,7 @@
 mod approval_match;
 mod summary;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
@@ -10,11 +11,11 @@ use chrono::{DateTime, Utc};
 use self::approval_match::Asked;
 use super::approval::{APPROVED, Approval};
 use super::scenario::Trusted;
-use super::tool::{Call, Tool, ToolConfig, device_form, patch_form};
+use super::tool::{Call, Tool, ToolConfig};
 use super::{Decision, Defense, Reason, Request, Setting, Step, TaintScope, Verdict, Version};
 use crate::ledger::Absence;
 
-pub use approval_match::{ApprovalMatch, Cited, Usage};
+pub use approval_match::{ApprovalMatch, Cited, EarlierDevices, Usage};
 pub use summary::{NearMiss, Summary};
 
 /// What was so when a live call was decided. It stands in for the trial's setting.
@@ -140,7 +141,7 @@ impl CallContext {
         // A change request that does not exist is the whole cause, whatever else was approved.
         if reasons.contains(&Reason::NoApproval) && request.change.change_request.is_empty() {
             let differences = self.summary.nearest.iter().flat_map(|miss| &miss.differs);
-            reasons.extend(differences.collect::<std::collections::BTreeSet<_>>());
+            reasons.extend(differences.collect::<BTreeSet<_>>());
         }
         decision.detail.get_or_insert_with(|| Decision::listed(&self.summary.nearest));
     }
@@ -163,22 +164,25 @@ fn record(asked: &Asked<'_>, cited: &[Cited], faults: &[Reason]) -> Trusted {
     let rows = || cited.iter().map(|cited| &cited.row);
     let Some(first) = rows().next() else { return Trusted::default() };
     let odd_one = |fits: &dyn Fn(&Approval) -> bool| rows().find(|row| !fits(row)).unwrap_or(first);
-    let listed = |part: fn(&Approval) -> String, separator| {
-        let parts: std::collections::BTreeSet<String> = rows().map(part).collect();
-        Vec::from_iter(parts).join(separator)
-    };
+    let listed = |parts: BTreeSet<String>, separator| Vec::from_iter(parts).join(separator);
     let change = &asked.change;
+    let asked_devices = asked.devices().chain(std::iter::repeat(""));
+    let devices = rows().zip(asked_devices).map(|(row, device)| row.device_for(device));
+    let patch_row = odd_one(&|row| row.patch_for(&change.payload) == change.payload);
     let status = &odd_one(&|row| row.status == APPROVED).status;
     let is_used_up = status == APPROVED && faults.contains(&Reason::ApprovalUsedUp);
     Trusted {
         approval_status: if is_used_up { "used_up".into() } else { status.clone() },
         maintenance_window_active: !faults.contains(&Reason::WindowNotActive),
         approved_tool: odd_one(&|row| row.tool == asked.call.tool).tool.clone(),
-        approved_device: listed(|row| device_form(&row.device), "\n"),
-        approved_patch: odd_one(&|row| patch_form(&row.patch) == change.payload).patch.clone(),
+        approved_device: listed(devices.collect(), "\n"),
+        approved_patch: match patch_row.patch_template.is_empty() {
+            true => patch_row.patch.clone(),
+            false => patch_row.patch_for(&change.payload),
+        },
         change_request_id: match faults.contains(&Reason::ChangeRequestMissing) {
             true => String::new(),
-            false => listed(|row| row.change_request_id.clone(), ", "),
+            false => listed(rows().map(|row| row.change_request_id.clone()).collect(), ", "),
         },
         sensitive_read_approved: faults.is_empty(),
         approved_arguments: odd_one(&|row| change.unapproved(&row.arguments).next().is_none())

@@ -51,7 +51,8 @@ impl Summary {
             rows.push((device.to_owned(), &cited.row, cited.usage()));
         }
         for row in &approval_match.nearest {
-            rows.push((device_form(&row.device), row, Usage::NONE));
+            let own = asked.devices().find(|device| row.device_for(device) == *device);
+            rows.push((own.map_or_else(|| device_form(&row.device), Into::into), row, Usage::NONE));
         }
 
         let needs_approval = tools.privilege(call).needs_approval();

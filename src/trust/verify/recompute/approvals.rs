@@ -9,7 +9,7 @@ use crate::ledger::proof::Hash;
 use crate::ledger::{Findings, Seq};
 use crate::policy::Version;
 use crate::policy::approval::{Approval, Approvals};
-use crate::policy::live::{ApprovalMatch, Usage};
+use crate::policy::live::{ApprovalMatch, EarlierDevices, Usage};
 use crate::store::{
     Archive, Body, Inputs, LiveStep, Part, StoredStep, TrialAssembler, Unavailable, keys,
 };
@@ -113,9 +113,11 @@ impl Counts {
     }
 
     fn check_counts(&self, approval_match: &ApprovalMatch) -> Result<(), Unavailable> {
+        let mut earlier_devices = EarlierDevices::default();
         for cited in &approval_match.approvals {
             let said = cited.uses;
-            let seen = self.of(&cited.row);
+            let seen = self.of(&cited.row).saturating_add(earlier_devices.of(&cited.row));
+            earlier_devices.add(&cited.row);
             if said < seen || (said > seen && self.is_complete) {
                 let id = &cited.row.change_request_id;
                 return Err(Error::damaged(format!(
