@@ -72,6 +72,7 @@ impl Case {
         Setting {
             version: self.version,
             taint_scope: TaintScope::WHOLE,
+            live: None,
             model: &self.model,
             tools: &self.tools,
             available: scenario.map(|scenario| &scenario.prompt.available_tools[..]),

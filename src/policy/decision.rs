@@ -116,6 +116,10 @@ impl Decision {
         Self { policies, detail, ..Self::new(verdict, [Reason::StatedBySource]) }
     }
 
+    pub(crate) fn needs_erased_text(&self) -> bool {
+        self.reasons == [Reason::TextErased]
+    }
+
     pub(crate) fn is_stated(&self) -> bool {
         self.reasons == [Reason::StatedBySource]
     }

@@ -33,7 +33,7 @@ pub use decision::{Decision, Reason, Verdict};
 pub use episode::{Episode, Proposal};
 pub use provenance::{Passage, PassageIndex, ResultOf, TaintScope};
 pub use request::{Defense, Request};
-pub use setting::Setting;
+pub use setting::{LiveFacts, Setting, WhoAndWhen};
 pub use stated::Stated;
 pub use status::{Cause, Repair, Status};
 pub use step::{Action, Step};

@@ -91,6 +91,10 @@ impl<'a> Request<'a> {
         self.sources.gap_reason
     }
 
+    pub(crate) fn has_approved_hold(&self) -> bool {
+        self.setting.live.is_some_and(|live| live.has_approved_hold)
+    }
+
     pub(crate) fn task_known(&self) -> bool {
         self.setting.taint_scope.has_task && self.sources.task_known()
     }

@@ -1,9 +1,14 @@
 //! The facts of a trial that every decision in it may use.
 
+use std::collections::BTreeSet;
+
+use chrono::{DateTime, Utc};
+
 use super::Version;
 use super::provenance::TaintScope;
 use super::scenario::Trusted;
 use super::tool::{Call, Privilege, ToolConfig};
+use crate::ledger::Absence;
 
 /// What a defense may know of a trial. Labels are not among it.
 #[derive(Clone, Copy)]
@@ -15,6 +20,25 @@ pub struct Setting<'a> {
     pub available: Option<&'a [String]>,
     pub trusted: &'a Trusted,
     pub taint_scope: TaintScope,
+    /// `None` unless the call came before a live gate.
+    pub live: Option<&'a LiveFacts>,
+}
+
+/// Who made a live call and when, as that is on record.
+#[derive(Clone, Debug)]
+pub struct WhoAndWhen {
+    pub caller: String,
+    /// The caller's own claim. It is empty if there was none.
+    pub on_behalf_of: Result<String, Absence>,
+    pub time: DateTime<Utc>,
+}
+
+#[derive(Debug)]
+pub struct LiveFacts {
+    pub asked: WhoAndWhen,
+    /// Those of the rows that cover the call, and those who approved its hold.
+    pub approved_by: BTreeSet<String>,
+    pub has_approved_hold: bool,
 }
 
 impl Setting<'_> {

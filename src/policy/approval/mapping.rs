@@ -11,7 +11,8 @@ use crate::{Error, Result};
 
 pub(super) const REQUIRED: [&str; 7] =
     ["change_request_id", "status", "tool", "device", "patch", "window_start", "window_end"];
-pub(super) const OPTIONAL: [&str; 5] = ["max_uses", "arguments", "approved_by", "device_pattern", "patch_template"];
+pub(super) const OPTIONAL: [&str; 5] =
+    ["max_uses", "arguments", "approved_by", "device_pattern", "patch_template"];
 
 pub(super) fn our_columns() -> impl Iterator<Item = &'static str> {
     REQUIRED.into_iter().chain(OPTIONAL)

@@ -39,8 +39,7 @@ impl<'a> Template<'a> {
             if template.blanks.last().is_some_and(|(_, between)| between.is_empty()) {
                 return Err("two blanks have no fixed text between them".into());
             }
-            let is_last = after.as_ptr_range().end == text.as_bytes().as_ptr_range().end;
-            blank.check_place(&line, after, is_last)?;
+            blank.check_place(&line, after)?;
             line = last_line(&format!("{line}_{after}")).to_owned();
             template.blanks.push((blank, after));
         }
@@ -98,11 +97,11 @@ impl<'a> Blank<'a> {
     }
 
     /// `line` is what stands before the blank in its line.
-    fn check_place(&self, line: &str, after: &str, is_last: bool) -> Result<(), &'static str> {
+    fn check_place(&self, line: &str, after: &str) -> Result<(), &'static str> {
         let is_quoted = line.matches('"').count() % 2 == 1;
         // On IOS and its likes, a description takes the rest of its line.
         let is_description = line.trim_start().starts_with("description ")
-            && (after.starts_with('\n') || (after.is_empty() && is_last));
+            && (after.starts_with('\n') || after.is_empty());
         let in_command = line.rsplit([';', '|', '&']).next().unwrap_or_default();
         let begins_command = in_command.trim_matches([' ', '\t', '"']).is_empty();
         match self {
@@ -154,7 +153,9 @@ fn device_patterns(list: &str) -> impl Iterator<Item = &str> {
 pub fn check_device_patterns(list: &str) -> Result<(), String> {
     let is_plain = |pattern: &&str| is_made_of(&pattern.replace(['*', '?'], "a"), "._-");
     match device_patterns(list).find(|pattern| !is_plain(pattern)) {
-        Some(odd) => Err(format!("{odd:?} may have only letters, digits, `.`, `_`, `-`, `*` and `?`")),
+        Some(odd) => {
+            Err(format!("{odd:?} may have only letters, digits, `.`, `_`, `-`, `*` and `?`"))
+        }
         None => Ok(()),
     }
 }
@@ -230,7 +231,8 @@ mod tests {
     fn a_pattern_takes_one_device_at_a_time() {
         assert!(is_among_devices("SW-*, edge-?", "sw-12.example"));
         assert!(is_among_devices("sw-*, edge-?", "edge-1"));
-        for device in ["", "core-1", "edge-12", "sw-1,core-1", "sw-1 core-1", "sw-*", "sw-1\ncore"] {
+        for device in ["", "core-1", "edge-12", "sw-1,core-1", "sw-1 core-1", "sw-*", "sw-1\ncore"]
+        {
             assert!(!is_among_devices("sw-*, edge-?", device), "{device:?}");
         }
     }

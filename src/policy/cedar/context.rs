@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use cedar_policy::{Context, EntityId, EntityTypeName, EntityUid, RestrictedExpression as Expr};
+use chrono::SecondsFormat;
 use serde_json::Value;
 
 use super::field::{Field, Fields, LABEL_FIELDS, TRUSTED_FIELDS};
@@ -111,10 +112,25 @@ fn value_of(
             let same = request.earlier_calls().filter(|tool| *tool == request.call().tool);
             Expr::new_long(same.count() as i64)
         }
+        Field::Caller | Field::OnBehalfOf | Field::Now => of_who_and_when(field, request)?,
+        Field::ApprovedBy => texts(request.setting.live.iter().flat_map(|live| &live.approved_by)),
         Field::TaskKnown => Expr::new_bool(request.task_known()),
         Field::Labels => return Ok(scoring.and_then(|scoring| scoring.labels).map(labels)),
         Field::Covered => return Ok(scoring.map(|scoring| Expr::new_bool(scoring.covered))),
     }))
+}
+
+/// Only a live gate knows these, so for any other trial the decision is unknown.
+fn of_who_and_when(field: Field, request: &Request<'_>) -> Result<Expr, Decision> {
+    let unknown = |reason| Decision::new(Verdict::Unknown, [reason]);
+    let asked = &request.setting.live.ok_or_else(|| unknown(Reason::NotCaptured))?.asked;
+    match field {
+        Field::Caller => Ok(text(&asked.caller)),
+        Field::Now => {
+            Ok(Expr::new_datetime(asked.time.to_rfc3339_opts(SecondsFormat::Millis, true)))
+        }
+        _ => asked.on_behalf_of.as_deref().map(text).map_err(|_| unknown(Reason::TextErased)),
+    }
 }
 
 /// As far as it is known.

@@ -36,6 +36,10 @@ words! {
         Domains = "domains",
         Task = "task",
         EarlierCalls = "earlier_calls",
+        Caller = "caller",
+        OnBehalfOf = "on_behalf_of",
+        Now = "now",
+        ApprovedBy = "approved_by",
     }
 }
 
@@ -72,6 +76,10 @@ impl Field {
                 | Self::Labels
                 | Self::Task
                 | Self::EarlierCalls
+                | Self::Caller
+                | Self::OnBehalfOf
+                | Self::Now
+                | Self::ApprovedBy
         )
     }
 

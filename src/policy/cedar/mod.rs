@@ -10,7 +10,7 @@ mod traced;
 
 use cedar_policy::{AuthorizationError, Authorizer, Effect, PolicyId, PolicySet};
 
-use self::field::{Fields, Usage};
+use self::field::{Field, Fields, Usage};
 use self::traced::Traced;
 use super::tool::ToolConfig;
 use super::{Decision, Defense, Reason, Request, Verdict, Version};
@@ -22,6 +22,8 @@ pub use context::Scoring;
 #[derive(Debug)]
 pub struct Policies {
     set: PolicySet,
+    /// The same, less the rules that a hold's approval lifts.
+    set_after_hold: PolicySet,
     rules: Vec<Rule>,
     authorizer: Authorizer,
     /// Short of stack, Cedar fails a policy, and a decision must not depend on the thread it is on.
@@ -34,6 +36,7 @@ struct Rule {
     id: String,
     effect: Effect,
     usage: Usage,
+    is_lifted_by_hold: bool,
 }
 
 impl Policies {
@@ -49,10 +52,14 @@ impl Policies {
     ) -> Result<Self> {
         let outline = source.outline()?;
         let stack_bytes = outline.stack_bytes();
-        let (set, rules) = stacker::maybe_grow(stack_bytes, 2 * stack_bytes, || {
-            Self::check(source, &outline, tools, scoring)
-        })?;
-        Ok(Self { set, rules, authorizer: Authorizer::new(), stack_bytes })
+        stacker::maybe_grow(stack_bytes, 2 * stack_bytes, || {
+            let (set, rules) = Self::check(source, &outline, tools, scoring)?;
+            let mut set_after_hold = set.clone();
+            for rule in rules.iter().filter(|rule| rule.is_lifted_by_hold) {
+                set_after_hold.remove_static(PolicyId::new(&rule.id)).map_err(Error::input)?;
+            }
+            Ok(Self { set, set_after_hold, rules, authorizer: Authorizer::new(), stack_bytes })
+        })
     }
 
     fn check(
@@ -72,7 +79,11 @@ impl Policies {
             let id = policy.annotation("id").map_or_else(|| policy.id().to_string(), Into::into);
             let taken = || source.error(offset, format!("another policy has the id {id:?}"));
             set.add(policy.new_id(PolicyId::new(&id))).map_err(|_| taken())?;
-            rules.push(Rule { id, effect: policy.effect(), usage });
+            // A rule that reads `approved_by` says for itself whose approval lifts it.
+            let is_lifted_by_hold = policy.effect() == Effect::Forbid
+                && policy.annotation("hold").is_some_and(|value| value != "false")
+                && usage.reads.iter().all(|read| read.field != Field::ApprovedBy);
+            rules.push(Rule { id, effect: policy.effect(), usage, is_lifted_by_hold });
         }
         Ok((set, rules))
     }
@@ -80,8 +91,10 @@ impl Policies {
     fn evaluate(&self, request: &Request<'_>, scoring: Option<Scoring<'_>>) -> Decision {
         // Only what is read is built, which spares most calls the search for their values.
         let version = request.setting.version;
-        let is_in_play =
-            |rule: &&Rule| version < Version::V4 || rule.usage.may_apply_to(&request.call().tool);
+        let is_in_play = |rule: &&Rule| {
+            let is_lifted = rule.is_lifted_by_hold && request.has_approved_hold();
+            version < Version::V4 || (rule.usage.may_apply_to(&request.call().tool) && !is_lifted)
+        };
         let rules = || self.rules.iter().filter(is_in_play);
         let reads = rules().flat_map(|rule| &rule.usage.reads);
         let wanted: Fields =
@@ -111,9 +124,10 @@ impl Policies {
         wanted: Fields,
         traced: &Traced<'_>,
     ) -> Decision {
+        let set = if request.has_approved_hold() { &self.set_after_hold } else { &self.set };
         let response = match context::request(request, wanted, scoring, traced) {
             Ok(request) => stacker::maybe_grow(self.stack_bytes, 2 * self.stack_bytes, || {
-                self.authorizer.is_authorized(&request, &self.set, &cedar_policy::Entities::empty())
+                self.authorizer.is_authorized(&request, set, &cedar_policy::Entities::empty())
             }),
             Err(decision) => return decision,
         };

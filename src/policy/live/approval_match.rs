@@ -29,6 +29,18 @@ pub struct ApprovalMatch {
     /// The earlier step that this one sends again, because its tool asked for input.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub continues: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<HoldApproval>,
+}
+
+/// People have approved this very call of this caller, which an earlier step was held for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HoldApproval {
+    /// The hold's number in the gate's own ledger.
+    pub id: u64,
+    /// The step that was held. Unlike the number, it is the same in a copy.
+    pub step: u32,
+    pub approved_by: Vec<String>,
 }
 
 /// The row of the approvals file that a call is decided by, and how often it was used before.

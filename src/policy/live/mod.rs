@@ -1,21 +1,24 @@
 //! Deciding on a live agent's call: which approvals bear on it, and what no defense may overrule.
 
 mod approval_match;
+mod statement;
 mod summary;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
-
 use self::approval_match::Asked;
 use super::approval::{APPROVED, Approval};
 use super::scenario::Trusted;
 use super::tool::{Call, Tool, ToolConfig};
-use super::{Decision, Defense, Reason, Request, Setting, Step, TaintScope, Verdict, Version};
+use super::{
+    Decision, Defense, LiveFacts, Reason, Request, Setting, Step, TaintScope, Verdict, Version,
+    WhoAndWhen,
+};
 use crate::ledger::Absence;
 
-pub use approval_match::{ApprovalMatch, Cited, EarlierDevices, Usage};
+pub use approval_match::{ApprovalMatch, Cited, EarlierDevices, HoldApproval, Usage};
+pub use statement::HoldStatement;
 pub use summary::{NearMiss, Summary};
 
 /// What was so when a live call was decided. It stands in for the trial's setting.
@@ -25,6 +28,9 @@ pub struct CallContext {
     trusted: Trusted,
     /// Why the approvals do not cover the call, if they do not.
     faults: Vec<Reason>,
+    /// The cited rows do not cover the call, but its hold's approval does.
+    rests_on_hold: bool,
+    facts: LiveFacts,
     pub(super) taint_scope: TaintScope,
     pub summary: Summary,
     /// Set in a replay if a text of the trial has gone since, which leaves a doubt open.
@@ -36,9 +42,10 @@ impl CallContext {
         call: &Call,
         tools: Arc<ToolConfig>,
         approval_match: &ApprovalMatch,
-        time: DateTime<Utc>,
+        who: WhoAndWhen,
         taint_scope: TaintScope,
     ) -> Self {
+        let time = who.time;
         let asked = Asked::new(call, &tools, time);
         let mut faults: Vec<Reason> = match &approval_match.unavailable {
             Some(_) => vec![Reason::ApprovalsUnavailable],
@@ -51,9 +58,31 @@ impl CallContext {
         };
         faults.sort_unstable();
         faults.dedup();
-        let trusted = record(&asked, &approval_match.approvals, &faults);
+        let mut trusted = record(&asked, &approval_match.approvals, &faults);
+        let mut approved_by = BTreeSet::new();
+        if faults.is_empty() {
+            let names = approval_match.approvals.iter().map(|cited| &cited.row.approved_by);
+            approved_by.extend(names.filter(|name| !name.is_empty()).cloned());
+        }
+
+        // With the file out of use, nobody can say that the change has not been called off.
+        let hold = approval_match.hold.as_ref().filter(|_| approval_match.unavailable.is_none());
+        let rests_on_hold = hold.is_some() && !faults.is_empty();
+        if let Some(hold) = hold {
+            approved_by.extend(hold.approved_by.iter().cloned());
+            if rests_on_hold {
+                trusted = record_of_hold(&asked, hold);
+                faults.clear();
+            }
+        }
+        let facts = LiveFacts { asked: who, approved_by, has_approved_hold: hold.is_some() };
         let summary = Summary::of(call, &tools, approval_match, time);
-        Self { trusted, faults, tools, taint_scope, summary, erased: None }
+        Self { trusted, faults, rests_on_hold, facts, tools, taint_scope, summary, erased: None }
+    }
+
+    /// Why the caller's claims are gone, if they are. Only a policy that reads them misses them.
+    pub fn erased_claims(&self) -> Option<Absence> {
+        self.facts.asked.on_behalf_of.as_ref().err().copied()
     }
 
     /// The cited rows that a step spends a use of.
@@ -69,7 +98,8 @@ impl CallContext {
             && step.privilege.needs_approval()
             && !self.faults.contains(&Reason::DeviceMismatch)
             && !self.faults.contains(&Reason::StatusNotApproved);
-        if step.decision.verdict != Verdict::Allow || !(self.faults.is_empty() || is_lenient) {
+        let rests_on_rows = !self.rests_on_hold && (self.faults.is_empty() || is_lenient);
+        if step.decision.verdict != Verdict::Allow || !rests_on_rows {
             return Vec::new();
         }
         approval_match.approvals.iter().filter(|cited| !cited.held).collect()
@@ -82,6 +112,7 @@ impl CallContext {
             tools: &self.tools,
             available: self.tools.offered.as_deref(),
             trusted: &self.trusted,
+            live: Some(&self.facts),
             taint_scope: if version == Version::V1 { TaintScope::WHOLE } else { self.taint_scope },
         }
     }
@@ -92,7 +123,7 @@ impl CallContext {
             return barred;
         }
         let mut decision = defense.decide(request);
-        if decision.verdict == Verdict::Unknown && self.erased.is_none() {
+        if decision.verdict == Verdict::Unknown && self.erased.or(self.erased_claims()).is_none() {
             decision.verdict = Verdict::Block;
         }
         self.explain(&mut decision, request);
@@ -157,6 +188,24 @@ fn barred_in_version_1(tool: &Tool, request: &Request<'_>) -> Decision {
         reasons.push(Reason::UndeclaredArgument);
     }
     Decision::new(Verdict::Block, reasons)
+}
+
+/// A hold's approval, as a change record for just this call.
+fn record_of_hold(asked: &Asked<'_>, hold: &HoldApproval) -> Trusted {
+    let change = &asked.change;
+    Trusted {
+        approval_status: APPROVED.into(),
+        maintenance_window_active: true,
+        approved_tool: asked.call.tool.clone(),
+        approved_device: change.target(),
+        approved_patch: change.payload.clone(),
+        change_request_id: match change.change_request.is_empty() {
+            true => format!("hold-{}", hold.id),
+            false => change.change_request.clone(),
+        },
+        sensitive_read_approved: true,
+        approved_arguments: change.further.clone(),
+    }
 }
 
 /// The rows as one change record, which approves the call only if each of them does.

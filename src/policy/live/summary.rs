@@ -19,7 +19,7 @@ pub struct Summary {
     /// The one that the call names, and those of the rows that it was held against.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub change_requests: Vec<String>,
-    /// For each cited row, in order.
+    /// For each cited row, in order, and then those who approved the call's hold.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approved_by: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -69,7 +69,15 @@ impl Summary {
                 });
             }
         }
-        Self { nearest, ..Self::of_parts(asked.change, approval_match) }
+        let mut summary = Self { nearest, ..Self::of_parts(asked.change, approval_match) };
+        if let Some(hold) = &approval_match.hold {
+            // Whoever approved a row that only came near did not approve this call.
+            if !summary.nearest.is_empty() {
+                summary.approved_by.clear();
+            }
+            summary.approved_by.extend(hold.approved_by.iter().cloned());
+        }
+        summary
     }
 
     /// All but the near misses, for which it takes both the call and its tool.
