@@ -91,6 +91,16 @@ impl Layout {
         self.dir.join("gate.sock")
     }
 
+    /// The last checkpoint that a gate has had this witness cosign.
+    pub fn cosigned_by(&self, witness: &VerifierKey) -> PathBuf {
+        self.dir.join(format!("cosigned-{}", hex::encode(witness.id())))
+    }
+
+    /// The number of the last event that a gate's webhook has been told of.
+    pub fn webhook_cursor(&self) -> PathBuf {
+        self.dir.join("webhook-cursor")
+    }
+
     pub fn set_aside(&self) -> PathBuf {
         self.dir.join("set-aside")
     }

@@ -8,6 +8,7 @@ use reqwest::{StatusCode, Url};
 use crate::{Error, Result};
 
 const MAX_BODY_BYTES: usize = 16 << 20;
+const TIME_TO_CONNECT: Duration = Duration::from_secs(15);
 
 pub struct Response {
     pub status: StatusCode,
@@ -94,16 +95,37 @@ pub fn prepare_tls() {
 }
 
 pub fn client(base: &Url, timeout: Duration) -> Result<reqwest::Client> {
+    let builder = builder(base).timeout(timeout).connect_timeout(timeout.min(TIME_TO_CONNECT));
+    builder.build().map_err(Error::io)
+}
+
+/// For answers that may take any time, and requests that must not be sent twice.
+pub fn streaming_client(base: &Url) -> Result<reqwest::Client> {
+    // Servers close an idle connection after as little as five seconds. A request that crossed that would be lost.
+    let builder = builder(base).pool_idle_timeout(Duration::from_secs(2));
+    builder
+        .connect_timeout(TIME_TO_CONNECT)
+        .retry(reqwest::retry::never())
+        .build()
+        .map_err(Error::io)
+}
+
+fn builder(base: &Url) -> reqwest::ClientBuilder {
     prepare_tls();
     let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
     // Plain HTTP must also work on a machine that has no certificates installed.
     let builder = if base.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
-    let builder = builder.timeout(timeout).connect_timeout(timeout.min(Duration::from_secs(15)));
     // A proxy from the environment could not reach this machine's loopback, and need not see it.
-    let is_local = base
-        .host_str()
-        .is_some_and(|host| ["localhost", "[::1]"].contains(&host) || host.starts_with("127."));
-    if is_local { builder.no_proxy() } else { builder }.build().map_err(Error::io)
+    if is_loopback(base) { builder.no_proxy() } else { builder }
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(url::Host::Domain(name)) => name == "localhost",
+        Some(url::Host::Ipv4(address)) => address.is_loopback(),
+        Some(url::Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
 }
 
 pub async fn send(request: reqwest::RequestBuilder) -> Result<Response, Broken> {

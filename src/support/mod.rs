@@ -13,5 +13,7 @@ pub mod ownership;
 pub mod parallel;
 pub mod plural;
 pub mod socket;
+pub mod ssh;
 pub mod task;
+pub mod watched;
 pub mod word;

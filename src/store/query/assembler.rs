@@ -16,6 +16,8 @@ pub enum Part {
     LiveStep(Box<StoredStep>),
     Outcome(Stored),
     Message(Stored),
+    /// A hold, an answer to one, or a later step's tie to one.
+    Hold(Stored),
     /// Uses from an earlier ledger, which are of no trial.
     Carried(Stored),
 }
@@ -25,9 +27,10 @@ impl Part {
         match self {
             Self::Trial(trial) => Some(trial.id()),
             Self::LiveStep(step) => Some(step.decision.trial),
-            Self::LiveStart(stored) | Self::Outcome(stored) | Self::Message(stored) => {
-                stored.trial_id()
-            }
+            Self::LiveStart(stored)
+            | Self::Outcome(stored)
+            | Self::Message(stored)
+            | Self::Hold(stored) => stored.trial_id(),
             Self::Carried(_) => None,
         }
     }
@@ -64,6 +67,9 @@ impl TrialAssembler {
                 Body::LiveTrial { .. } => Some(Part::LiveStart(stored)),
                 Body::Outcome { .. } => Some(Part::Outcome(stored)),
                 Body::Message { .. } => Some(Part::Message(stored)),
+                Body::Hold(_) | Body::HoldAnswer(_) | Body::HoldStep { .. } => {
+                    Some(Part::Hold(stored))
+                }
                 Body::CarriedUses { .. } => Some(Part::Carried(stored)),
                 _ if stored.event.body.trial().is_some() => return Err(out_of_order(&stored)),
                 _ => None,
@@ -136,6 +142,7 @@ impl StoredTrial {
             is_copy,
             steps,
             live_messages,
+            hold_events: Vec::new(),
             score,
             last: entry.clone(),
             first: entry,

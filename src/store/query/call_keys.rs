@@ -14,6 +14,7 @@ use crate::policy::tool::{Arguments, device_form};
 use crate::store::{Body, Time, keys};
 use crate::support::input::json;
 use crate::support::observer;
+use crate::support::word::words;
 
 /// A call that names more than so many things is looked at by every audit of a name.
 const MOST_NAMES_LISTED: usize = 256;
@@ -85,6 +86,16 @@ fn add_keys_of_call(
     Ok(())
 }
 
+words! {
+    pub enum CallKind {
+        Allow = "allow",
+        /// In shadow mode too.
+        Block = "block",
+        /// It was held, or joined or used a hold.
+        Hold = "hold",
+    }
+}
+
 /// Which live calls are wanted. Each field that is set narrows the choice.
 #[derive(Clone, Debug, Default)]
 pub struct CallFilter {
@@ -95,6 +106,9 @@ pub struct CallFilter {
     pub tool: Option<String>,
     pub trial: Option<String>,
     pub caller: Option<String>,
+    pub decision: Option<CallKind>,
+    /// Only calls whose decisions come after this event.
+    pub after: Option<Seq>,
 }
 
 /// A call meets a condition only if it has a key in one of these ranges.

@@ -3,7 +3,7 @@
 use super::{Archive, Stored};
 use crate::Result;
 use crate::ledger::{Absence, Seq};
-use crate::store::{Body, Changes, slot};
+use crate::store::{Body, Changes, DocumentKind, slot};
 
 impl Archive<'_> {
     /// The event `seq`, its base, and so on to the version that is recorded whole.
@@ -43,6 +43,10 @@ impl Archive<'_> {
 }
 
 impl Stored {
+    pub fn is_approvals_file(&self) -> bool {
+        self.event.body.document().is_some_and(|it| it.kind == DocumentKind::Approvals)
+    }
+
     /// For a document: how many versions it is from the last that was recorded whole.
     pub fn version_number(&self) -> Option<u32> {
         match self.event.body {

@@ -25,6 +25,8 @@ pub struct LiveCall {
     /// As the trial began.
     pub trial: Arc<Trial>,
     pub step: StoredStep,
+    /// The hold that it began, joined or ended.
+    pub hold: Option<Seq>,
 }
 
 /// A trial, and the number of a step in it.
@@ -36,6 +38,7 @@ struct Group {
     steps: Vec<(Seq, StoredStep)>,
     trials: HashMap<Seq, Arc<Trial>>,
     outcomes: HashMap<StepId, Vec<Stored>>,
+    holds: HashMap<StepId, Seq>,
     /// For each event of the wanted runs: its run, its number, and its index in the run.
     places: Vec<(Seq, Seq, u64)>,
 }
@@ -63,12 +66,17 @@ impl Archive<'_> {
     ) -> Result<()> {
         let tables = self.reader.tables();
         let mut tables = self.current_tables(&tables.0)?;
+        let first =
+            filter.after.map_or(0, |after| after.0.saturating_add(1)).min(self.reader.end());
+        tables = &tables[tables.partition_point(|table| table.events.end <= first)..];
         let mut listed = filter.blocks(self, runs, tables)?.unwrap_or_else(|| {
             tables = &[];
             Vec::new()
         });
-        let scanned = self.blocks_from(tables.last().map_or(0, |last| last.events.end))?;
+        let scanned = self.blocks_from(tables.last().map_or(first, |last| last.events.end))?;
         listed.retain(|block| scanned.first().is_none_or(|first| block < first));
+        // The block that has event `first` begins at or before it.
+        listed.drain(..listed.partition_point(|block| *block <= first).saturating_sub(1));
 
         let mut calls = CallReader { archive: self, runs, tables, far_outcomes: HashMap::new() };
         calls.far_outcomes = calls.find_far_outcomes(&scanned)?;
@@ -77,7 +85,8 @@ impl Archive<'_> {
             let mut made = Vec::new();
             for (run, step) in std::mem::take(&mut group.steps) {
                 let trial = calls.trial(&mut group, step.decision.trial)?;
-                let mut call = LiveCall { run, trial, step };
+                let hold = group.holds.get(&(step.decision.trial, step.decision.step)).copied();
+                let mut call = LiveCall { run, trial, step, hold };
                 if let Some(found) = wanted(&call)? {
                     calls.add_outcomes(&mut group, &mut call.step)?;
                     made.push(work(call, found)?);
@@ -85,7 +94,7 @@ impl Archive<'_> {
             }
             Ok((group.places, made))
         };
-        let mut order = RunOrder::new(self, tables.is_empty());
+        let mut order = RunOrder::new(self, tables.is_empty() && first == 0);
         let groups = listed.chunks(BLOCKS_IN_A_GROUP).chain(scanned.chunks(BLOCKS_IN_A_GROUP));
         parallel::in_order(groups, read, |(places, made)| {
             for (run, seq, index) in places {
@@ -182,6 +191,7 @@ impl CallReader<'_> {
                 Some(Part::LiveStart(start)) => {
                     group.trials.insert(start.seq(), begun_trial(start)?);
                 }
+                Some(Part::Hold(event)) => group.holds.extend(event.tie_to_hold()),
                 Some(Part::Outcome(outcome)) => {
                     if let Body::Outcome { trial, step, .. } = outcome.event.body {
                         group.outcomes.entry((trial, step)).or_default().push(outcome);

@@ -8,7 +8,7 @@ use crate::ledger::Seq;
 use crate::policy::approval::Approval;
 use crate::policy::live::{ApprovalMatch, CallContext, Cited, Summary};
 use crate::policy::tool::{Call, Change, CheckedCall};
-use crate::policy::{Episode, Proposal, Stated, Version};
+use crate::policy::{Episode, Proposal, Stated, Version, WhoAndWhen};
 use crate::store::schema::slot;
 use crate::store::{
     Archive, Body, Inputs, LiveStep, Logged, Stored, StoredStep, StoredTrial, TrialState,
@@ -76,11 +76,16 @@ impl Inputs<'_> {
             step.live.as_ref().ok_or_else(|| step.proposal_event().malformed("it is not live"))?;
         let call = CheckedCall::on_record(step.call()??);
         let approval_match = live.approval_match()??;
+        let who = WhoAndWhen {
+            caller: live.request.caller.clone(),
+            on_behalf_of: live.claims()?.map(|claims| claims.on_behalf_of.unwrap_or_default()),
+            time: live.request.time.to_utc(),
+        };
         let context = CallContext::of(
             &call,
             self.tools(live.request.tools)?,
             &approval_match,
-            live.request.time.to_utc(),
+            who,
             state.taint_scope(&live.request.caller, &approval_match),
         );
         Ok(Proposal {

@@ -44,6 +44,13 @@ impl LiveTrials {
                 trial.last = event.entry.clone();
                 live.take_outcome(has_run, event)
             }
+            Part::Hold(event) => {
+                let trial = event.trial_id().and_then(|id| self.0.get_mut(&id));
+                let trial = trial.ok_or_else(|| stray(&event))?;
+                trial.last = event.entry.clone();
+                trial.hold_events.push(event);
+                Ok(())
+            }
             Part::Message(event) => {
                 let trial = event.trial_id().and_then(|id| self.0.get_mut(&id));
                 let trial = trial.ok_or_else(|| stray(&event))?;

@@ -6,6 +6,7 @@ mod call_keys;
 mod catalogue;
 mod conversation;
 mod documents;
+mod hold;
 mod inputs;
 mod live_calls;
 mod live_inputs;
@@ -27,8 +28,9 @@ mod versions;
 
 pub use archive::Archive;
 pub use assembler::{Part, TrialAssembler};
-pub use call_keys::{CallFilter, argument_values, postings_of};
+pub use call_keys::{CallFilter, CallKind, argument_values, postings_of};
 pub use catalogue::{Catalogue, ImportedFiles, Run, Runs};
+pub use hold::{AnswerState, HeldCall, Hold, HoldState, HoldStatus};
 pub use inputs::{Inputs, Unavailable};
 pub use live_calls::LiveCall;
 pub use live_inputs::CallDetails;

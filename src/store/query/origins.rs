@@ -16,6 +16,11 @@ pub struct TrialTexts {
 }
 
 impl TrialTexts {
+    /// Whether the trial's task is that of this step's caller.
+    pub fn has_task(&self, step: usize) -> bool {
+        self.moments[step].1.has_task
+    }
+
     /// `call` is that of step number `step`.
     pub fn provenance<'a>(&'a self, step: usize, call: &'a Call) -> Provenance<'a> {
         let (message, scope) = self.moments[step];

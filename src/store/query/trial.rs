@@ -19,6 +19,8 @@ pub struct StoredTrial {
     pub steps: Vec<StoredStep>,
     /// The `message` events of a live trial, and `None` for any other.
     pub(super) live_messages: Option<Vec<Stored>>,
+    /// Those of its holds, their answers and their later steps.
+    pub hold_events: Vec<Stored>,
     pub score: Score,
     pub first: Entry,
     pub last: Entry,
@@ -140,10 +142,11 @@ impl StoredTrial {
         self.live_messages.as_deref().unwrap_or_default()
     }
 
-    /// The events of its steps and its messages, in the ledger's order.
+    /// The events of its steps, its messages and its holds, in the ledger's order.
     pub fn step_events(&self) -> Vec<&Stored> {
         let of_steps = self.steps.iter().flat_map(StoredStep::all_events);
-        let mut events: Vec<&Stored> = of_steps.chain(self.messages()).collect();
+        let mut events: Vec<&Stored> =
+            of_steps.chain(self.messages()).chain(&self.hold_events).collect();
         events.sort_by_key(|stored| stored.seq());
         events
     }

@@ -5,6 +5,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::document::Document;
+use super::gate::GateConfig;
+use super::holds::{HoldAnswer, HoldRelation, HoldRequest};
 use super::live::{CarriedAnswer, LiveRequest, OutcomeStatus, Sender};
 use super::reply::Reply;
 use super::run::RunStart;
@@ -156,6 +158,24 @@ pub enum Body {
     Span(Box<ReceivedSpan>),
     /// It follows a trial that was put together from received spans, and says from which.
     Conversation(Box<TracedConversation>),
+    Hold(Box<HoldRequest>),
+    /// Texts: the reason; the approver's SSH signature, which is empty if there is none.
+    HoldAnswer(Box<HoldAnswer>),
+    /// It follows a later step with a hold's call.
+    HoldStep {
+        trial: Seq,
+        step: u32,
+        hold: Seq,
+        relation: HoldRelation,
+    },
+    /// Texts: the callers, with their roles and keys and without their tokens, as JSON.
+    GateConfig(Box<GateConfig>),
+    /// What is wrong with the gate has changed. Texts: each problem by its source, as JSON.
+    GateHealth {
+        healthy: bool,
+    },
+    /// Says only what time it is, so that a checkpoint can be shown to be later than a period.
+    Clock,
 }
 
 /// Every text of a range of events, or one slot of a single event.
@@ -198,6 +218,12 @@ impl Body {
             Self::DocumentChanges { .. } => "document_changes",
             Self::Span(_) => "span",
             Self::Conversation(_) => "conversation",
+            Self::Hold(_) => "hold",
+            Self::HoldAnswer(_) => "hold_answer",
+            Self::HoldStep { .. } => "hold_step",
+            Self::GateConfig(_) => "gate_config",
+            Self::GateHealth { .. } => "gate_health",
+            Self::Clock => "clock",
         }
     }
 
@@ -217,6 +243,9 @@ impl Body {
                 | Self::CarriedAnswer(_)
                 | Self::KeptSummary { .. }
                 | Self::DocumentChanges { .. }
+                | Self::GateConfig(_)
+                | Self::GateHealth { .. }
+                | Self::Clock
         )
     }
 
@@ -237,8 +266,20 @@ impl Body {
             | Self::FinalAction { trial, .. }
             | Self::Score { trial, .. }
             | Self::Outcome { trial, .. }
-            | Self::Message { trial, .. } => Some(*trial),
+            | Self::Message { trial, .. }
+            | Self::HoldStep { trial, .. } => Some(*trial),
+            Self::Hold(hold) => Some(hold.trial),
+            Self::HoldAnswer(answer) => Some(answer.trial),
             Self::Request(request) => Some(request.trial),
+            _ => None,
+        }
+    }
+
+    /// The hold that this event follows up.
+    pub fn hold(&self) -> Option<Seq> {
+        match self {
+            Self::HoldAnswer(answer) => Some(answer.hold),
+            Self::HoldStep { hold, .. } => Some(*hold),
             _ => None,
         }
     }

@@ -114,6 +114,20 @@ pub fn conversations_of_trace(trace: Hash) -> Key {
     of_hash(26, trace)
 }
 
+/// The `hold` events of a run.
+pub fn holds(run: Seq) -> Key {
+    mix(27, run.0)
+}
+
+/// The answers to a hold, and the later steps with its call.
+pub fn hold(id: Seq) -> Key {
+    mix(28, id.0)
+}
+
+pub const HOLD_ANSWERS: Key = mix(29, 0);
+pub const GATE_CONFIGS: Key = mix(29, 1);
+pub const GATE_HEALTH: Key = mix(29, 2);
+
 // Only lookup tables have the keys from here to `of_event`. Some are of texts, which can be erased.
 
 /// The live calls whose devices or change requests cannot be listed, so that any may be among them.
@@ -177,6 +191,16 @@ pub fn of_event(event: &Event, keys: &mut Vec<Key>) {
             keys.extend(request.uses.iter().map(|(approval, _)| approval_use(*approval)));
         }
         Body::Outcome { trial, .. } | Body::Message { trial, .. } => keys.push(live_trial(*trial)),
+        Body::Hold(held) => {
+            keys.push(live_trial(held.trial));
+            keys.extend(event.run().map(holds));
+        }
+        Body::HoldAnswer(answer) => {
+            keys.extend([live_trial(answer.trial), hold(answer.hold), HOLD_ANSWERS])
+        }
+        Body::HoldStep { trial, hold: id, .. } => keys.extend([live_trial(*trial), hold(*id)]),
+        Body::GateConfig(_) => keys.push(GATE_CONFIGS),
+        Body::GateHealth { .. } => keys.push(GATE_HEALTH),
         Body::CarriedUses { approval, .. } => keys.extend([CARRIED_USES, approval_use(*approval)]),
         Body::CarriedAnswer(carried) => keys.push(idempotency_key(carried.key)),
         Body::Span(span) => {

@@ -69,7 +69,7 @@ pub struct CarriedAnswer {
     pub policies: Vec<String>,
 }
 
-/// What a caller says of a request. Nothing checks it, and no decision rests on it.
+/// What a caller says of a request. Nothing checks it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CallerClaims {
     #[serde(default, skip_serializing_if = "Option::is_none")]

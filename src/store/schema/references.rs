@@ -49,6 +49,14 @@ impl Body {
             | Self::Score { trial, .. }
             | Self::Outcome { trial, .. }
             | Self::Message { trial, .. } => visit(trial),
+            Self::Hold(hold) => [&mut hold.trial, &mut hold.request].into_iter().for_each(visit),
+            Self::HoldAnswer(answer) => {
+                [&mut answer.trial, &mut answer.hold].into_iter().for_each(visit)
+            }
+            Self::HoldStep { trial, hold, .. } => [trial, hold].into_iter().for_each(visit),
+            Self::GateConfig(config) => {
+                [&mut config.tools].into_iter().chain(&mut config.defense.document).for_each(visit)
+            }
             Self::DocumentChanges { base, .. } => visit(base),
             Self::Span(span) => span.waiting_since.iter_mut().for_each(visit),
             Self::Conversation(conversation) => {

@@ -24,3 +24,6 @@ pub const SUMMARY: usize = 3;
 
 /// Of a `stress_case`, after its call.
 pub const CHANGE_RECORD: usize = 1;
+
+/// Of a `hold_answer`, after its reason.
+pub const SIGNATURE: usize = 1;

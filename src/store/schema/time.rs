@@ -1,7 +1,7 @@
 //! The time of an event.
 
 use std::str::FromStr;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,20 @@ impl Time {
     /// By the system's clock.
     pub fn now() -> Self {
         Utc::now().into()
+    }
+
+    pub(crate) fn after(self, wait: Duration) -> Self {
+        Self(self.0.saturating_add(wait.as_micros().try_into().unwrap_or(i64::MAX)))
+    }
+
+    /// Zero if `earlier` is not.
+    pub(crate) fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
+    }
+
+    /// Cut to the millisecond, so that its text says all of it.
+    pub(crate) fn as_printed(self) -> Self {
+        Self(self.0 - self.0.rem_euclid(1000))
     }
 
     /// A time beyond the calendar is its earliest, which lies in no window.

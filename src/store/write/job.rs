@@ -120,11 +120,16 @@ fn is_for_jobs(event: &Event) -> bool {
         | Body::Repair { .. }
         | Body::Handover { .. }
         | Body::CarriedUses { .. }
-        | Body::CarriedAnswer(_) => false,
+        | Body::CarriedAnswer(_)
+        | Body::GateConfig(_)
+        | Body::GateHealth { .. } => false,
         Body::LiveTrial { .. }
         | Body::Request(_)
         | Body::Outcome { .. }
         | Body::Message { .. }
+        | Body::Hold(_)
+        | Body::HoldAnswer(_)
+        | Body::HoldStep { .. }
         | Body::Span(_)
         | Body::Conversation(_) => is_copy,
         Body::Document(document) | Body::DocumentChanges { document, .. } => {
@@ -144,6 +149,7 @@ fn is_for_jobs(event: &Event) -> bool {
         | Body::Publication { .. }
         | Body::BundleImport { .. }
         | Body::StressCase(_)
+        | Body::Clock
         | Body::KeptSummary { .. } => true,
     }
 }
