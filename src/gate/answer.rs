@@ -92,6 +92,7 @@ impl FirstAnswer {
             suggested: self.advice.suggested,
             detail: self.advice.detail,
             nearest: if is_allowed { Vec::new() } else { self.advice.nearest },
+            hold: None,
         }
     }
 }

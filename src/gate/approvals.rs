@@ -78,8 +78,9 @@ impl ApprovalsFile {
     }
 
     /// Also warns of rows that no call of these tools could match.
-    pub fn checked_against(self, tools: Arc<ToolConfig>) -> Self {
-        Self { tools: Some(tools), ..self }
+    pub fn check_against(&mut self, tools: Arc<ToolConfig>) {
+        self.tools = Some(tools);
+        self.reported = None;
     }
 
     pub fn name(&self) -> String {

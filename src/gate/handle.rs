@@ -1,12 +1,14 @@
 //! The way to a running gate: a queue of work for its thread.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 
-use serde::Serialize;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 use super::Engine;
+use super::tokens::{Caller, Tokens};
 use super::wire::{GateResult, Refusal};
+use crate::policy::tool::ToolConfig;
 use crate::{Error, Result};
 
 /// Sends a request's answer, once it is known whether the commit held.
@@ -19,7 +21,7 @@ pub(super) enum Order {
 }
 
 /// What is wrong with a running gate, as of its last answer.
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Default)]
 pub struct Health {
     /// Why nothing is allowed.
     pub ledger: Option<String>,
@@ -27,6 +29,17 @@ pub struct Health {
     pub approvals: Option<String>,
     /// They approve nothing, but the gate is still healthy.
     pub bad_approval_rows: usize,
+    /// All that is wrong while it can still record, by its source.
+    pub problems: BTreeMap<String, String>,
+}
+
+/// What is in force, for threads that must not wait for the gate's.
+struct InForce {
+    tokens: Arc<Tokens>,
+    tools: Arc<ToolConfig>,
+    /// The number of events that are durable.
+    size: u64,
+    is_running: bool,
 }
 
 /// The way to a running gate, from any thread.
@@ -34,13 +47,69 @@ pub struct Health {
 pub struct GateHandle {
     orders: mpsc::Sender<Order>,
     health: Arc<Mutex<Health>>,
+    in_force: Arc<Mutex<InForce>>,
+    news: watch::Sender<u64>,
 }
 
 impl GateHandle {
     /// A handle, and the queue that it fills.
     pub(super) fn new() -> (Self, mpsc::Receiver<Order>) {
         let (orders, queue) = mpsc::channel();
-        (Self { orders, health: Arc::default() }, queue)
+        let tools = Arc::new(ToolConfig::empty());
+        let in_force = Arc::new(Mutex::new(InForce {
+            tokens: Arc::default(),
+            tools,
+            size: 0,
+            is_running: false,
+        }));
+        (Self { orders, health: Arc::default(), in_force, news: watch::Sender::new(0) }, queue)
+    }
+
+    /// Makes known how the gate stands. All that it has recorded must be durable.
+    pub(super) fn publish(&self, engine: &Engine<'_>) {
+        let mut health = self.health_mut();
+        health.approvals = engine.approvals_problem();
+        health.bad_approval_rows = engine.bad_approval_rows();
+        health.problems.clone_from(engine.problems());
+        let tokens = Arc::clone(engine.tokens());
+        *self.in_force() = InForce {
+            tokens,
+            tools: Arc::clone(engine.tools()),
+            size: engine.size(),
+            is_running: true,
+        };
+        self.news.send_if_modified(|news| std::mem::replace(news, engine.news()) != engine.news());
+    }
+
+    fn in_force(&self) -> MutexGuard<'_, InForce> {
+        self.in_force.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whose token this is.
+    pub fn caller(&self, token: &[u8]) -> Option<Arc<Caller>> {
+        let tokens = Arc::clone(&self.in_force().tokens);
+        tokens.caller(token)
+    }
+
+    pub fn tools(&self) -> Arc<ToolConfig> {
+        Arc::clone(&self.in_force().tools)
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.in_force().is_running
+    }
+
+    pub(super) fn note_end(&self) {
+        self.in_force().is_running = false;
+    }
+
+    pub fn durable_events(&self) -> u64 {
+        self.in_force().size
+    }
+
+    /// Changes once a block, a change to a hold or a change of health is durable.
+    pub fn news(&self) -> watch::Receiver<u64> {
+        self.news.subscribe()
     }
 
     pub(super) fn order_stop(&self) {

@@ -5,11 +5,13 @@ mod approvals;
 mod engine;
 mod handle;
 mod handover;
+mod holds;
 mod jobs;
 mod keyed;
 #[cfg(test)]
 mod tests;
 mod thread;
+mod tokens;
 mod tool_files;
 mod trials;
 mod uses;
@@ -21,10 +23,12 @@ use crate::policy::defense::NamedDefense;
 use crate::policy::tool::ToolConfig;
 
 pub use self::approvals::ApprovalsFile;
-pub use self::engine::Engine;
+pub use self::engine::{Engine, NewFiles};
 pub use self::handle::{GateHandle, Health};
 pub use self::handover::{Handover, Predecessor};
+pub use self::holds::HoldOptions;
 pub use self::thread::GateThread;
+pub use self::tokens::{Caller, Role, Tokens};
 
 /// What a gate enforces, and the run that it records in.
 pub struct Policy {
@@ -34,4 +38,7 @@ pub struct Policy {
     pub approvals: Option<ApprovalsFile>,
     /// False in shadow mode.
     pub enforced: bool,
+    /// Empty where callers need none.
+    pub tokens: Arc<Tokens>,
+    pub holds: Option<HoldOptions>,
 }

@@ -19,6 +19,8 @@ fn start_gate(dir: &Path) -> (GateThread, Layout, Keyring) {
         tools: Arc::new(ToolConfig::benchmark()),
         approvals: None,
         enforced: true,
+        tokens: Arc::default(),
+        holds: None,
     };
     (GateThread::start(layout.clone(), keyring.clone(), policy).unwrap(), layout, keyring)
 }

@@ -33,6 +33,7 @@ impl GateThread {
             OwnRecorder::for_gate(&layout, &keyring, |recorder| {
                 let mut jobs = JobServer::listen(&recorder.writer, queue.handle.clone());
                 let mut engine = Engine::open(recorder, policy)?;
+                queue.handle.publish(&engine);
                 let _ = is_open.send(());
                 let worked = queue.work(&mut engine, &mut jobs);
                 // A panic may have left half a step in memory, which closing the ledger would write.
@@ -78,6 +79,7 @@ impl Queue {
         let worked = catch_unwind(AssertUnwindSafe(|| self.take_orders(engine, jobs)))
             .unwrap_or_else(|_| Err(panicked()));
         self.report(&worked);
+        self.handle.note_end();
         worked
     }
 
@@ -107,8 +109,9 @@ impl Queue {
         let waiting: Vec<Settle> = group.into_iter().map(|work| work(engine)).collect();
         let committed = engine.commit();
         // Whoever gets an answer must find the health as it was then.
-        self.handle.health_mut().approvals = engine.approvals_problem();
-        self.handle.health_mut().bad_approval_rows = engine.bad_approval_rows();
+        if committed.is_ok() {
+            self.handle.publish(engine);
+        }
         self.report(&committed);
         waiting.into_iter().for_each(|settle| settle(&committed));
         committed

@@ -137,6 +137,24 @@ pub struct DecisionResponse {
     pub detail: Option<String>,
     #[serde(default)]
     pub nearest: Vec<NearMiss>,
+    /// The request for approval of this blocked call. Once it is approved, propose the call again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<HoldNotice>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HoldNotice {
+    pub id: Seq,
+    pub expires: String,
+}
+
+/// An approver's word on a hold. The route says whether it approves or rejects.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AnswerRequest {
+    pub reason: Option<String>,
+    /// What `ssh-keygen -Y sign` wrote for the hold's statement.
+    pub signature: Option<String>,
 }
 
 /// How an allowed call ended, by its caller's word. `seq` is that of the decision.

@@ -3,30 +3,20 @@
 use std::sync::Arc;
 
 use super::Engine;
+use super::pending::PendingCall;
 use super::retry::Retry;
 use super::trial::Addition;
 use crate::Result;
 use crate::gate::wire::{DecisionRequest, DecisionResponse, GateResult, Refusal};
 use crate::ledger::Seq;
 use crate::policy::live::{ApprovalMatch, CallContext, Usage};
-use crate::policy::tool::{Change, CheckedCall, ToolConfig};
+use crate::policy::tool::Change;
 use crate::policy::{self, Passage, Proposal, Repair, Step, Version};
-use crate::store::{CallerClaims, LiveRequest, RequestTexts, Time, TrialState};
+use crate::store::{CallerClaims, LiveRequest, RequestTexts, TrialState};
 
 /// A replay commits a trial whole, which bounds its size.
 const MOST_STEPS: u32 = 100_000;
 const MOST_DEVICES_BEYOND_ROWS: usize = 1000;
-
-/// A question whose call has been checked, at the moment at which it is decided.
-struct PendingCall<'a> {
-    caller: &'a str,
-    question: &'a DecisionRequest,
-    call: CheckedCall,
-    retry: Option<Retry>,
-    time: Time,
-    tools: Arc<ToolConfig>,
-    tools_event: Seq,
-}
 
 impl Engine<'_> {
     pub fn decide(
@@ -48,11 +38,21 @@ impl Engine<'_> {
             PendingCall { caller, question: &question, call, retry, time, tools, tools_event };
 
         self.check_devices(&pending)?;
-        let addition = self.add_to_named(&question.named(), (tools_event, pending.tools.hash))?;
-        let approval_match = self.approval_match(&pending, &addition)?;
-        let (step, context) = self.judge(&pending, addition.state(&self.trials), &approval_match);
-        let seq = self.record_step(&pending, addition, &approval_match, &context, &step)?;
-        Ok(DecisionResponse::of(&step, &context.summary, seq))
+        let mut addition =
+            self.add_to_named(&question.named(), (tools_event, pending.tools.hash))?;
+        let mut approval_match = self.approval_match(&pending, &addition)?;
+        let subject = self.hold_subject(&pending, addition.trial);
+        approval_match.hold = self.hold_approval(subject, &pending, approval_match.continues);
+
+        let trial = addition.state(&self.trials);
+        let (mut step, context) = self.judge(&pending, trial, &approval_match);
+        let hold_change = self.hold_change(subject, &pending, trial, &approval_match, &mut step);
+
+        let request = addition.batch.next_seq();
+        let seq = self.push_step(&pending, &mut addition, &approval_match, &context, &step)?;
+        let hold = self.push_hold_change(hold_change, &pending, &mut addition, (request, &step))?;
+        self.append(addition)?;
+        Ok(DecisionResponse { hold, ..DecisionResponse::of(&step, &context.summary, seq) })
     }
 
     /// A call that names a change request cites one of its rows for each device, whether or not the
@@ -104,7 +104,7 @@ impl Engine<'_> {
         Ok(ApprovalMatch { continues, states_task, ..chosen })
     }
 
-    fn judge(
+    pub(super) fn judge(
         &self,
         pending: &PendingCall<'_>,
         trial: &TrialState,
@@ -114,7 +114,7 @@ impl Engine<'_> {
             &pending.call,
             Arc::clone(&pending.tools),
             approval_match,
-            pending.time.to_utc(),
+            pending.who_and_when(),
             trial.taint_scope(pending.caller, approval_match),
         ));
         let mut proposal = Proposal::as_made(pending.call.clone(), trial.next_step());
@@ -134,10 +134,10 @@ impl Engine<'_> {
     }
 
     /// Gives the number of the decision's event.
-    fn record_step(
-        &mut self,
+    fn push_step(
+        &self,
         pending: &PendingCall<'_>,
-        mut addition: Addition,
+        addition: &mut Addition,
         approval_match: &ApprovalMatch,
         context: &CallContext,
         step: &Step,
@@ -168,8 +168,7 @@ impl Engine<'_> {
             untrusted: question.untrusted(),
             summary: &context.summary,
         };
-        let seq = addition.batch.push_live_step(request, texts, step)?;
-        self.append(addition).map(|()| seq)
+        addition.batch.push_live_step(request, texts, step)
     }
 }
 

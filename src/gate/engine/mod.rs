@@ -1,17 +1,24 @@
 //! Deciding and recording, one request at a time. No answer may leave before [`Engine::commit`].
 
+mod answers;
+mod config;
 mod decision;
+mod holding;
 mod jobs;
 mod message;
 mod outcome;
+mod pending;
 mod retry;
 mod tool_lists;
 mod trial;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::json;
 
+pub use self::config::NewFiles;
+use super::holds::Holds;
 use super::keyed::KeyedHashes;
 use super::tool_files::ToolFiles;
 use super::trials::Trials;
@@ -42,6 +49,11 @@ pub struct Engine<'a> {
     last_approvals: Option<Seq>,
     uses: Uses,
     trials: Trials,
+    holds: Holds,
+    /// By their source, such as a file.
+    problems: BTreeMap<String, String>,
+    problems_on_record: BTreeMap<String, String>,
+    news: u64,
     hashes: KeyedHashes,
     job: Job,
     /// Gives the time by which windows are judged.
@@ -78,6 +90,10 @@ impl<'a> Engine<'a> {
             last_approvals: None,
             uses: Uses::default(),
             trials: Trials::default(),
+            holds: Holds::default(),
+            problems: BTreeMap::new(),
+            problems_on_record: BTreeMap::new(),
+            news: 0,
             hashes: KeyedHashes::of(recorder.writer.reader(), |purpose| {
                 recorder.writer.secret(purpose)
             })?,
@@ -87,8 +103,18 @@ impl<'a> Engine<'a> {
             policy,
             run,
         };
+        gate.read_holds()?;
+        gate.record_config()?;
+        gate.problems_on_record = gate.recorded_problems()?;
         gate.read_approvals();
         gate.recorder.writer.sign().map(|()| gate)
+    }
+
+    fn read_holds(&mut self) -> Result<()> {
+        if self.policy.holds.is_some() {
+            self.holds = Holds::read(self.recorder, self.run.id, (self.clock)())?;
+        }
+        Ok(())
     }
 
     /// Looks at the approvals file, and records it if it has changed.
@@ -105,6 +131,7 @@ impl<'a> Engine<'a> {
         });
         let before = self.approvals_problem();
         self.approvals = now;
+        self.set_problem("approvals", self.approvals_problem());
         if let Some(error) =
             self.approvals.as_ref().err().filter(|_| self.approvals_problem() != before)
         {
@@ -129,11 +156,13 @@ impl<'a> Engine<'a> {
 
     /// Makes all that was recorded durable.
     pub fn commit(&mut self) -> Result<()> {
+        self.record_health()?;
         self.recorder.writer.commit()
     }
 
     /// To be called some ten times a second.
     pub fn tick(&mut self) -> Result<()> {
+        self.holds.forget_expired((self.clock)());
         match self.recorder.keep_up()? {
             Some(Milestone::TextsErased) => self.forget_texts(),
             Some(Milestone::SledOpen) | None => Ok(()),
@@ -146,9 +175,16 @@ impl<'a> Engine<'a> {
         self.defense.0 = self.recorder.defense(&self.policy.defense)?;
         self.scoring = self.recorder.rules(&Rules::paper())?;
         self.tool_files = ToolFiles::new(self.recorder, &self.policy.tools)?;
+        self.read_holds()?;
+        self.record_config()?;
         self.approvals = Ok((None, Arc::default()));
         self.read_approvals();
         self.commit()
+    }
+
+    /// The number of events so far.
+    pub fn size(&self) -> u64 {
+        self.recorder.writer.reader().end()
     }
 
     /// The checkpoint, with all that is recorded signed.

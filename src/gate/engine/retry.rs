@@ -43,13 +43,11 @@ impl Engine<'_> {
             let cause = "this idempotency key was used for another request";
             return Err(Refusal::new(Refusal::CONFLICT, cause));
         }
-        let first = match &stored.event.body {
-            Body::CarriedAnswer(carried) => FirstAnswer::carried(carried, &stored)?,
-            _ => {
-                let archive = Archive::without_runs(self.recorder.writer.reader());
-                FirstAnswer::of_step(&archive.live_step(stored.seq())?)?
-            }
-        };
-        Ok(Some(first.again(call)))
+        if let Body::CarriedAnswer(carried) = &stored.event.body {
+            return Ok(Some(FirstAnswer::carried(carried, &stored)?.again(call)));
+        }
+        let step = Archive::without_runs(self.recorder.writer.reader()).live_step(stored.seq())?;
+        let hold = self.notice_after(&step)?;
+        Ok(Some(DecisionResponse { hold, ..FirstAnswer::of_step(&step)?.again(call) }))
     }
 }

@@ -61,7 +61,11 @@ impl Engine<'_> {
         if let Some((name, state)) = begun {
             self.trials.begin(name, trial, state);
         }
-        events.iter().for_each(|event| self.uses.apply(&event.body));
+        for event in &events {
+            self.uses.apply(&event.body);
+            self.holds.apply(event)?;
+            self.note_news(&event.body);
+        }
         self.trials.apply(trial, &events)
     }
 

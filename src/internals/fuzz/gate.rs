@@ -124,7 +124,15 @@ impl Bench {
         let (defense, tools) = SETTING.clone();
         let path = self.dir.path().join("approvals.csv");
         let approvals = Some(ApprovalsFile::open(path, Mapping::default(), None)?);
-        Ok(Policy { run: "live".into(), defense, tools, approvals, enforced: true })
+        Ok(Policy {
+            run: "live".into(),
+            defense,
+            tools,
+            approvals,
+            enforced: true,
+            tokens: Arc::default(),
+            holds: None,
+        })
     }
 
     fn recorded_call(&self, answer: &Value) -> Result<Value> {

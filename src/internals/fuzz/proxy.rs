@@ -11,6 +11,7 @@ use crate::gate::wire::{
 use crate::ledger::Seq;
 use crate::policy::Verdict;
 use crate::server::mcp::{Decider, Proxy};
+use crate::store::HoldState;
 use crate::support::input::json;
 
 pub fn seeds() -> Vec<Vec<u8>> {
@@ -58,6 +59,7 @@ impl Decider for Lenient<'_> {
             policies: Vec::new(),
             seq: Seq(heard.decisions),
             replayed: false,
+            hold: None,
             would_block: false,
             final_call: call,
             suggested: None,
@@ -78,6 +80,10 @@ impl Decider for Lenient<'_> {
 
     fn record_tool_list(&mut self, _: Value) -> GateResult<Recorded> {
         Ok(Recorded { seq: Seq(0) })
+    }
+
+    fn hold_state(&mut self, _: Seq) -> GateResult<HoldState> {
+        unreachable!("it holds no call")
     }
 }
 
