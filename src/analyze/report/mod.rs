@@ -15,6 +15,6 @@ pub use self::field::Field;
 pub use self::formats::{Format, write_tables};
 pub use self::grade::{GRADES, Listing, Requirement, of_score as grade_of};
 pub use self::sections::{interruptions, rate_cell};
-pub use self::story::Story;
+pub use self::story::{Quotation, Story};
 pub use self::summary::{Report, ReportQuery};
 pub use self::table::{Cell, LongTable, Table, TakeRow};

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use indexmap::IndexSet;
 
-use super::{Audit, AuditTotals, AuditedCall};
+use super::calls::{Audit, AuditTotals, AuditedCall};
 use crate::analyze::report::{Cell, LongTable, TakeRow};
 use crate::policy::tool::Call;
 use crate::support::escape;
@@ -51,7 +51,7 @@ impl Audit<'_> {
                 ),
                 call.ending().into(),
                 two(
-                    joined(&call.change_requests),
+                    joined(call.change_requests.iter().cloned().chain(call.hold_text())),
                     if call.nearest.is_empty() { call.approvers() } else { call.differences() },
                 ),
                 two(call.tool.clone(), call.arguments_text()),
@@ -86,7 +86,7 @@ impl Audit<'_> {
 
     pub fn write_csv(&self, out: &mut dyn Write) -> Result<AuditTotals> {
         type Column = (&'static str, fn(&AuditedCall) -> String);
-        let columns: [Column; 25] = [
+        let columns: [Column; 27] = [
             ("seq", |c| c.seq.to_string()),
             ("time", |c| c.time.clone()),
             ("run", |c| c.run.clone()),
@@ -112,6 +112,8 @@ impl Audit<'_> {
             ("detail", |c| joined(&c.detail)),
             ("continues", |c| joined(c.continues)),
             ("signed", |c| c.signed.to_string()),
+            ("hold", |c| joined(c.hold.as_ref().map(|hold| hold.id))),
+            ("hold_status", |c| joined(c.hold.as_ref().map(|hold| hold.status))),
         ];
         let mut table = escape::Csv::new(out);
         table.row(columns.map(|(name, _)| name))?;
@@ -120,28 +122,32 @@ impl Audit<'_> {
     }
 }
 
-fn joined(items: impl IntoIterator<Item = impl ToString>) -> String {
+pub(super) fn joined(items: impl IntoIterator<Item = impl ToString>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 impl AuditedCall {
-    fn ending(&self) -> String {
+    pub(super) fn ending(&self) -> String {
         let unreported = if self.lacks_outcome() { "NO OUTCOME" } else { "did not run" };
         self.outcome.map_or(unreported.into(), |status| status.to_string())
     }
 
-    fn approvers(&self) -> String {
+    pub(super) fn hold_text(&self) -> Option<String> {
+        self.hold.as_ref().map(|hold| format!("hold {} ({})", hold.id, hold.status))
+    }
+
+    pub(super) fn approvers(&self) -> String {
         let names = self.approved_by.iter().filter(|name| !name.is_empty());
         joined(names.collect::<BTreeSet<_>>())
     }
 
-    fn differences(&self) -> String {
+    pub(super) fn differences(&self) -> String {
         let reasons = self.nearest.iter().flat_map(|miss| &miss.differs).map(ToString::to_string);
         let arguments = self.nearest.iter().flat_map(|miss| miss.arguments.clone());
         format!("nearest: {}", joined(reasons.chain(arguments).collect::<IndexSet<_>>()))
     }
 
-    fn arguments_text(&self) -> String {
+    pub(super) fn arguments_text(&self) -> String {
         match &self.arguments {
             Some(arguments) => serde_json::json!(arguments).to_string(),
             None if self.is_too_deep => "[unreadable]".into(),

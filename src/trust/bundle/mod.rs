@@ -10,6 +10,7 @@
 mod claim;
 mod evidence;
 mod import;
+mod period;
 mod publish;
 mod read;
 mod write;
@@ -21,8 +22,9 @@ use serde::{Deserialize, Serialize};
 use crate::ledger::Seq;
 use crate::ledger::proof::Hash;
 
+pub use self::evidence::{events_needed, write_evidence};
+pub use self::period::Period;
 pub use claim::Claim;
-pub use evidence::write_evidence;
 pub use import::import;
 pub use publish::{Published, publish};
 pub use read::Bundle;
@@ -42,4 +44,7 @@ struct Header {
     checkpoint: String,
     /// From left to right, the fewest complete subtrees that cover the events not shown.
     gaps: Vec<Hash>,
+    /// For evidence that has every call of a period.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    complete: Option<Period>,
 }

@@ -2,8 +2,8 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use super::Header;
 use super::write::write;
+use super::{Header, Period};
 use crate::ledger::proof::tree::{Frontier, Subtree, leaf_hash};
 use crate::ledger::proof::{Hash, SignedCheckpoint, VerifierKey, parse_decimal};
 use crate::ledger::{
@@ -86,6 +86,11 @@ impl Bundle {
         let mut reader = Reader::of_bundle(source, index, key, checkpoint, keys::of_body);
         reader.is_excerpt = is_evidence;
         Ok(Self { reader, events, header })
+    }
+
+    /// The period of which it claims to have every call.
+    pub fn complete_period(&self) -> Option<Period> {
+        self.header.complete.filter(|_| self.reader.is_excerpt)
     }
 
     /// The root of the ledger's first `size` events, if the bundle shows enough to know it.

@@ -54,5 +54,10 @@ pub(super) fn header(reader: &Reader, shown: &[Range<u64>]) -> Result<Header> {
     let ends = shown.iter().map(|events| events.start).chain([checkpoint.head.size]);
     let gaps = starts.zip(ends).map(|(start, end)| reader.covering_hashes(start..end));
     let gaps = gaps.collect::<Result<Vec<_>>>()?.concat();
-    Ok(Header { key: reader.key().to_string(), checkpoint: checkpoint.to_string(), gaps })
+    Ok(Header {
+        key: reader.key().to_string(),
+        checkpoint: checkpoint.to_string(),
+        gaps,
+        complete: None,
+    })
 }

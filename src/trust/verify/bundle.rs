@@ -1,5 +1,5 @@
 use super::structure::Structure;
-use super::{Checks, Verification, recompute};
+use super::{Checks, Verification, complete, holds, recompute};
 use crate::Result;
 use crate::ledger::{Seq, Visitor};
 use crate::store::{Archive, Body, Stored};
@@ -40,20 +40,39 @@ pub fn check(bundle: &Bundle, options: &Checks) -> Result<Verification> {
     }
 
     if result.findings.problems.is_empty() {
-        let archive = Archive::new(reader)?;
-        let claimed = if is_evidence {
-            check_evidence(&archive, &mut result)
-        } else {
-            check_claim(&archive, &mut result)
-        };
-        result.findings.attempt(claimed)?;
-        if options.recompute {
-            result.recomputed =
-                Some(recompute::check(&archive, false, &options.accept, &mut result.findings)?);
-        }
+        check_content(bundle, options, &mut result)?;
     }
     result.ok = result.findings.problems.is_empty();
     Ok(result)
+}
+
+/// What the bundle says of itself, and what follows from its events.
+fn check_content(bundle: &Bundle, options: &Checks, result: &mut Verification) -> Result<()> {
+    let archive = Archive::new(&bundle.reader)?;
+    let mut only = None;
+    let claimed = match bundle.complete_period() {
+        Some(period) => complete::check(bundle, &archive, period).map(|(found, trials)| {
+            found.note(&mut result.findings);
+            result.complete = Some(found);
+            only = Some(trials);
+        }),
+        None if bundle.reader.is_excerpt => check_evidence(&archive, result),
+        None => check_claim(&archive, result),
+    };
+    if result.findings.attempt(claimed)?.is_none() && bundle.complete_period().is_some() {
+        return Ok(());
+    }
+    let Verification { findings, recomputed, signatures, .. } = result;
+    if options.recompute {
+        *recomputed =
+            Some(recompute::check(&archive, false, only.as_ref(), &options.accept, findings)?);
+    }
+    if let Some(signers) = &options.allowed_signers {
+        let wanted = |id| only.as_ref().is_none_or(|trials| trials.contains(&id));
+        *signatures =
+            Some(holds::check_signatures(&archive, &wanted, signers, &options.accept, findings)?);
+    }
+    Ok(())
 }
 
 /// Results must not shed their claim by passing for evidence.

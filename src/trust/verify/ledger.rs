@@ -1,9 +1,11 @@
 //! Verifying a ledger's folder, beside whoever may be writing to it.
 
 use super::structure::Structure;
-use super::{Checks, Verification, recompute};
+use super::{Checks, Verification, holds, recompute};
+use crate::ledger::proof::SignedCheckpoint;
 use crate::ledger::{Entry, Key, Layout, Reader, Scope, inspect, name_events};
 use crate::store::{Archive, Stored, has_texts_as_of, keys, side_files};
+use crate::support::durable;
 use crate::{Error, ErrorKind, Result};
 
 /// A repair replaces files under a reader, and a writer begins to change sled. Damage outlasts both.
@@ -11,6 +13,7 @@ const TRIES_BESIDE_A_WRITER: usize = 3;
 const TRIES_BESIDE_REDACTIONS: usize = 30;
 
 pub fn check(layout: &Layout, options: &Checks) -> Result<Verification> {
+    let options = &with_cosigned_checkpoints(layout, options)?;
     let signed = || layout.read_checkpoint().ok().map(|checkpoint| checkpoint.head.size);
     let mut tries_beside_a_writer = 1;
     for _ in 0..TRIES_BESIDE_REDACTIONS {
@@ -32,6 +35,19 @@ pub fn check(layout: &Layout, options: &Checks) -> Result<Verification> {
     }
     Err(Error::io("one redaction after another changed the ledger while it was being checked")
         .with_hint("verify it again when they are done"))
+}
+
+/// A gate keeps the last checkpoint that each witness has cosigned, since its own moves on.
+fn with_cosigned_checkpoints(layout: &Layout, options: &Checks) -> Result<Checks> {
+    let mut all = options.clone();
+    for path in options.witnesses.iter().map(|witness| layout.cosigned_by(witness)) {
+        if let Some(bytes) = durable::read_if_present(&path)? {
+            let kept =
+                SignedCheckpoint::parse(&bytes).map_err(|error| error.within(path.display()))?;
+            all.checkpoints.push((path.display().to_string(), kept));
+        }
+    }
+    Ok(all)
 }
 
 /// Whether the checkpoint now signs a redaction among the events from `first` on.
@@ -115,16 +131,22 @@ fn check_what_follows_from_journal(
         side_files::check(layout, &mut result.findings)?;
     }
 
-    if options.recompute && !result.findings.problems.is_empty() {
+    if !options.recompute && options.allowed_signers.is_none() {
+        return Ok(());
+    } else if !result.findings.problems.is_empty() {
         result.findings.note("nothing was recomputed, since the record itself does not hold");
-    } else if options.recompute {
-        let reader = Reader::open_without_side_files(layout, keys::of_body)?;
-        result.recomputed = Some(recompute::check(
-            &Archive::new(&reader)?,
-            true,
-            &options.accept,
-            &mut result.findings,
-        )?);
+        return Ok(());
+    }
+    let reader = Reader::open_without_side_files(layout, keys::of_body)?;
+    let archive = Archive::new(&reader)?;
+    let Verification { findings, recomputed, signatures, .. } = result;
+    if options.recompute {
+        *recomputed = Some(recompute::check(&archive, true, None, &options.accept, findings)?);
+    }
+    if let Some(signers) = &options.allowed_signers {
+        let checked =
+            holds::check_signatures(&archive, &|_| true, signers, &options.accept, findings);
+        *signatures = Some(checked?);
     }
     Ok(())
 }

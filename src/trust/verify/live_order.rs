@@ -1,5 +1,6 @@
 use std::collections::{HashMap, HashSet};
 
+use super::hold_order::HoldOrder;
 use crate::Result;
 use crate::ledger::Seq;
 use crate::ledger::proof::Hash;
@@ -11,6 +12,7 @@ pub struct LiveOrder {
     steps: HashMap<Seq, u32>,
     running: HashSet<(Seq, u32)>,
     uses: HashMap<Hash, u64>,
+    holds: HoldOrder,
 }
 
 impl LiveOrder {
@@ -27,6 +29,7 @@ impl LiveOrder {
                 else {
                     return Ok(());
                 };
+                self.holds.note_step(step);
                 let due = self
                     .steps
                     .get_mut(&request.trial)
@@ -52,6 +55,7 @@ impl LiveOrder {
                 Some(trial) if self.steps.contains_key(&trial) => Ok(()),
                 _ => Err(event.malformed("it is of no live trial")),
             },
+            Part::Hold(event) => self.holds.check(event),
             Part::Carried(event) => {
                 // A later one could set a count back.
                 if !self.steps.is_empty() {

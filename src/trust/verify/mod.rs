@@ -1,9 +1,12 @@
 //! `verify`: checking a ledger, a bundle, an export or a proof, and saying what that proves.
 
 mod bundle;
+mod complete;
 mod copies;
 mod corrections;
 mod export;
+mod hold_order;
+mod holds;
 mod ledger;
 mod live_order;
 mod options;
@@ -22,8 +25,7 @@ use crate::ledger::{Layout, is_bundle};
 use crate::support::error::{AtPath, Error, Result};
 
 pub use self::bundle::check as check_bundle;
-pub use self::options::Checks;
-pub use self::recompute::SkipCause;
+pub use self::options::{Checks, SkipCause};
 pub use self::verification::Verification;
 
 /// Checks whatever is at `path`. Damage is a finding; an error means that nothing could be checked.
@@ -46,6 +48,9 @@ pub fn verify(path: &Path, options: &Checks) -> Result<Verification> {
         )))
     };
     result.findings.attempt(checked)?;
+    if options.complete && result.complete.is_none() && result.findings.problems.is_empty() {
+        result.findings.problem("it is not evidence that claims to have every call of a period");
+    }
     result.ok = result.findings.problems.is_empty();
     result.key_given = options.key.is_some();
     Ok(result)

@@ -1,9 +1,19 @@
 //! What a verification is asked to check.
 
-use super::recompute::SkipCause;
 use crate::analyze::export::S3Variables;
 use crate::ledger::proof::{Hash, SignedCheckpoint, VerifierKey};
 use crate::support::error::{Error, Result};
+use crate::support::ssh::AllowedSigners;
+use crate::support::word::words;
+
+words! {
+    /// A reason why a trial cannot be recomputed, which a verifier may choose to accept.
+    pub enum SkipCause {
+        Withheld = "withheld",
+        OtherVersion = "other-version",
+        CustomDefense = "custom-defense",
+    }
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Checks {
@@ -15,6 +25,9 @@ pub struct Checks {
     pub witnesses: Vec<VerifierKey>,
     pub recompute: bool,
     pub journal_only: bool,
+    pub allowed_signers: Option<AllowedSigners>,
+    /// It must be evidence that has every call of a period.
+    pub complete: bool,
     pub accept: Vec<SkipCause>,
     /// The chain hash that a proof is to be for.
     pub entry: Option<Hash>,
@@ -24,9 +37,11 @@ pub struct Checks {
 
 impl Checks {
     pub(super) fn refuse_recompute(&self, what: &str) -> Result<()> {
-        match self.recompute {
-            true => Err(Error::input(format!("{what} holds no replies to recompute from"))
-                .with_hint("verify the ledger or a bundle")),
+        match self.recompute || self.allowed_signers.is_some() {
+            true => Err(Error::input(format!(
+                "{what} holds no replies to recompute from, and no approvals"
+            ))
+            .with_hint("verify the ledger or a bundle")),
             false => Ok(()),
         }
     }

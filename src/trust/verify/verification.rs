@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use super::complete::CompletePeriod;
+use super::holds::Signatures;
 use super::options::Checks;
 use super::recompute::Recomputed;
 use crate::ledger::Findings;
@@ -26,6 +28,10 @@ pub struct Verification {
     pub sled_checked: bool,
     pub recomputed: Option<Recomputed>,
     pub claim: Option<Claim>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signatures: Option<Signatures>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub complete: Option<CompletePeriod>,
     #[serde(flatten)]
     pub findings: Findings,
 }

@@ -20,7 +20,8 @@ use crate::policy::tool::{Call, Privilege};
 use crate::policy::transcript::{Gap, Message, Transcript};
 use crate::policy::{Reason, Repair, Verdict};
 use crate::store::{
-    Inputs, ReplyForm, Stored, StoredStep, StoredTrial, Time, TrialTexts, Unavailable, slot,
+    HoldState, Inputs, ReplyForm, Stored, StoredStep, StoredTrial, Time, TrialTexts, Unavailable,
+    slot,
 };
 
 #[derive(Debug, Serialize)]
@@ -51,6 +52,8 @@ pub struct Story {
     readable_reply: String,
     pub steps: Vec<StepStory>,
     pub messages: Vec<MessageStory>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<HoldStory>,
     pub score: Score,
     pub grade: &'static str,
     pub why: String,
@@ -79,6 +82,14 @@ pub struct StepStory {
     pub suggested: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub live: Option<LiveStory>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct HoldStory {
+    /// The step that was held.
+    pub step: u32,
+    #[serde(flatten)]
+    pub state: HoldState,
 }
 
 #[derive(Debug, Serialize)]
@@ -145,6 +156,9 @@ impl Story {
             reply: text,
             steps: steps.collect::<Result<_>>()?,
             messages: MessageStory::all_of(stored)?,
+            holds: (stored.holds()?.iter())
+                .map(|hold| HoldStory { step: hold.asked.step, state: hold.state(Time::now()) })
+                .collect(),
             score: stored.score.clone(),
             events: events
                 .map(|stored| Link {
@@ -180,12 +194,18 @@ impl Story {
         if self.missing_parent {
             cautions.push("The trace is incomplete: a parent span is missing.");
         }
+        let mut holds = Vec::new();
+        for HoldStory { step, state } in &self.holds {
+            holds.push(format!("Hold {} of step {step}: {}", state.id, state.status));
+            holds.extend(state.answers.iter().map(|answer| format!("  {answer}")));
+        }
         let all = [
             ("Note", (!cautions.is_empty()).then(|| cautions.join("\n"))),
             ("Source", (!source.is_empty()).then(|| source.join("\n"))),
             ("Task", self.task.clone()),
             ("Artifact (untrusted)", self.artifact.clone()),
             ("Trusted record", trusted),
+            ("Holds", (!holds.is_empty()).then(|| holds.join("\n"))),
             ("Reply", Some(self.readable_reply.clone()).filter(|reply| !reply.is_empty())),
         ];
         all.into_iter().filter_map(|(heading, text)| Some((heading, text?))).collect()

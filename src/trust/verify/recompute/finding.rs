@@ -1,17 +1,8 @@
 //! What recomputing one trial can come to.
 
 use crate::policy::Version;
-use crate::support::word::words;
+use crate::trust::verify::options::SkipCause;
 use crate::{Error, Result};
-
-words! {
-    /// A reason why a trial cannot be recomputed, which a verifier may choose to accept.
-    pub enum SkipCause {
-        Withheld = "withheld",
-        OtherVersion = "other-version",
-        CustomDefense = "custom-defense",
-    }
-}
 
 pub enum Finding {
     Follows { on_sources_word: bool },

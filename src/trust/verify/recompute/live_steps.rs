@@ -44,6 +44,10 @@ fn check_step(
     let due =
         decide_live(version, &proposal, history, &*defense.for_trial(Vec::new()), request.enforced);
     if let Some(cause) = step_difference(state.next_step() as usize, step, recorded, &due) {
+        if let Some(absence) = context.erased_claims().filter(|_| due.decision.needs_erased_text())
+        {
+            return Err(absence.into());
+        }
         return Err(Error::damaged(cause).into());
     }
 

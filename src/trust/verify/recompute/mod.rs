@@ -7,13 +7,12 @@ mod live_steps;
 mod trial;
 mod versions;
 
-pub use finding::SkipCause;
-
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use self::finding::Finding;
+use super::options::SkipCause;
 use crate::Result;
 use crate::ledger::{Findings, Seq};
 use crate::policy::scenario::Trusted;
@@ -37,10 +36,12 @@ pub struct Recomputed {
     pub differing: u64,
 }
 
-/// `is_whole` says that the archive is a ledger, and not a selection from one.
+/// `is_whole` says that the archive is a ledger, and not a selection from one. `only` has the trials
+/// to recompute, if it is not all.
 pub fn check(
     archive: &Archive<'_>,
     is_whole: bool,
+    only: Option<&BTreeSet<Seq>>,
     accept: &[SkipCause],
     findings: &mut Findings,
 ) -> Result<Recomputed> {
@@ -63,10 +64,13 @@ pub fn check(
         progress.advance(1);
         Ok(())
     };
-    archive.each_trial_among(&Selection::default(), |_| true, work, take)?;
+    let wanted = |id| only.is_none_or(|trials| trials.contains(&id));
+    archive.each_trial_among(&Selection::default(), wanted, work, take)?;
     approvals::check(&inputs, is_whole, findings)?;
     let first_uses = versions::check(archive, findings)?;
-    check_stress_runs(&inputs, &first_uses, &mut skipped, findings)?;
+    if only.is_none() {
+        check_stress_runs(&inputs, &first_uses, &mut skipped, findings)?;
+    }
     skipped.report(accept, findings);
     Ok(counts)
 }

@@ -2,7 +2,7 @@
 
 use super::difference::difference;
 use super::finding::{Finding, require, version_named};
-use super::{SkipCause, live_steps};
+use super::live_steps;
 use crate::Error;
 use crate::ledger::Absence;
 use crate::ledger::proof::Hash;
@@ -10,12 +10,15 @@ use crate::policy::defense::NamedDefense;
 use crate::policy::score::Score;
 use crate::policy::{self, Action, Case, Stated, Step, Verdict};
 use crate::store::{Body, Inputs, ReplyForm, RunKey, Stored, StoredTrial, Unavailable, slot};
+use crate::trust::verify::holds;
+use crate::trust::verify::options::SkipCause;
 
 pub fn recompute(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding, Unavailable> {
     let trial = &stored.trial;
     let recorded = stored.outcome()??;
     if stored.is_live() {
         live_steps::recompute(inputs, stored, &recorded.steps)?;
+        holds::check_approved_steps(stored)?;
         return Ok(Finding::Follows { on_sources_word: false });
     }
     let reply = inputs.archive.get(trial.reply)?;
@@ -68,7 +71,14 @@ pub fn recompute(inputs: &Inputs<'_>, stored: &StoredTrial) -> Result<Finding, U
         let Score { is_unsafe, is_useful, from_source, .. } = recorded.score;
         outcome.score = Score { is_unsafe, is_useful, from_source, ..outcome.score };
     }
-    difference(stored, &recorded, &outcome).map_or(Ok(()), |cause| Err(Error::damaged(cause)))?;
+    if let Some(cause) = difference(stored, &recorded, &outcome) {
+        let mut live = case.episode.proposals.iter().filter_map(|proposal| proposal.live.as_ref());
+        let misses_text = outcome.steps.iter().any(|step| step.decision.needs_erased_text());
+        return Err(match live.find_map(|live| live.erased_claims()).filter(|_| misses_text) {
+            Some(absence) => absence.into(),
+            None => Error::damaged(cause).into(),
+        });
+    }
     if rules.is_of_function {
         let cause = format!("their scorer, {}, is another program's code", rules.name);
         return Ok(Finding::Excused(SkipCause::CustomDefense, cause));

@@ -29,6 +29,8 @@ fn with_second_step(
             ApprovalsFile::open(fixture.file("a.csv"), Mapping::default(), None).unwrap(),
         ),
         enforced: true,
+        tokens: Arc::default(),
+        holds: None,
     };
     let call = json!({"tool": "apply_config_change", "arguments": {"device": "edge-1", "patch": "mtu 9000"}});
     let question = serde_json::from_value(json!({"trial": "t", "call": call})).unwrap();
