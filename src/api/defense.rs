@@ -1,5 +1,6 @@
 //! Naming the defense for a replay or a gate.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::files;
@@ -26,6 +27,12 @@ impl DefenseChoice {
     /// counts its trials apart.
     pub fn custom(name: &str, defense: impl Defense + 'static) -> Self {
         Self(Choice::Custom(NamedDefense::custom(&format!("{name}.rs"), Arc::new(defense))))
+    }
+
+    /// The Cedar file that it names, if it names one.
+    pub(super) fn file(&self) -> Option<&Path> {
+        let Choice::Named(name) = &self.0 else { return None };
+        Some(Path::new(name)).filter(|path| files::has_ending(path, "cedar"))
     }
 
     pub(super) fn load(&self) -> Result<NamedDefense> {

@@ -107,6 +107,17 @@ fn gist(body: &Body) -> String {
         Body::Message { sender, method, .. } => format!("{method} from the {sender}"),
         Body::Span(span) => format!("of trace {} from {}", span.trace.short(), span.caller),
         Body::Conversation(traced) => format!("trial {} was observed, not gated", traced.trial),
+        Body::Hold(hold) => format!("step {} until {}", hold.step, hold.expires),
+        Body::HoldAnswer(answer) => {
+            let verdict = if answer.approves { "approves" } else { "rejects" };
+            format!("{} {verdict} hold {}", answer.approver, answer.hold)
+        }
+        Body::HoldStep { step, hold, relation, .. } => {
+            format!("step {step} {relation} hold {hold}")
+        }
+        Body::GateConfig(config) => format!("{} into {}", config.defense.name, config.run),
+        Body::GateHealth { healthy } => if *healthy { "healthy" } else { "unhealthy" }.into(),
+        Body::Clock => String::new(),
         Body::KeptSummary { request } => format!("of event {request}"),
         Body::Handover { events, .. } => format!("{events} events follow"),
         Body::CarriedUses { uses, .. } => format!("{uses} uses"),

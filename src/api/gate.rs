@@ -53,7 +53,11 @@ impl Default for GateOptions {
 }
 
 impl GateOptions {
-    fn load(&self, default_tools: fn() -> ToolConfig, encoding: Encoding) -> Result<Policy> {
+    pub(super) fn load(
+        &self,
+        default_tools: fn() -> ToolConfig,
+        encoding: Encoding,
+    ) -> Result<Policy> {
         let tools =
             files::tools(self.tools.as_deref())?.unwrap_or_else(|| Arc::new(default_tools()));
         let defense = self.defense.load()?;
@@ -67,9 +71,11 @@ impl GateOptions {
         let zone = self.zone.as_deref().map(str::parse).transpose().map_err(Error::input)?;
         let mapping = files::mapping(self.mapping.as_deref(), zone, encoding)?;
         let open = |path| ApprovalsFile::open(path, mapping, self.max_age);
-        let approvals = self.approvals.clone().map(open).transpose()?;
-        let approvals = approvals.map(|file| file.checked_against(Arc::clone(&tools)));
-        Ok(Policy { run: self.run.clone(), tools, enforced: !self.shadow, defense, approvals })
+        let mut approvals = self.approvals.clone().map(open).transpose()?;
+        approvals.iter_mut().for_each(|file| file.check_against(Arc::clone(&tools)));
+        let run = self.run.clone();
+        let enforced = !self.shadow;
+        Ok(Policy { run, tools, enforced, defense, approvals, tokens: Arc::default(), holds: None })
     }
 }
 
@@ -139,27 +145,20 @@ pub struct Gate {
     /// The defense's name on record.
     pub(crate) defense: String,
     pub(super) run: String,
-    pub(super) tools: Arc<ToolConfig>,
 }
 
 impl Ledger {
     /// Starts a gate on this ledger, with the uses, idempotency keys and trials that it had before.
     pub fn gate(&self, options: &GateOptions) -> Result<Gate> {
-        self.start_gate(options, ToolConfig::benchmark)
-    }
-
-    /// As [`Ledger::gate`]. With no tool file, it knows only the tools that an MCP server lists.
-    pub(crate) fn gate_for_mcp(&self, options: &GateOptions) -> Result<Gate> {
-        self.start_gate(options, ToolConfig::empty)
-    }
-
-    fn start_gate(&self, options: &GateOptions, default_tools: fn() -> ToolConfig) -> Result<Gate> {
         let _observed = self.observed();
-        let policy = options.load(default_tools, self.encoding)?;
+        self.start_gate(options.load(ToolConfig::benchmark, self.encoding)?)
+    }
+
+    pub(super) fn start_gate(&self, policy: Policy) -> Result<Gate> {
         let defense = policy.defense.name.clone();
-        let tools = Arc::clone(&policy.tools);
+        let run = policy.run.clone();
         let thread = GateThread::start(self.layout.clone(), self.keyring.clone(), policy)?;
-        Ok(Gate { thread, defense, run: options.run.clone(), tools })
+        Ok(Gate { thread, defense, run })
     }
 }
 

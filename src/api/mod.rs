@@ -8,6 +8,7 @@ mod check;
 mod defense;
 mod events;
 mod export;
+mod feed;
 mod file_kind;
 pub mod files;
 mod gate;
@@ -22,6 +23,7 @@ mod replay;
 mod report;
 mod run;
 mod runs;
+mod service;
 mod shipped;
 mod show;
 mod table;
@@ -46,6 +48,7 @@ pub use replay::{Diff, ReplayOptions, Replayed};
 pub use report::{Report, ReportOptions};
 pub use run::RunOptions;
 pub use runs::RunInfo;
+pub use service::{HoldReader, ReloadTrigger, Service, ServiceOptions, TokenSource, Webhook};
 pub use show::TrialQuery;
 pub use table::ArrowTable;
 pub use traces::TraceReceiver;
@@ -63,10 +66,11 @@ pub use crate::analyze::replay::{
 pub use crate::analyze::report::{
     Cell, Field, Format as ReportFormat, Requirement, Story, Table, interruptions, rate_cell,
 };
-pub use crate::gate::{GateHandle, Handover, Health, wire};
+pub use crate::gate::{Caller, GateHandle, Handover, Health, HoldOptions, Role, Tokens, wire};
 pub use crate::ledger::proof::{Hash, random};
 pub use crate::ledger::{Seq, name_events};
 pub use crate::policy::Cause;
+pub use crate::policy::live::HoldStatement;
 pub use crate::policy::prompt::ToolMode;
 pub use crate::policy::tool::Call;
 pub use crate::record::import::otel::{Receipt, Signal, WireFormat};
@@ -74,7 +78,9 @@ pub use crate::record::import::{Format as ImportFormat, ImportSummary};
 pub use crate::record::model::Server as ModelServer;
 pub use crate::record::runner::{FAILURES_BEFORE_STOP, RunSummary};
 pub use crate::record::stress::Checked as StressCase;
-pub use crate::store::{OutcomeStatus, RunKind, Selection, Sender, Time};
-pub use crate::trust::audit::AuditTotals;
+pub use crate::store::{
+    CallKind, HoldState, HoldStatus, OutcomeStatus, RunKind, Selection, Sender, Time,
+};
+pub use crate::trust::audit::{AuditTotals, HoldView, Notice};
 pub use crate::trust::verify::SkipCause;
 pub use crate::trust::witness::{Witness, WitnessAnswer};

@@ -98,7 +98,7 @@ impl Ledger {
     }
 }
 
-fn remotes(witnesses: &[(String, String)]) -> Result<Vec<Remote>> {
+pub(super) fn remotes(witnesses: &[(String, String)]) -> Result<Vec<Remote>> {
     let remote = |(url, key): &(String, String)| {
         Ok(Remote { url: http::base_url(url)?, key: files::witness_key(key)? })
     };

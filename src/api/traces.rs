@@ -10,7 +10,10 @@ use crate::{Error, Result};
 
 /// Threads can share it. Its methods block, and one works at a time.
 #[derive(Clone)]
-pub struct TraceReceiver(Arc<Mutex<Receiver>>);
+pub struct TraceReceiver {
+    receiver: Arc<Mutex<Receiver>>,
+    gate: GateHandle,
+}
 
 impl RecorderAccess for GateHandle {
     fn run(&self, work: Work) -> Result<()> {
@@ -22,8 +25,8 @@ impl Gate {
     /// There may be only one for a gate.
     pub(crate) fn trace_receiver(&self) -> Result<TraceReceiver> {
         let receiver =
-            Receiver::new(Box::new(self.handle().clone()), &self.run, Arc::clone(&self.tools))?;
-        Ok(TraceReceiver(Arc::new(Mutex::new(receiver))))
+            Receiver::new(Box::new(self.handle().clone()), &self.run, self.handle().tools())?;
+        Ok(TraceReceiver { receiver: Arc::new(Mutex::new(receiver)), gate: self.handle().clone() })
     }
 }
 
@@ -54,6 +57,8 @@ impl TraceReceiver {
     }
 
     fn lock(&self) -> MutexGuard<'_, Receiver> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        let mut receiver = self.receiver.lock().unwrap_or_else(PoisonError::into_inner);
+        receiver.use_tools(self.gate.tools());
+        receiver
     }
 }

@@ -10,6 +10,7 @@ use super::{Ledger, files};
 use crate::ledger::proof::{Hash, SignedCheckpoint};
 use crate::support::input;
 use crate::support::observer::{Observer, Surroundings};
+use crate::support::ssh::AllowedSigners;
 use crate::trust::verify::{self as checks, Checks};
 use crate::{Error, Result};
 
@@ -28,6 +29,10 @@ pub struct VerifyOptions {
     pub recompute: bool,
     /// Causes for which a trial may go without that: `withheld`, `other-version`, `custom-defense`.
     pub accept: Vec<String>,
+    /// A file in `ssh-keygen`'s format. Each approval of a hold must be signed with a key that it lists.
+    pub allowed_signers: Option<PathBuf>,
+    /// It must be evidence that has every call of a period.
+    pub complete: bool,
     /// For a ledger: leave out sled's copy.
     pub journal_only: bool,
     /// For a proof: the chain hash that it must be for, in hex.
@@ -57,11 +62,17 @@ impl VerifyOptions {
                 .collect::<Result<_>>()?,
             recompute: self.recompute,
             accept: accept.collect::<Result<_>>()?,
+            allowed_signers: self.allowed_signers.as_deref().map(allowed_signers).transpose()?,
+            complete: self.complete,
             journal_only: self.journal_only,
             entry: self.entry.as_deref().map(hash).transpose()?,
             s3: self.s3.clone(),
         })
     }
+}
+
+fn allowed_signers(path: &Path) -> Result<AllowedSigners> {
+    AllowedSigners::parse(&input::read_text(path)?).map_err(|error| error.within(path.display()))
 }
 
 fn kept_checkpoint(path: &Path) -> Result<(String, SignedCheckpoint)> {

@@ -110,6 +110,15 @@ impl Receiver {
         })
     }
 
+    /// Takes the gate's present tool file, which says whose results are secret.
+    pub fn use_tools(&mut self, tools: Arc<ToolConfig>) {
+        if tools.hash != self.tools.hash {
+            self.settings = Settings::new(Vec::new(), Some(Arc::clone(&tools)), None, None);
+            self.tools = tools;
+            self.traces.clear();
+        }
+    }
+
     /// Stores the spans that are new. They are durable when it returns.
     pub fn receive(&mut self, caller: &str, receipt: &mut Receipt) -> Result<()> {
         self.resume()?;
