@@ -1,11 +1,14 @@
 //! The options that `serve` and `mcp` share.
 
+use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use super::options;
-use crate::api::{DefenseChoice, GateOptions};
+use crate::api::{DefenseChoice, GateOptions, ServiceOptions, Webhook};
 use crate::support::input::Zone;
+use crate::support::observer::warn;
+use crate::{Error, Result};
 
 #[derive(clap::Args)]
 #[group(id = "policy")]
@@ -47,11 +50,58 @@ impl From<PolicyOptions> for GateOptions {
     }
 }
 
-pub const TOKEN_VARIABLE: &str = "GATELEDGER_TOKEN";
+/// Whom a gate tells what it does.
+#[derive(clap::Args)]
+#[group(id = "watchers")]
+#[command(next_help_heading = "Webhook and witnesses")]
+pub struct WatcherOptions {
+    /// Post blocks, holds and changes of health here, signed with the secret in GATELEDGER_WEBHOOK_SECRET
+    #[arg(long, value_name = "URL")]
+    webhook: Option<String>,
+    /// A witness's address and its verifier key, or a file that holds the key; may be repeated
+    #[arg(long, num_args = 2, value_names = ["URL", "VKEY"])]
+    witness: Vec<String>,
+    /// How often to have the witnesses cosign
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, requires = "witness", value_parser = clap::value_parser!(u64).range(1..))]
+    witness_every: u64,
+}
 
-pub fn token() -> Option<String> {
-    std::env::var(TOKEN_VARIABLE)
-        .ok()
-        .map(|token| token.trim().to_owned())
-        .filter(|token| !token.is_empty())
+impl WatcherOptions {
+    pub fn into_service(self) -> Result<ServiceOptions> {
+        let webhook = |url: String| {
+            let missing =
+                || Error::input(format!("it needs a secret in {WEBHOOK_SECRET_VARIABLE}"));
+            let webhook = secret(WEBHOOK_SECRET_VARIABLE).ok_or_else(missing);
+            webhook
+                .and_then(|secret| Webhook::new(&url, &secret))
+                .map_err(|error| error.within("--webhook"))
+        };
+        Ok(ServiceOptions {
+            webhook: self.webhook.map(webhook).transpose()?,
+            witnesses: options::pairs(&self.witness),
+            witness_every: Duration::from_secs(self.witness_every),
+            ..ServiceOptions::default()
+        })
+    }
+}
+
+pub const TOKEN_VARIABLE: &str = "GATELEDGER_TOKEN";
+const WEBHOOK_SECRET_VARIABLE: &str = "GATELEDGER_WEBHOOK_SECRET";
+
+pub fn secret(variable: &str) -> Option<String> {
+    let value = std::env::var(variable).ok()?;
+    Some(value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// The listener and its address.
+pub fn listen(address: SocketAddr) -> Result<(TcpListener, String)> {
+    let cannot_listen = |cause| Error::io(cause).within(format_args!("cannot listen on {address}"));
+    let listener = TcpListener::bind(address).map_err(cannot_listen)?;
+    let url = format!("http://{}", listener.local_addr().map_err(cannot_listen)?);
+    if !address.ip().is_loopback() {
+        warn(
+            "this is plain HTTP: put TLS in front of it, or tokens cross the network in the clear",
+        );
+    }
+    Ok((listener, url))
 }

@@ -1,5 +1,7 @@
 //! The command line: each command parses, calls and prints.
 
+mod answer;
+mod approve;
 mod audit;
 mod backup;
 mod check;
@@ -10,6 +12,7 @@ mod demo;
 mod diff;
 mod export;
 mod gate_options;
+mod holds;
 mod import;
 mod init;
 mod learn;
@@ -20,6 +23,7 @@ mod output;
 mod prove;
 mod publish;
 mod redact;
+mod reject;
 mod repair;
 mod replay;
 mod report;
@@ -101,6 +105,9 @@ commands!(
     Serve(serve),
     Mcp(mcp),
     Tools(tools),
+    Holds(holds),
+    Approve(approve),
+    Reject(reject),
     Audit(audit),
     Runs(runs),
     Trials(trials),

@@ -106,3 +106,8 @@ pub struct Benchmark {
     #[arg(long, value_name = "FILE")]
     pub tools: Option<PathBuf>,
 }
+
+/// The values of a flag that takes two at a time.
+pub fn pairs(values: &[String]) -> Vec<(String, String)> {
+    values.as_chunks().0.iter().map(|[first, second]| (first.clone(), second.clone())).collect()
+}

@@ -132,6 +132,13 @@ impl Output {
     }
 
     /// Whether there is no point in writing more.
+    /// Writes out what is held back. A failure shows in [`Output::is_closed`].
+    pub fn flush(&mut self) {
+        if self.failure.is_none() {
+            self.failure = self.stdout.flush().err();
+        }
+    }
+
     pub fn is_closed(&self) -> bool {
         self.failure.is_some()
     }

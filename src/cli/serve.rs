@@ -1,13 +1,14 @@
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::value_parser;
 use serde_json::json;
 
-use super::gate_options::{self, PolicyOptions, TOKEN_VARIABLE};
+use super::gate_options::{self, PolicyOptions, TOKEN_VARIABLE, WatcherOptions};
 use super::{Context, Exit};
-use crate::api::{GateOptions, files};
-use crate::server::http::{Limits, Tokens, serve};
+use crate::api::{GateOptions, HoldOptions, ServiceOptions, TokenSource, Tokens};
+use crate::server::http::{Limits, serve};
 use crate::server::signals;
 use crate::{Error, Result};
 
@@ -19,7 +20,7 @@ pub struct Args {
     /// Where to listen
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7379")]
     listen: SocketAddr,
-    /// A TOML file with a line `caller = "token"` for each caller, in place of GATELEDGER_TOKEN
+    /// A TOML file with a line `caller = "token"` or `name = { token = "...", role = "..." }` for each caller, in place of GATELEDGER_TOKEN
     #[arg(long, value_name = "FILE")]
     tokens: Option<PathBuf>,
     /// The largest request
@@ -32,49 +33,60 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 256, value_parser = value_parser!(u16).range(1..))]
     max_in_flight: u16,
     #[command(flatten)]
+    holds: Holds,
+    #[command(flatten)]
     policy: PolicyOptions,
+    #[command(flatten)]
+    watchers: WatcherOptions,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Holds")]
+struct Holds {
+    /// Block a call that lacks only an approval with a request for one, which approvers can answer
+    #[arg(long, conflicts_with = "shadow")]
+    hold: bool,
+    /// How long a hold and its approval last
+    #[arg(long, value_name = "SECONDS", default_value_t = 900, requires = "hold", value_parser = value_parser!(u64).range(1..=HoldOptions::LONGEST_LIFETIME.as_secs()))]
+    hold_for: u64,
+    /// How many different people must approve
+    #[arg(long, value_name = "N", default_value_t = 1, requires = "hold", value_parser = value_parser!(u32).range(1..))]
+    quorum: u32,
+    /// The most pending holds that one caller may have
+    #[arg(long, value_name = "N", default_value_t = 20, requires = "hold", value_parser = value_parser!(u16).range(1..))]
+    max_holds: u16,
 }
 
 pub fn execute(args: Args, Context { ledger, out }: &mut Context) -> Result<Exit> {
     signals::ignore_hangups()?;
-    let tokens = match (&args.tokens, gate_options::token()) {
-        (Some(path), _) => files::named_file(path, |_, text| Tokens::parse(text))?,
-        (None, Some(token)) => {
-            Tokens::single(token).map_err(|error| error.within(TOKEN_VARIABLE))?
-        }
+    let tokens = match (args.tokens, gate_options::secret(TOKEN_VARIABLE)) {
+        (Some(path), _) => TokenSource::File(path),
+        (None, Some(token)) => TokenSource::Single(
+            Tokens::single(&token).map_err(|error| error.within(TOKEN_VARIABLE))?,
+        ),
         (None, None) => {
             return Err(Error::input("there is no token for callers to show")
                 .with_hint(format!("set {TOKEN_VARIABLE}, or name a file with --tokens")));
         }
     };
+    let Holds { hold, hold_for, quorum, max_holds } = args.holds;
+    let lifetime = Duration::from_secs(hold_for);
+    let holds = hold.then_some(HoldOptions { lifetime, quorum, most_pending: max_holds.into() });
+    let service = ServiceOptions { tokens, holds, ..args.watchers.into_service()? };
     let limits = Limits {
         body_bytes: args.max_body as usize,
         otlp_body_bytes: args.max_otlp_body as usize,
         in_flight: args.max_in_flight.into(),
     };
-    let cannot_listen =
-        |cause| Error::io(cause).within(format_args!("cannot listen on {}", args.listen));
-    let listener = TcpListener::bind(args.listen).map_err(cannot_listen)?;
-    let url = format!("http://{}", listener.local_addr().map_err(cannot_listen)?);
-    if !args.listen.ip().is_loopback() {
-        crate::support::observer::warn(
-            "this is plain HTTP: put TLS in front of it, or tokens cross the network in the clear",
-        );
-    }
+    let (listener, url) = gate_options::listen(args.listen)?;
     let options = GateOptions::from(args.policy);
-    let gate = ledger.gate(&options)?;
-    let served = serve(&gate, listener, tokens, limits, || {
+    let service = ledger.service(&options, service)?;
+    let served = serve(&service, listener, limits, || {
         let mode = if options.shadow { "Shadowing" } else { "Enforcing" };
+        let defense = &service.gate.defense;
         out.value(&json!({"url": url, "run": options.run, "enforced": !options.shadow}));
-        out.line(format_args!("{mode} {} at {url}, into the run {}", gate.defense, options.run));
+        out.line(format_args!("{mode} {defense} at {url}, into the run {}", options.run));
         out.finish()
     });
-    if let Some(cause) = gate.handle().health().ledger {
-        return Err(Error::io(cause)
-            .within("the gate cannot record, so it has stopped")
-            .with_hint(
-                "remove the cause and start it again; every call that it answered is kept",
-            ));
-    }
-    served.and(gate.close()).map(|()| Exit::Done)
+    service.close().and(served).map(|()| Exit::Done)
 }

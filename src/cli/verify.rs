@@ -3,9 +3,11 @@ use std::path::PathBuf;
 use super::{Context, Exit, Output, options};
 use crate::Result;
 use crate::api::{Hash, Metric, Rate, SkipCause, Table, Verification, VerifyOptions, rate_cell};
+use crate::support::plural::counted;
 
 /// Check the ledger, or a bundle, an export or a proof
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("from_texts").multiple(true))]
 #[command(after_help = "Example: gateledger verify results.bundle --key ledger.vkey --recompute")]
 pub struct Args {
     /// What to check; an export may be at s3://BUCKET/PREFIX [default: the ledger]
@@ -21,10 +23,16 @@ pub struct Args {
     #[arg(long = "witness", value_name = "VKEY", value_parser = options::witness_key)]
     witnesses: Vec<String>,
     /// Parse, decide and score every trial again, and compare
-    #[arg(long)]
+    #[arg(long, group = "from_texts")]
     recompute: bool,
+    /// Each approval of a hold must be signed with a key that this file lists, as for `ssh-keygen -Y verify`
+    #[arg(long, value_name = "FILE", group = "from_texts")]
+    allowed_signers: Option<PathBuf>,
+    /// It must be evidence from `audit --complete`, which has every call of a period
+    #[arg(long)]
+    complete: bool,
     /// Let trials pass that cannot be recomputed for this cause: withheld, other-version or custom-defense
-    #[arg(long, value_name = "CAUSE", value_delimiter = ',', requires = "recompute", value_parser = options::checked::<SkipCause>)]
+    #[arg(long, value_name = "CAUSE", value_delimiter = ',', requires = "from_texts", value_parser = options::checked::<SkipCause>)]
     accept: Vec<String>,
     /// For a ledger: leave out sled's copy, which is checked on a scratch copy of its files
     #[arg(long)]
@@ -35,11 +43,32 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
-    let Args { path, keys, checkpoints, witnesses, recompute, accept, journal_only, entry } = args;
+    let Args {
+        path,
+        keys,
+        checkpoints,
+        witnesses,
+        recompute,
+        allowed_signers,
+        complete,
+        accept,
+        journal_only,
+        entry,
+    } = args;
     let entry = entry.map(|hash| hash.to_string());
     let s3 = options::s3_variables();
-    let options =
-        VerifyOptions { keys, checkpoints, witnesses, recompute, accept, journal_only, entry, s3 };
+    let options = VerifyOptions {
+        keys,
+        checkpoints,
+        witnesses,
+        recompute,
+        allowed_signers,
+        complete,
+        accept,
+        journal_only,
+        entry,
+        s3,
+    };
     let result = crate::verify(path.as_deref().unwrap_or(context.ledger.dir()), &options)?;
     context.out.value(&result);
     print(&result, &mut context.out);
@@ -94,6 +123,21 @@ fn print(Verification(result): &Verification, out: &mut Output) {
         out.line(format_args!(
             "Trials: {} recomputed, {} on their source's word, {} with texts withheld, {unchecked} by other code, {} differing",
             trials.recomputed, trials.imported, trials.withheld, trials.differing
+        ));
+    }
+    if let Some(signed) = &result.signatures {
+        out.line(format_args!(
+            "Signatures hold for {}, with {}",
+            counted(signed.holds, "hold"),
+            counted(signed.approvals, "approval")
+        ));
+    }
+    if let Some(period) = result.complete.as_ref().filter(|_| result.ok) {
+        out.line(format_args!(
+            "Complete: it has every call from {} until {}, and those are {}",
+            period.since.as_deref().unwrap_or("the ledger's beginning"),
+            period.until,
+            counted(period.calls, "call")
         ));
     }
     match &result.checkpoint {

@@ -61,7 +61,7 @@ pub struct Remotes {
 
 impl Remotes {
     pub fn pairs(&self) -> Vec<(String, String)> {
-        self.witness.as_chunks().0.iter().map(|[url, key]| (url.clone(), key.clone())).collect()
+        options::pairs(&self.witness)
     }
 }
 

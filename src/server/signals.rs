@@ -1,5 +1,6 @@
 //! The signals that ask a process to stop. Only a program may listen for them, and never the library.
 
+use crate::api::ReloadTrigger;
 use crate::support::http;
 use crate::{Error, Result};
 
@@ -36,5 +37,55 @@ pub fn ignore_hangups() -> Result<()> {
             .block_on(async { signal(SignalKind::hangup()).map(drop) })
             .map_err(Error::io)?;
     }
+    Ok(())
+}
+
+/// On Unix it listens from this call on, and not only once it is awaited.
+pub fn reload_on_hangup(trigger: ReloadTrigger) -> impl Future<Output = ()> {
+    #[cfg(unix)]
+    let hangups = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup());
+    async move {
+        #[cfg(unix)]
+        if let Ok(mut hangups) = hangups {
+            while hangups.recv().await.is_some() {
+                trigger.pull();
+            }
+        }
+        drop(trigger);
+    }
+}
+
+/// A signal that asks a process to stop.
+#[derive(Clone, Copy)]
+pub enum Stop {
+    Terminate,
+    Interrupt,
+    HangUp,
+}
+
+/// From this call on, gives the first such signal to `take`, on a thread of its own.
+pub fn on_stop(take: impl FnOnce(Stop) + Send + 'static) -> Result<()> {
+    let runtime = http::runtime()?;
+    #[cfg(unix)]
+    let signalled = {
+        use tokio::signal::unix::{SignalKind, signal};
+        let _within = runtime.enter();
+        let mut terminate = signal(SignalKind::terminate()).map_err(Error::io)?;
+        let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::io)?;
+        let mut hang_up = signal(SignalKind::hangup()).map_err(Error::io)?;
+        async move {
+            tokio::select! {
+                _ = terminate.recv() => Stop::Terminate,
+                _ = interrupt.recv() => Stop::Interrupt,
+                _ = hang_up.recv() => Stop::HangUp,
+            }
+        }
+    };
+    #[cfg(not(unix))]
+    let signalled = async {
+        interruption().await;
+        Stop::Interrupt
+    };
+    std::thread::spawn(move || take(runtime.block_on(signalled)));
     Ok(())
 }

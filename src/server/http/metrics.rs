@@ -28,6 +28,8 @@ pub struct Metrics {
     pub decisions: Family<[(&'static str, &'static str); 1], Counter>,
     pub refusals: Family<[(&'static str, u16); 1], Counter>,
     pub outcomes: Counter,
+    pub held: Counter,
+    pub problems: Gauge,
     pub seconds: Histogram,
     pub recording: Gauge,
     pub approvals_usable: Gauge,
@@ -40,6 +42,8 @@ impl Metrics {
             decisions: Family::default(),
             refusals: Family::default(),
             outcomes: Counter::default(),
+            held: Counter::default(),
+            problems: Gauge::default(),
             seconds: Histogram::new(exponential_buckets(0.000_25, 2.0, 14)),
             recording: Gauge::default(),
             approvals_usable: Gauge::default(),
@@ -64,6 +68,12 @@ impl Metrics {
             all.refusals.clone(),
         );
         registry.register("outcomes", "Outcomes recorded", all.outcomes.clone());
+        registry.register("held", "Blocks that named a hold", all.held.clone());
+        registry.register(
+            "problems",
+            "Files and witnesses that are in trouble",
+            all.problems.clone(),
+        );
         registry.register("decision_seconds", "Time to a durable decision", all.seconds.clone());
         registry.register("recording", "1 while the ledger takes writes", all.recording.clone());
         registry.register(

@@ -4,50 +4,32 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
-use axum::extract::{Path, Request, State};
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::extract::{MatchedPath, Path, Request, State};
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
-use futures_util::StreamExt;
 use serde_json::json;
-use tokio::sync::Semaphore;
+use tokio::sync::SemaphorePermit;
 
-use super::connections::Activity;
-use super::metrics::{self, Metrics};
-use super::{Tokens, otlp};
-use crate::api::Seq;
+use super::shared::{self, aside};
+use super::{holds, metrics, otlp, rights};
 use crate::api::wire::{
     self, DecisionRequest, DecisionResponse, GateResult, Recorded, Refusal, ToolList,
 };
-use crate::api::{GateHandle, Health, Signal, TraceReceiver};
-use crate::support::observer;
+use crate::api::{Caller, Health, Seq, Signal};
+use crate::server::accept::{bearer_token, only_header, read_up_to};
+use crate::server::connections::Activity;
 use crate::support::word::Word;
 
 const OPENAPI: &str = include_str!("openapi.json");
-/// So much of a body that is too large is still read, so that its sender hears the refusal.
-const MOST_BYTES_DRAINED: usize = 256 << 20;
+/// For the writer to answer `/healthz`.
+const HEALTH_TIME: Duration = Duration::from_secs(10);
 
-/// What the routes share.
-pub struct Service {
-    pub handle: GateHandle,
-    pub tokens: Tokens,
-    pub metrics: Metrics,
-    pub room: Semaphore,
-    pub body_bytes: usize,
-    pub traces: TraceReceiver,
-    /// Exports are large, so only a few are read at once.
-    pub room_for_traces: Semaphore,
-    pub otlp_body_bytes: usize,
-}
+type Shared = State<Arc<shared::Shared>>;
 
-type Shared = State<Arc<Service>>;
-
-#[derive(Clone)]
-struct Caller(Arc<str>);
-
-pub fn router(service: Arc<Service>) -> Router {
+pub fn router(service: Arc<shared::Shared>) -> Router {
     Router::new()
         .route("/v1/decisions", post(decide))
         .route("/v1/outcomes", post(record_outcome))
@@ -55,6 +37,11 @@ pub fn router(service: Arc<Service>) -> Router {
         .route("/v1/tool-lists", post(record_tool_list))
         .route(otlp::TRACES, post(receive_otlp))
         .route(otlp::LOGS, post(receive_otlp))
+        .route("/v1/holds", get(holds::list))
+        .route(rights::HOLD, get(holds::get))
+        .route("/v1/holds/{id}/approve", post(holds::answer))
+        .route("/v1/holds/{id}/reject", post(holds::answer))
+        .route("/v1/caller", get(own_name))
         .route("/v1/checkpoint", get(checkpoint))
         .route("/v1/proofs/{seq}", get(proof))
         .route("/metrics", get(metrics))
@@ -86,35 +73,34 @@ impl IntoResponse for Refusal {
     }
 }
 
-/// The value of a header that may be given once.
-fn only<'a>(headers: &'a HeaderMap, name: &str) -> GateResult<Option<&'a [u8]>> {
-    let mut values = headers.get_all(name).into_iter();
-    match (values.next(), values.next()) {
-        (value, None) => Ok(value.map(HeaderValue::as_bytes)),
-        _ => Err(Refusal::new(Refusal::BAD_REQUEST, format!("the header {name} is given twice"))),
+/// The request's caller, and its place among those in flight.
+fn admission<'a>(
+    service: &'a shared::Shared,
+    request: &Request,
+) -> GateResult<(Arc<Caller>, SemaphorePermit<'a>)> {
+    let caller = bearer_token(request.headers())?.and_then(|token| service.handle.caller(token));
+    let caller = caller
+        .ok_or_else(|| Refusal::new(Refusal::UNAUTHORIZED, "a known bearer token is needed"))?;
+    if let Some(connection) = request.extensions().get::<Arc<Activity>>() {
+        connection.note_token();
     }
+    let route = request.extensions().get::<MatchedPath>().map(MatchedPath::as_str);
+    if route.is_some_and(|route| !rights::may_use(caller.role, route)) {
+        let role = caller.role.map_or("no role".into(), |role| format!("the role {role}"));
+        let cause = format!("`{}` has {role}, and may not use this route", caller.name);
+        return Err(Refusal::new(Refusal::FORBIDDEN, cause));
+    }
+    let is_waiting = route == Some(rights::HOLD) && request.uri().query().is_some();
+    let place = if is_waiting { &service.room_for_waiting } else { &service.room }.try_acquire();
+    let place =
+        place.map_err(|_| Refusal::new(Refusal::TOO_MANY, "too many requests are in flight"))?;
+    Ok((caller, place))
 }
 
 async fn admit(State(service): Shared, mut request: Request, next: Next) -> Response {
-    let admitted = only(request.headers(), "authorization").and_then(|value| {
-        let bearer = value.and_then(|value| value.split_at_checked(7));
-        let token = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "));
-        let caller = token.and_then(|(_, token)| service.tokens.caller(token.trim_ascii()));
-        let caller = caller
-            .ok_or_else(|| Refusal::new(Refusal::UNAUTHORIZED, "a known bearer token is needed"))?;
-        if let Some(connection) = request.extensions().get::<Arc<Activity>>() {
-            connection.note_token();
-        }
-        let place = service.room.try_acquire();
-        Ok((
-            caller,
-            place
-                .map_err(|_| Refusal::new(Refusal::TOO_MANY, "too many requests are in flight"))?,
-        ))
-    });
-    let response = match admitted {
+    let response = match admission(&service, &request) {
         Ok((caller, _place)) => {
-            request.extensions_mut().insert(Caller(caller));
+            request.extensions_mut().insert(caller);
             next.run(request).await
         }
         Err(refusal) if [otlp::TRACES, otlp::LOGS].contains(&request.uri().path()) => {
@@ -128,39 +114,13 @@ async fn admit(State(service): Shared, mut request: Request, next: Next) -> Resp
     response
 }
 
-impl Service {
-    async fn read(&self, body: Body) -> GateResult<Vec<u8>> {
-        read_up_to(body, self.body_bytes).await?.ok_or_else(|| {
-            let cause =
-                format!("the body is over {} bytes, which --max-body sets", self.body_bytes);
-            Refusal::new(Refusal::TOO_LARGE, cause)
-        })
-    }
-}
-
-/// `None` if the body has more than so many bytes.
-async fn read_up_to(body: Body, most_bytes: usize) -> GateResult<Option<Vec<u8>>> {
-    let mut chunks = body.into_data_stream();
-    let mut bytes = Vec::new();
-    let mut len = 0;
-    let whole = tokio::time::timeout(READ_TIME, async {
-        while let Some(chunk) = chunks.next().await.filter(|_| len < MOST_BYTES_DRAINED) {
-            let chunk = chunk.map_err(|cause| Refusal::new(Refusal::BAD_REQUEST, cause))?;
-            len += chunk.len();
-            bytes.extend_from_slice(if len <= most_bytes { &chunk } else { &[] });
-        }
-        Ok(())
-    });
-    match whole.await {
-        _ if len > most_bytes => Ok(None),
-        Err(_) => Err(Refusal::new(Refusal::TOO_SLOW, "the body did not come in time")),
-        Ok(read) => read.map(|()| Some(bytes)),
-    }
+async fn own_name(Extension(caller): Extension<Arc<Caller>>) -> impl IntoResponse {
+    Json(json!({"name": caller.name, "role": caller.role}))
 }
 
 async fn receive_otlp(
     State(service): Shared,
-    Extension(Caller(caller)): Extension<Caller>,
+    Extension(caller): Extension<Arc<Caller>>,
     request: Request,
 ) -> Response {
     let (head, body) = request.into_parts();
@@ -173,63 +133,63 @@ async fn receive_otlp(
         let format = otlp::wire_format(&head.headers)?;
         let headers = head.headers.clone();
         let traces = service.traces.clone();
-        let receive = observer::inherited(move || {
+        aside(move || {
             let receipt = traces.receive(
-                &caller,
+                &caller.name,
                 signal,
                 format,
                 &otlp::unpacked(&headers, body, most_bytes)?,
             )?;
             Ok(otlp::success(signal, format, receipt))
-        });
-        tokio::task::spawn_blocking(receive)
-            .await
-            .map_err(|cause| Refusal::new(Refusal::UNAVAILABLE, cause))?
+        })
+        .await
     };
     received.await.unwrap_or_else(|refusal| otlp::failure(&head.headers, refusal))
 }
 
 async fn decide(
     State(service): Shared,
-    Extension(Caller(caller)): Extension<Caller>,
+    Extension(caller): Extension<Arc<Caller>>,
     request: Request,
 ) -> GateResult<Json<DecisionResponse>> {
-    let key = only(request.headers(), "idempotency-key")?.map(<[u8]>::to_vec);
+    let key = only_header(request.headers(), "idempotency-key")?.map(<[u8]>::to_vec);
     if key.as_ref().is_some_and(|key| !(1..=255).contains(&key.len())) {
         return Err(Refusal::new(Refusal::BAD_REQUEST, "an idempotency key has 1 to 255 bytes"));
     }
     let question = DecisionRequest::parse(&service.read(request.into_body()).await?)?;
     let asked = Instant::now();
     let answer =
-        service.handle.ask(move |gate| gate.decide(&caller, key.as_deref(), question)).await?;
+        service.handle.ask(move |gate| gate.decide(&caller.name, key.as_deref(), question)).await?;
     let label = match answer {
         DecisionResponse { replayed: true, .. } => "replayed",
         DecisionResponse { would_block: true, .. } => "would_block",
         DecisionResponse { decision, .. } => decision.word(),
     };
     service.metrics.decisions.get_or_create(&[("decision", label)]).inc();
+    service.metrics.held.inc_by((answer.hold.is_some() && !answer.replayed).into());
     service.metrics.seconds.observe(asked.elapsed().as_secs_f64());
     Ok(Json(answer))
 }
 
 async fn record_outcome(
     State(service): Shared,
-    Extension(Caller(caller)): Extension<Caller>,
+    Extension(caller): Extension<Arc<Caller>>,
     body: Body,
 ) -> GateResult<Json<Recorded>> {
     let report = wire::parse(&service.read(body).await?)?;
-    let recorded = service.handle.ask(move |gate| gate.record_outcome(&caller, report)).await?;
+    let recorded =
+        service.handle.ask(move |gate| gate.record_outcome(&caller.name, report)).await?;
     service.metrics.outcomes.inc();
     Ok(Json(recorded))
 }
 
 async fn record_message(
     State(service): Shared,
-    Extension(Caller(caller)): Extension<Caller>,
+    Extension(caller): Extension<Arc<Caller>>,
     body: Body,
 ) -> GateResult<Json<Recorded>> {
     let message = wire::parse(&service.read(body).await?)?;
-    service.handle.ask(move |gate| gate.record_message(&caller, message)).await.map(Json)
+    service.handle.ask(move |gate| gate.record_message(&caller.name, message)).await.map(Json)
 }
 
 async fn record_tool_list(State(service): Shared, body: Body) -> GateResult<Json<Recorded>> {
@@ -249,7 +209,8 @@ async fn proof(State(service): Shared, Path(seq): Path<String>) -> GateResult<St
 }
 
 async fn metrics(State(service): Shared) -> impl IntoResponse {
-    let Health { ledger, approvals, .. } = service.handle.health();
+    let Health { ledger, approvals, problems, .. } = service.handle.health();
+    service.metrics.problems.set(problems.len() as i64);
     service.metrics.recording.set(ledger.is_none().into());
     service.metrics.approvals_usable.set(approvals.is_none().into());
     ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], service.metrics.text())
@@ -259,7 +220,7 @@ async fn health(State(service): Shared) -> impl IntoResponse {
     // An empty job has the gate look at the file and the ledger now, and shows that the writer
     // lives. It takes no place among the requests in flight, which a stuck writer would fill.
     let answered = tokio::time::timeout(HEALTH_TIME, service.handle.ask(|_| Ok(()))).await;
-    let Health { ledger, approvals, bad_approval_rows } = service.handle.health();
+    let Health { ledger, approvals, bad_approval_rows, problems } = service.handle.health();
     let ledger = match answered {
         Ok(Ok(())) => ledger,
         Ok(Err(refusal)) => ledger.or(Some(refusal.cause)),
@@ -270,13 +231,7 @@ async fn health(State(service): Shared) -> impl IntoResponse {
     (
         status,
         Json(
-            json!({"ok": ok, "ledger": ledger, "approvals": approvals, "bad_approval_rows": bad_approval_rows}),
+            json!({"ok": ok, "ledger": ledger, "approvals": approvals, "bad_approval_rows": bad_approval_rows, "problems": problems}),
         ),
     )
 }
-
-/// For a request's head, which on an idle connection is the next request's, and then for its body.
-pub const READ_TIME: Duration = Duration::from_secs(30);
-
-/// For the writer to answer `/healthz`.
-const HEALTH_TIME: Duration = Duration::from_secs(10);
