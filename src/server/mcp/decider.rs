@@ -1,24 +1,12 @@
 //! Who decides for the proxy: a gate of its own, or a running `serve`.
 
-use std::time::Duration;
-
-use reqwest::Url;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::Result;
-use crate::api::GateHandle;
 use crate::api::wire::{
     DecisionRequest, DecisionResponse, GateResult, Message, OutcomeReport, Recorded, Refusal,
 };
-use crate::api::{Hash, random};
-use crate::support::http;
-
-/// The caller on record when the proxy has its own gate, and so no token.
-const CALLER: &str = "mcp";
-const TIMEOUT: Duration = Duration::from_secs(20);
-const PAUSES_MS: [u64; 3] = [200, 600, 1500];
+use crate::api::{GateHandle, Hash, HoldState, Seq};
+use crate::server::client::RemoteGate;
 
 /// Each method returns once what it recorded is durable.
 pub trait Decider {
@@ -26,73 +14,41 @@ pub trait Decider {
     fn record_outcome(&mut self, report: OutcomeReport) -> GateResult<Recorded>;
     fn record_message(&mut self, message: Message) -> GateResult<Recorded>;
     fn record_tool_list(&mut self, tools: Value) -> GateResult<Recorded>;
+    fn hold_state(&mut self, id: Seq) -> GateResult<HoldState>;
 }
 
-impl Decider for GateHandle {
+pub struct OwnGate {
+    pub handle: GateHandle,
+    pub caller: String,
+}
+
+impl OwnGate {
+    /// The caller on record where clients show no token.
+    pub const NAMELESS_CALLER: &str = "mcp";
+}
+
+impl Decider for OwnGate {
     fn decide(&mut self, request: DecisionRequest) -> GateResult<DecisionResponse> {
-        self.ask_and_wait(|gate| gate.decide(CALLER, None, request))
+        let caller = self.caller.clone();
+        self.handle.ask_and_wait(move |gate| gate.decide(&caller, None, request))
     }
 
     fn record_outcome(&mut self, report: OutcomeReport) -> GateResult<Recorded> {
-        self.ask_and_wait(|gate| gate.record_outcome(CALLER, report))
+        let caller = self.caller.clone();
+        self.handle.ask_and_wait(move |gate| gate.record_outcome(&caller, report))
     }
 
     fn record_message(&mut self, message: Message) -> GateResult<Recorded> {
-        self.ask_and_wait(|gate| gate.record_message(CALLER, message))
+        let caller = self.caller.clone();
+        self.handle.ask_and_wait(move |gate| gate.record_message(&caller, message))
     }
 
     fn record_tool_list(&mut self, tools: Value) -> GateResult<Recorded> {
-        self.ask_and_wait(|gate| gate.record_tool_list(tools))
-    }
-}
-
-pub struct RemoteGate {
-    base: Url,
-    token: String,
-    client: reqwest::Client,
-    runtime: tokio::runtime::Runtime,
-}
-
-impl RemoteGate {
-    pub fn new(base: Url, token: String) -> Result<Self> {
-        Ok(Self { client: http::client(&base, TIMEOUT)?, runtime: http::runtime()?, base, token })
+        self.handle.ask_and_wait(|gate| gate.record_tool_list(tools))
     }
 
-    /// Tries again while the gate is away or busy, always under one idempotency key.
-    fn post<T: DeserializeOwned>(&self, route: &str, body: &impl Serialize) -> GateResult<T> {
-        let away = |cause: &dyn std::fmt::Display| {
-            Refusal::new(
-                Refusal::UNAVAILABLE,
-                format!("the gate at {}: {cause}", http::printable(&self.base)),
-            )
-        };
-        let key = hex::encode(random::<16>()?);
-        let mut pauses = PAUSES_MS.iter();
-        let body = serde_json::to_string(body).map_err(|cause| away(&cause))?;
-        loop {
-            let request = self.client.post(http::join(&self.base, route)).bearer_auth(&self.token);
-            let request =
-                request.header("idempotency-key", &key).header("content-type", "application/json");
-            let refusal = match self.runtime.block_on(http::send(request.body(body.clone()))) {
-                Ok(response) if response.status.is_success() => {
-                    return serde_json::from_str(&response.body).map_err(|cause| away(&cause));
-                }
-                Ok(response) => {
-                    let said = response.body.parse::<Value>().unwrap_or_default();
-                    let cause =
-                        said["error"].as_str().map_or(response.status.to_string(), Into::into);
-                    Refusal { status: response.status.as_u16(), ..away(&cause) }
-                }
-                Err(broken) => away(&broken.cause),
-            };
-            match pauses
-                .next()
-                .filter(|_| refusal.status == Refusal::TOO_MANY || refusal.status >= 500)
-            {
-                Some(pause) => std::thread::sleep(Duration::from_millis(*pause)),
-                None => return Err(refusal),
-            }
-        }
+    fn hold_state(&mut self, id: Seq) -> GateResult<HoldState> {
+        self.handle.ask_and_wait(move |gate| gate.hold_state(id))
     }
 }
 
@@ -127,6 +83,10 @@ impl Decider for RemoteGate {
             cause: format!("the server's list of tools: {cause}"),
         };
         self.post("v1/tool-lists", &json!({"tools": tools})).map_err(named)
+    }
+
+    fn hold_state(&mut self, id: Seq) -> GateResult<HoldState> {
+        self.poll(&format!("v1/holds/{id}"))
     }
 }
 

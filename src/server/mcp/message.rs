@@ -17,6 +17,7 @@ pub const CALL: &str = "tools/call";
 pub const LIST: &str = "tools/list";
 pub const LIST_CHANGED: &str = "notifications/tools/list_changed";
 pub const CANCELLED: &str = "notifications/cancelled";
+pub const INITIALIZE: &str = "initialize";
 
 const MEMBERS: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "error"];
 const CALL_PARAMETERS: [&str; 4] = ["name", "arguments", "inputResponses", "requestState"];
@@ -57,7 +58,7 @@ impl FromClient {
         }
         let was_mended = matches!(line, Cow::Owned(_));
         // In valid JSON this is only white space, but some servers end a line at it.
-        Ok(Self { line: line.replace('\r', " "), value, was_mended })
+        Ok(Self { line: line.replace(['\r', '\n'], " "), value, was_mended })
     }
 
     /// The call in a `tools/call`.
@@ -89,6 +90,18 @@ impl FromClient {
         members.insert("params".into(), &params);
         Some(object_of(&members))
     }
+}
+
+/// One member of a message, as the JSON that it was written in.
+pub fn member<'a>(line: &'a str, name: &str) -> Option<&'a str> {
+    members_of(line)?.remove(name)
+}
+
+/// The message with another id, which is given as JSON, and all else as it was.
+pub fn with_id(line: &str, id: &str) -> Option<String> {
+    let mut members = members_of(line)?;
+    members.insert("id".into(), id);
+    Some(object_of(&members))
 }
 
 /// serde_json's `RawValue` would do this, but it refuses some keys that any other reader takes.
@@ -169,7 +182,7 @@ fn has_lookalike(object: &Value, names: &[&str]) -> bool {
 }
 
 /// The id of a message that cannot be read whole, or null.
-fn id_in(line: &str) -> Value {
+pub fn id_in(line: &str) -> Value {
     let members = members_of(line).unwrap_or_default();
     members.get("id").and_then(|id| json::parse(id).ok()).unwrap_or_default()
 }
@@ -193,6 +206,12 @@ pub fn why_blocked(answer: &DecisionResponse) -> String {
     );
     if let Some(detail) = &answer.detail {
         text += &format!(" In detail: {detail}.");
+    }
+    if let Some(hold) = &answer.hold {
+        text += &format!(
+            " People have been asked to approve it, as hold {}. Once they have, make the same call again, before {}.",
+            hold.id, hold.expires
+        );
     }
     if let Some(call) = &answer.suggested {
         text += &format!(" You could propose this instead: {}", call.to_json());

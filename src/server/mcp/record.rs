@@ -2,14 +2,12 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use super::Decider;
+use super::decider::Decider;
 use super::tool_list::ToolList;
-use crate::api::Hash;
-use crate::api::Seq;
 use crate::api::wire::{
     DecisionRequest, DecisionResponse, GateResult, Message, OutcomeReport, Refusal, RequestedCall,
 };
-use crate::api::{OutcomeStatus, Sender};
+use crate::api::{Hash, HoldState, OutcomeStatus, Sender, Seq};
 
 /// Past this, the proxy forgets which texts it has recorded, and may record one again.
 const MOST_TEXTS_REMEMBERED: usize = 100_000;
@@ -56,6 +54,10 @@ impl<'a> Record<'a> {
             self.decider.decide(DecisionRequest { call, continues, ..self.template.clone() })?;
         self.has_trial = true;
         Ok(answer)
+    }
+
+    pub fn hold_state(&mut self, id: Seq) -> GateResult<HoldState> {
+        self.decider.hold_state(id)
     }
 
     /// If it cannot be recorded now, it is tried again before anything else is.

@@ -1,9 +1,11 @@
 //! The client's messages. All pass as they are, but for tool calls.
 
+use std::time::{Duration, Instant};
+
 use rmcp::model::ErrorCode;
 use serde_json::Value;
 
-use super::Proxy;
+use super::state::{HeldCall, Proxy};
 use crate::api::Call;
 use crate::api::wire::{DecisionResponse, GateResult, Refusal, RequestedCall};
 use crate::api::{OutcomeStatus, Sender};
@@ -117,6 +119,7 @@ impl Proxy<'_> {
             }
             _ => {
                 self.waiting.retain(|(waiting, _)| *waiting != id);
+                self.held.retain(|held| held.id != id);
                 self.requests.cancel(id);
             }
         }
@@ -132,34 +135,44 @@ impl Proxy<'_> {
                 );
             }
             self.requests.open.remove(&id);
-            if let Err(response) = self.gate(id, &message) {
-                self.tell_client(&response);
-            }
+            self.gate(id, message, self.hold_wait);
         }
     }
 
-    /// Passes the call on if it is allowed. The error is the client's response if it is not.
-    fn gate(&mut self, id: Id, message: &FromClient) -> Result<(), Value> {
+    /// Passes the call on if it is allowed. If it is held, it waits for so long.
+    pub(super) fn gate(&mut self, id: Id, message: FromClient, hold_wait: Duration) {
         let sent_id = &message.value["id"];
-        let params = &message.value["params"];
         let undecided = |cause: &dyn std::fmt::Display| {
             warn(cause);
             let text = format!("gateledger could not decide, so this call did not run: {cause}");
             message::tool_error(sent_id, text)
         };
         let asked = message.call();
-        let asked =
-            asked.map_err(|cause| message::error(sent_id, ErrorCode::INVALID_PARAMS, cause))?;
-        let answer = self.ask(asked, params).map_err(|refusal| undecided(&refusal))?;
-        let Some(call) = answer.final_call else {
-            return Err(message::tool_error(sent_id, message::why_blocked(&answer)));
+        let answer = asked
+            .map_err(|cause| message::error(sent_id, ErrorCode::INVALID_PARAMS, cause))
+            .and_then(|asked| {
+                self.ask(asked, &message.value["params"]).map_err(|it| undecided(&it))
+            });
+        let mut answer = match answer {
+            Ok(answer) => answer,
+            Err(response) => return self.tell_client(&response),
         };
-        let line =
-            message.with_call(&call).ok_or_else(|| undecided(&"it cannot be written anew"))?;
-        let running = Running { decision: answer.seq, call, is_cancelled: false };
-        self.requests.open.insert(id, Request::Call(running));
-        self.outbox.server.push(line.into());
-        Ok(())
+        if let Some(call) = answer.final_call.take() {
+            let Some(line) = message.with_call(&call) else {
+                return self.tell_client(&undecided(&"it cannot be written anew"));
+            };
+            let running = Running { decision: answer.seq, call, is_cancelled: false };
+            self.requests.open.insert(id, Request::Call(running));
+            return self.outbox.server.push(line.into());
+        }
+        let why_blocked = message::why_blocked(&answer);
+        let Some(hold) = answer.hold.filter(|_| !hold_wait.is_zero()).map(|hold| hold.id) else {
+            return self.tell_client(&message::tool_error(sent_id, why_blocked));
+        };
+        let asked_last = Instant::now();
+        let gives_up = asked_last + hold_wait;
+        self.requests.open.insert(id.clone(), Request::Undecided);
+        self.held.push(HeldCall { id, message, hold, why_blocked, gives_up, asked_last });
     }
 
     fn ask(&mut self, asked: RequestedCall, params: &Value) -> GateResult<DecisionResponse> {

@@ -3,7 +3,7 @@
 use rmcp::model::ErrorCode;
 use serde_json::Value;
 
-use super::Proxy;
+use super::state::Proxy;
 use crate::api::Seq;
 use crate::api::wire::GateResult;
 use crate::api::{OutcomeStatus, Sender};
@@ -105,11 +105,31 @@ impl Proxy<'_> {
         });
     }
 
-    fn take_own_page(&mut self, response: &Value) {
-        match self.record.tool_list.take_own_page(response, &self.requests) {
-            Some(next_page) => self.tell_server(&next_page),
-            None => self.record.greeting(LIST, None).unwrap_or_else(warn),
+    /// The server will not answer this request. Unless it `may_have_arrived`, it never got it.
+    pub fn take_loss(&mut self, sent_id: &Value, cause: &str, may_have_arrived: bool) {
+        let error = |cause: &str| message::error(sent_id, ErrorCode::INTERNAL_ERROR, cause);
+        let Some(id) = Id::of(sent_id) else { return };
+        match self.requests.open.get(&id) {
+            // Nobody knows how it ended, so it gets no outcome, and an audit shows that.
+            Some(Request::Call(running)) if may_have_arrived => {
+                if !running.is_cancelled {
+                    self.tell_client(&error(&format!("the call may have run, but {cause}")));
+                }
+                self.requests.open.remove(&id);
+            }
+            None if !self.record.tool_list.is_own_id(&id) => {}
+            _ => self.take_answer(&error(cause), error(cause).to_string().into()),
         }
+    }
+
+    fn take_own_page(&mut self, response: &Value) {
+        let next_page = self.record.tool_list.take_own_page(response, &self.requests);
+        let text =
+            self.records_own_tool_list.then(|| content::prose(&response["result"])).flatten();
+        if next_page.is_none() || text.is_some() {
+            self.record.greeting(LIST, text).unwrap_or_else(warn);
+        }
+        next_page.iter().for_each(|request| self.tell_server(request));
         self.decide_waiting_calls();
     }
 
