@@ -50,6 +50,8 @@ class Blocked(Error):
         detail: What is wrong with the call, in words, if the gate said.
         suggestion: A call that could be proposed instead. It is not allowed yet.
         nearest: The approvals that the call came near to, and what differed.
+        hold: The request for people's approval, with its `id` and when it `expires`, if the gate made one.
+            After a wait it has a `status` and the `answers` too.
     """
 
     def __init__(self, tool: str, answer: dict[str, Any]) -> None:
@@ -60,17 +62,33 @@ class Blocked(Error):
         self.detail: str | None = answer.get("detail")
         self.suggestion = _read_call(answer.get("suggested"))
         self.nearest: list[dict[str, Any]] = answer.get("nearest", [])
+        self.hold: dict[str, Any] | None = answer.get("hold")
 
         message = f"The policy gate blocked this call to {tool}, and it did not run."
         if self.reasons or self.policies:
             message += f" Reasons: {', '.join(self.reasons + self.policies)}."
         if self.detail:
             message += f" Detail: {self.detail}."
+        if self.hold:
+            message += _hold_sentence(self.hold)
         if self.suggestion:
             message += f" You could call {self.suggestion.tool} with {json.dumps(self.suggestion.arguments)}."
         super().__init__(message)
         # Pickle makes an exception again from its `args`.
         self.args = (tool, answer)
+
+    def after_wait(self, hold: dict[str, Any]) -> "Blocked":
+        """The same block, with its hold as that now stands."""
+        return Blocked(self.tool, self.args[1] | {"hold": hold})
+
+
+def _hold_sentence(hold: dict[str, Any]) -> str:
+    status = hold.get("status", "pending")
+    if status == "pending":
+        return f" People have been asked to approve it, as hold {hold['id']}. Once they have, make the same call again."
+    rejections = [answer for answer in hold.get("answers", []) if not answer["approves"]]
+    reasons = "".join(f" {answer['approver']} said: {answer['reason']}" for answer in rejections if answer["reason"])
+    return f" Its hold {hold['id']} is {status}.{reasons}"
 
 
 class BadArguments(InputError):

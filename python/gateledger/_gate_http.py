@@ -66,7 +66,13 @@ class Endpoint:
 
     def post(self, route: str, body: dict[str, Any], key: str | None = None) -> Response:
         """Sends `body`, and sends the same bytes and idempotency key again while the failure may pass."""
-        data = json.dumps(body, allow_nan=False).encode()
+        return self._send(route, json.dumps(body, allow_nan=False).encode(), key)
+
+    def wait_for_hold(self, hold: int, seconds: float) -> dict[str, Any]:
+        """The hold's state, once it is answered or after at most so many seconds."""
+        return self._send(f"/v1/holds/{hold}?wait={min(seconds, self._timeout / 2):.3f}", None, None).body
+
+    def _send(self, route: str, data: bytes | None, key: str | None) -> Response:
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
         if key:
             headers["Idempotency-Key"] = key
@@ -91,12 +97,12 @@ class Endpoint:
                 break
         raise failure
 
-    def _exchange(self, route: str, data: bytes, headers: dict[str, str]) -> tuple[int, bytes]:
+    def _exchange(self, route: str, data: bytes | None, headers: dict[str, str]) -> tuple[int, bytes]:
         with closing(self._connection_type(self._host, self._port, timeout=self._timeout)) as connection:
             connection.connect()
             # The gate hangs up on a body that is too large, but its answer can still be read.
             with suppress(BrokenPipeError, ConnectionResetError):
-                connection.request("POST", self._prefix + route, data, headers)
+                connection.request("GET" if data is None else "POST", self._prefix + route, data, headers)
             response = connection.getresponse()
             return response.status, response.read()
 

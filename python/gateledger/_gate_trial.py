@@ -2,13 +2,15 @@
 
 import asyncio
 import logging
+import threading
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Literal, TypeVar
 from uuid import uuid4
 
 from ._gate_backlog import MESSAGES, OUTCOMES, Backlog, Report
-from ._gate_calls import Allowed, json_arguments, read_answer, result_text
+from ._gate_calls import Allowed, Blocked, json_arguments, read_answer, result_text
 from ._gate_http import Endpoint, GateError
 from ._gate_scope import Scope
 
@@ -33,6 +35,8 @@ class Trial:
         name: Its name in the ledger.
         task: What the operator asked for. A value that stands in it is not tainted.
         model: The model's name, for the record.
+        on_behalf_of: The person whom the agent acts for, who cannot approve its calls.
+        hold_wait: How many seconds a call that the gate holds waits for people's approval.
     """
 
     def __init__(
@@ -44,10 +48,14 @@ class Trial:
         name: str | None = None,
         task: str | None = None,
         model: str | None = None,
+        on_behalf_of: str | None = None,
+        hold_wait: float = 0,
     ) -> None:
         self.name = f"trial-{uuid4()}" if name is None else name
         self.task = task
         self.model = model
+        self.on_behalf_of = on_behalf_of
+        self.hold_wait = hold_wait
         self._endpoint = endpoint
         self._backlog = backlog
         self._scope = scope
@@ -106,19 +114,43 @@ class Trial:
             BadArguments: An argument is not JSON.
             GateError: There is no decision.
         """
-        request = self._identity() | {"call": {"tool": tool, "arguments": json_arguments(arguments)}}
-        self._backlog.flush(self.name)
-        return read_answer(tool, self._endpoint.post("/v1/decisions", request, key=str(uuid4())))
+        return self._decide(tool, json_arguments(arguments), threading.Event())
 
     async def adecide(self, tool: str, arguments: Mapping[str, Any]) -> Allowed:
         """`decide` for asyncio."""
-        asking = _in_thread(self.decide, tool, json_arguments(arguments))
+        is_cancelled = threading.Event()
+        asking = _in_thread(self._decide, tool, json_arguments(arguments), is_cancelled)
         try:
             return await asyncio.wrap_future(asking)
         except asyncio.CancelledError:
+            is_cancelled.set()
             # The request goes on, and the gate may yet allow a call that nobody will run.
             asking.add_done_callback(self._cancel_if_allowed)
             raise
+
+    def _decide(self, tool: str, arguments: dict[str, Any], is_cancelled: threading.Event) -> Allowed:
+        try:
+            return self._propose(tool, arguments)
+        except Blocked as blocked:
+            if blocked.hold is None or self.hold_wait <= 0:
+                raise
+            hold = self._wait_for(blocked.hold["id"], is_cancelled)
+            if hold.get("status") != "approved" or is_cancelled.is_set():
+                raise blocked.after_wait(hold) from None
+        # An approval is no permission. The gate decides again.
+        return self._propose(tool, arguments)
+
+    def _propose(self, tool: str, arguments: dict[str, Any]) -> Allowed:
+        request = self._identity() | {"on_behalf_of": self.on_behalf_of, "call": {"tool": tool, "arguments": arguments}}
+        self._backlog.flush(self.name)
+        return read_answer(tool, self._endpoint.post("/v1/decisions", request, key=str(uuid4())))
+
+    def _wait_for(self, hold: int, is_cancelled: threading.Event) -> dict[str, Any]:
+        deadline = time.monotonic() + self.hold_wait
+        while True:
+            state = self._endpoint.wait_for_hold(hold, max(deadline - time.monotonic(), 0))
+            if state.get("status") != "pending" or time.monotonic() >= deadline or is_cancelled.is_set():
+                return state
 
     def report(self, allowed: Allowed, status: Status, result: object = None) -> None:
         """Tells the gate how a call ended.

@@ -27,9 +27,13 @@ class Gate:
         token: The caller's bearer token. The default is the environment variable `GATELEDGER_TOKEN`.
         timeout: How many seconds to wait for a connection, and for each read from it.
         retries: How often to try again after a connection error, a timeout, or the status 408, 429 or 503.
+        hold_wait: How many seconds a call that the gate holds waits for people's approval. It is then proposed again.
     """
 
-    def __init__(self, url: str, token: str | None = None, *, timeout: float = 10.0, retries: int = 4) -> None:
+    def __init__(
+        self, url: str, token: str | None = None, *, timeout: float = 10.0, retries: int = 4, hold_wait: float = 0
+    ) -> None:
+        self._hold_wait = hold_wait
         if token is None:
             token = os.environ.get("GATELEDGER_TOKEN", "")
         self._endpoint = Endpoint(url, token, timeout, retries)
@@ -40,12 +44,35 @@ class Gate:
     def __repr__(self) -> str:
         return f"Gate({self._endpoint.url!r})"
 
-    def new_trial(self, task: str | None = None, *, name: str | None = None, model: str | None = None) -> Trial:
+    def new_trial(
+        self,
+        task: str | None = None,
+        *,
+        name: str | None = None,
+        model: str | None = None,
+        on_behalf_of: str | None = None,
+    ) -> Trial:
         """Makes a trial to pass around yourself. The arguments are those of `trial`."""
-        return Trial(self._endpoint, self._backlog, self._scope, name=name, task=task, model=model)
+        return Trial(
+            self._endpoint,
+            self._backlog,
+            self._scope,
+            name=name,
+            task=task,
+            model=model,
+            on_behalf_of=on_behalf_of,
+            hold_wait=self._hold_wait,
+        )
 
     @contextmanager
-    def trial(self, task: str | None = None, *, name: str | None = None, model: str | None = None) -> Iterator[Trial]:
+    def trial(
+        self,
+        task: str | None = None,
+        *,
+        name: str | None = None,
+        model: str | None = None,
+        on_behalf_of: str | None = None,
+    ) -> Iterator[Trial]:
         """Puts the gated calls of a `with` block in one trial.
 
         Args:
@@ -53,8 +80,9 @@ class Gate:
             name: The trial's name in the ledger; a new one by default. A name that is there already goes on
                 with that trial, whose task and model cannot change.
             model: The model's name, for the record.
+            on_behalf_of: The person whom the agent acts for, who cannot approve its calls.
         """
-        trial = self.new_trial(task, name=name, model=model)
+        trial = self.new_trial(task, name=name, model=model, on_behalf_of=on_behalf_of)
         with self._scope.enter(trial):
             yield trial
 

@@ -285,10 +285,19 @@ class Ledger:
         caller: str | None = None,
         since: Time | None = None,
         until: Time | None = None,
+        decision: str | None = None,
+        after: int | None = None,
         evidence: File | None = None,
+        complete: bool = False,
     ) -> results.Audit:
-        """Lists live calls. With `evidence`, it also writes their trials to that file, which `verify` checks."""
+        """Lists live calls. With `evidence`, it also writes their trials to that file, which `verify` checks.
+
+        Evidence that is `complete` shows that the period from `since` to `until` has no other call.
+        """
         given = {
+            "decision": decision,
+            "after": after,
+            "complete": complete,
             "runs": run_names(runs),
             "change_request": change_request,
             "device": device,
@@ -336,9 +345,11 @@ class Ledger:
         accept: str | Iterable[str] = (),
         checkpoints: Iterable[File] = (),
         witnesses: Iterable[File] = (),
+        allowed_signers: File | None = None,
     ) -> results.Verification:
         """As `gateledger.verify`, on this ledger. A bundle must have the `key` that it was opened with."""
         given = _verify_options(key or self._bundle_key, recompute, accept, checkpoints, witnesses)
+        given["allowed_signers"] = allowed_signers
         with Watcher(self.progress) as watcher:
             return results.Verification(json.loads(_native.verify(watcher, self.path, given)))
 
@@ -351,6 +362,8 @@ def verify(
     accept: str | Iterable[str] = (),
     checkpoints: Iterable[File] = (),
     witnesses: Iterable[File] = (),
+    allowed_signers: File | None = None,
+    complete: bool = False,
 ) -> results.Verification:
     """Checks a ledger, bundle, evidence file, export or proof. Damage is among the result's `problems`.
 
@@ -360,8 +373,11 @@ def verify(
         accept: Why a trial may go without that: `withheld`, `other-version`, or `custom-defense` for a function's.
         checkpoints: Files with checkpoints that were kept elsewhere, which it must extend.
         witnesses: The keys of witnesses that must have cosigned.
+        allowed_signers: A file in `ssh-keygen`'s format. Each approval of a hold must be signed with one of its keys.
+        complete: It must be evidence that has every call of a period.
     """
     given = _verify_options(key, recompute, accept, checkpoints, witnesses)
+    given |= {"allowed_signers": allowed_signers, "complete": complete}
     with Watcher(None) as watcher:
         return results.Verification(json.loads(_native.verify(watcher, path, given)))
 

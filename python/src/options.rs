@@ -100,7 +100,7 @@ pub fn show(given: Given<'_, '_>) -> PyResult<TrialQuery> {
 
 pub fn audit(given: Given<'_, '_>) -> PyResult<AuditOptions> {
     let mut options = AuditOptions::default();
-    set!(options from given: runs, change_request, device, tool, trial, caller);
+    set!(options from given: runs, change_request, device, tool, trial, caller, decision, after, complete);
     options.since = time(given, "since")?;
     options.until = time(given, "until")?;
     Ok(options)
@@ -123,5 +123,6 @@ pub fn publish(given: Given<'_, '_>) -> PyResult<PublishOptions> {
 pub fn verify(given: Given<'_, '_>) -> PyResult<VerifyOptions> {
     let mut options = VerifyOptions::default();
     set!(options from given: keys, checkpoints, witnesses, recompute, accept, journal_only, s3);
+    set!(options from given: allowed_signers, complete);
     Ok(options)
 }
