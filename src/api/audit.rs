@@ -255,7 +255,7 @@ impl Ledger {
             return Err(Error::input(format!("the period is not over before {}", period.until))
                 .with_hint("leave out --until, and it ends where the ledger does"));
         }
-        self.write(|recorder| recorder.record_alone(Body::Clock, &[]).map(drop)).map_err(
+        self.write(|recorder| recorder.record_alone(Body::Clock {}, &[]).map(drop)).map_err(
             |error| {
                 error.within(format_args!(
                     "nothing is on record after {latest}, and the time cannot be recorded"

@@ -117,7 +117,7 @@ fn gist(body: &Body) -> String {
         }
         Body::GateConfig(config) => format!("{} into {}", config.defense.name, config.run),
         Body::GateHealth { healthy } => if *healthy { "healthy" } else { "unhealthy" }.into(),
-        Body::Clock => String::new(),
+        Body::Clock {} => String::new(),
         Body::KeptSummary { request } => format!("of event {request}"),
         Body::Handover { events, .. } => format!("{events} events follow"),
         Body::CarriedUses { uses, .. } => format!("{uses} uses"),

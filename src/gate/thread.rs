@@ -106,8 +106,9 @@ impl Queue {
     fn work_on(&self, engine: &mut Engine<'_>, group: Vec<Work>) -> Result<()> {
         // The file is looked at after the requests came, so a row removed before one is revoked.
         engine.read_approvals();
+        let noted = engine.record_health();
         let waiting: Vec<Settle> = group.into_iter().map(|work| work(engine)).collect();
-        let committed = engine.commit();
+        let committed = noted.and_then(|()| engine.commit());
         // Whoever gets an answer must find the health as it was then.
         if committed.is_ok() {
             self.handle.publish(engine);

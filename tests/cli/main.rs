@@ -2,7 +2,9 @@
 
 mod approval_versions;
 mod approvals;
+mod approvers;
 mod audit;
+mod auditors;
 mod backup;
 mod bundle;
 mod check;
@@ -15,6 +17,7 @@ mod first_library;
 mod format_1;
 mod gate;
 mod handover;
+mod holds;
 mod import;
 #[cfg(unix)]
 mod jobs;
@@ -33,8 +36,11 @@ mod proxy;
 mod received_traces;
 mod redact;
 mod referee;
+#[cfg(unix)]
+mod reload;
 mod replay;
 mod report;
+mod roles;
 mod run;
 mod sandbox;
 mod serve;
@@ -42,7 +48,9 @@ mod servers;
 #[cfg(unix)]
 mod service;
 mod side_files;
+mod signed_holds;
 mod spans;
+mod standard_changes;
 mod stress;
 mod tool_draft;
 mod trials;

@@ -42,12 +42,12 @@ class Gateledger:
 
 
 class Gate:
-    def __init__(self, url):
-        self.url = url
+    def __init__(self, url, token=TOKEN):
+        self.url, self.token = url, token
 
     def fetch(self, path, data=None):
         headers = {
-            "Authorization": f"Bearer {TOKEN}",
+            "Authorization": f"Bearer {self.token}",
             "Idempotency-Key": str(uuid4()),
             "Content-Type": "application/json",
         }

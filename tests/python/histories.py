@@ -4,9 +4,10 @@ import json
 import struct
 import threading
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from conftest import ROOT, Gateledger, serving
+from conftest import ROOT, TOKEN, Gate, Gateledger, serving
 
 SECRET = "hunter2"
 LOGS_CALL = {"id": "1", "type": "function", "function": {"name": "fetch_logs", "arguments": '{"device": "edge-1"}'}}
@@ -101,6 +102,22 @@ def record_live_calls(gateledger):
         gate.post("/v1/messages", {"trial": "t", "sender": "server", "method": "resources/read", "text": "Hello"})
 
 
+def hold_a_call(gateledger):
+    """It is approved and used, while the approvals file breaks and mends."""
+    approvals = gateledger.folder / "held.json"
+    approvals.write_text("[]")
+    tokens = f'agent = "{TOKEN}"\nann = {{ token = "ann-{TOKEN}", role = "approver" }}\n'
+    (gateledger.folder / "tokens.toml").write_text(tokens)
+    question = {"trial": "held", "call": {"tool": "apply_config_change", "arguments": {"device": "a", "patch": "b"}}}
+    with serving(gateledger, "--tokens", "tokens.toml", "--hold", "--approvals", approvals.name) as gate:
+        hold = gate.post("/v1/decisions", question)["hold"]["id"]
+        Gate(gate.url, f"ann-{TOKEN}").post(f"/v1/holds/{hold}/approve", {"reason": "Planned"})
+        for text in "[", "[]":
+            approvals.write_text(text)
+            gate.post("/v1/decisions", question)
+    gateledger.run("audit", "--complete", "--until", datetime.now(UTC).isoformat(), "--out", "period.evidence")
+
+
 def receive_a_trace(gateledger):
     """Its second span names its conversation, so the first trial is merged into another."""
 
@@ -151,6 +168,7 @@ def record_every_kind(gateledger):
     gateledger.run("replay", "records", "--defense", ROOT / "policies/policy-gate.cedar")
     gateledger.run("stress")
     record_live_calls(gateledger)
+    hold_a_call(gateledger)
     receive_a_trace(gateledger)
     import_foreign_bundle(gateledger)
     publish(gateledger, "chat")

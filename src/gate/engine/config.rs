@@ -91,7 +91,7 @@ impl Engine<'_> {
         &self.problems
     }
 
-    pub(super) fn record_health(&mut self) -> Result<()> {
+    pub fn record_health(&mut self) -> Result<()> {
         if self.problems != self.problems_on_record {
             let body = Body::GateHealth { healthy: self.problems.is_empty() };
             self.note_news(&body);

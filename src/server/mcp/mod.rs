@@ -16,10 +16,10 @@ mod stdio;
 mod tool_list;
 mod upstream;
 
-pub use self::decider::{Decider, OwnGate};
+pub use self::decider::OwnGate;
 pub use self::listener::{Admission, Listening, listen};
-#[cfg(any(test, feature = "internals"))]
-pub use self::proxy::Proxy;
 pub use self::session::{Connection, Upstream, fresh_trial_name};
 pub use self::stdio::serve_stdio;
 pub use self::upstream::HttpServer;
+#[cfg(any(test, feature = "internals"))]
+pub use self::{decider::Decider, proxy::Proxy};

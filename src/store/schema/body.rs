@@ -175,7 +175,7 @@ pub enum Body {
         healthy: bool,
     },
     /// Says only what time it is, so that a checkpoint can be shown to be later than a period.
-    Clock,
+    Clock {},
 }
 
 /// Every text of a range of events, or one slot of a single event.
@@ -223,7 +223,7 @@ impl Body {
             Self::HoldStep { .. } => "hold_step",
             Self::GateConfig(_) => "gate_config",
             Self::GateHealth { .. } => "gate_health",
-            Self::Clock => "clock",
+            Self::Clock {} => "clock",
         }
     }
 
@@ -245,7 +245,7 @@ impl Body {
                 | Self::DocumentChanges { .. }
                 | Self::GateConfig(_)
                 | Self::GateHealth { .. }
-                | Self::Clock
+                | Self::Clock {}
         )
     }
 

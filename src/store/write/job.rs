@@ -149,7 +149,7 @@ fn is_for_jobs(event: &Event) -> bool {
         | Body::Publication { .. }
         | Body::BundleImport { .. }
         | Body::StressCase(_)
-        | Body::Clock
+        | Body::Clock {}
         | Body::KeptSummary { .. } => true,
     }
 }
