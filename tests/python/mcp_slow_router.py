@@ -8,6 +8,7 @@ import sys
 from typing import Annotated
 
 from mcp.server.mcpserver import Elicit, MCPServer, Resolve
+from mcp_over_http import run
 from pydantic import BaseModel
 
 NOW = "2026-01-01T00:00:00Z"
@@ -65,4 +66,4 @@ def open_port(port: int, log_it: bool = False) -> str:
 
 
 if __name__ == "__main__":
-    server.run()
+    run(server)

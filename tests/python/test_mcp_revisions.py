@@ -12,6 +12,7 @@ from conftest import ROOT, serving
 from mcp import Client, StdioServerParameters
 from mcp.client.extension import ClientExtension, ResultClaim
 from mcp.types import CallToolResult, ElicitResult, Request, Result
+from mcp_over_http import listening, upstream
 from pydantic import TypeAdapter
 
 APPROVALS = """change_request_id,status,tool,device,patch,window_start,window_end,max_uses
@@ -78,19 +79,36 @@ async def converse(proxy, revision):
     return seen
 
 
-@pytest.mark.parametrize("own_gate", [True, False], ids=["own gate", "running gate"])
+@pytest.mark.parametrize(
+    ("client", "server", "own_gate"),
+    [
+        ("stdio", "stdio", True),
+        ("stdio", "stdio", False),
+        ("stdio", "http", True),
+        ("http", "stdio", True),
+        ("http", "http", False),
+    ],
+)
 @pytest.mark.parametrize("revision", MODES)
-def test_the_ledger_has_all_that_the_agent_saw_and_only_allowed_calls_ran(gateledger, revision, own_gate):
+def test_the_ledger_has_all_that_the_agent_saw_and_only_allowed_calls_ran(
+    gateledger, revision, client, server, own_gate
+):
     (gateledger.folder / "approvals.csv").write_text(APPROVALS)
     (gateledger.folder / "p.cedar").write_text((ROOT / "policies/policy-gate.cedar").read_text() + RULES)
     options = ["--approvals", "approvals.csv", "--tools", str(ROOT / "scenarios/tools.json"), "--defense", "p.cedar"]
     with ExitStack() as stack:
         if not own_gate:
             options = ["--gate", stack.enter_context(serving(gateledger, *options)).url]
-        arguments = ["mcp", "--trial", "t", *options, *SERVER]
-        proxy = StdioServerParameters(
-            command=str(gateledger.binary), args=arguments, env=gateledger.env, cwd=gateledger.folder
-        )
+        behind = SERVER
+        if server == "http":
+            behind = ["--upstream", stack.enter_context(upstream(gateledger, "mcp_slow_router.py"))[0]]
+        arguments = ["--trial", "t", *options, *behind]
+        if client == "http":
+            proxy = stack.enter_context(listening(gateledger, *arguments))
+        else:
+            proxy = StdioServerParameters(
+                command=str(gateledger.binary), args=["mcp", *arguments], env=gateledger.env, cwd=gateledger.folder
+            )
         seen = asyncio.run(asyncio.wait_for(converse(proxy, revision), 120))
 
     question, committed, second_change, logs, tainted, port_as_text, opened = seen
