@@ -4,10 +4,10 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import history, peers, policies, scale, traces
+from . import history, mcp_proxies, peers, policies, scale, traces
 from .measure import measure, print_table
 
-PARTS = ["storage", "inspect", "python", "agentdojo", "policies", "gate", "history", "traces", "scale"]
+PARTS = ["storage", "inspect", "python", "agentdojo", "policies", "gate", "mcp", "history", "traces", "scale"]
 
 
 def main() -> None:
@@ -37,6 +37,8 @@ def main() -> None:
             print_table(policies.COLUMNS, policies.rows(binary, work))
         if "gate" in parts:
             print(measure(["cargo", "bench", "-q", "--features", "internals", "--bench", "gate"]).output, flush=True)
+        if "mcp" in parts:
+            print_table(mcp_proxies.COLUMNS, mcp_proxies.rows(binary, work, target))
         if "history" in parts:
             print_table(history.COLUMNS, history.rows(binary, work, options.calls))
         if "traces" in parts:
