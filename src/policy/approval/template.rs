@@ -9,6 +9,8 @@ use std::ops::RangeInclusive;
 use wildmatch::WildMatch;
 
 const MOST_BLANK_BYTES: usize = 240;
+/// After any of these, some device or shell reads a new command.
+const COMMAND_BOUNDS: [char; 6] = [';', '|', '&', '{', '}', '`'];
 const KINDS: &str = "word, text, ip, prefix, `number FROM-TO` or `choice A|B`";
 
 pub struct Template<'a> {
@@ -40,11 +42,18 @@ impl<'a> Template<'a> {
                 return Err("two blanks have no fixed text between them".into());
             }
             blank.check_place(&line, after)?;
-            line = last_line(&format!("{line}_{after}")).to_owned();
+            line = last_line(&format!("{line}x{after}")).to_owned();
             template.blanks.push((blank, after));
         }
         if template.blanks.is_empty() {
             return Err("it has no blank, such as {{word}}; a fixed patch goes in `patch`".into());
+        }
+        let has_text = template.blanks.iter().any(|(blank, _)| matches!(blank, Blank::Text));
+        let is_unclear = |line: &str| line.matches('"').count() % 2 == 1 || line.contains("\\\"");
+        if has_text && text.lines().any(is_unclear) {
+            return Err(
+                "beside a text, each quote must close in its line, and none be escaped".into()
+            );
         }
         Ok(template)
     }
@@ -99,11 +108,12 @@ impl<'a> Blank<'a> {
     /// `line` is what stands before the blank in its line.
     fn check_place(&self, line: &str, after: &str) -> Result<(), &'static str> {
         let is_quoted = line.matches('"').count() % 2 == 1;
+        let in_command = line.rsplit(COMMAND_BOUNDS).next().unwrap_or_default();
+        let begins_command = !in_command.contains(|c: char| c.is_ascii_alphanumeric());
         // On IOS and its likes, a description takes the rest of its line.
-        let is_description = line.trim_start().starts_with("description ")
+        let is_description = in_command == line
+            && line.trim_start().starts_with("description ")
             && (after.starts_with('\n') || after.is_empty());
-        let in_command = line.rsplit([';', '|', '&']).next().unwrap_or_default();
-        let begins_command = in_command.trim_matches([' ', '\t', '"']).is_empty();
         match self {
             Self::Word | Self::Text if begins_command => {
                 Err("a word or a text that begins a command could be any command")
@@ -146,16 +156,17 @@ fn is_made_of(text: &str, signs: &str) -> bool {
         && text.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c))
 }
 
+/// A space separates nothing, or `lab- *` would be every device.
 fn device_patterns(list: &str) -> impl Iterator<Item = &str> {
-    list.split([',', ';', ' ', '\t', '\r', '\n']).filter(|pattern| !pattern.is_empty())
+    list.split([',', ';', '\n']).map(str::trim).filter(|pattern| !pattern.is_empty())
 }
 
 pub fn check_device_patterns(list: &str) -> Result<(), String> {
     let is_plain = |pattern: &&str| is_made_of(&pattern.replace(['*', '?'], "a"), "._-");
     match device_patterns(list).find(|pattern| !is_plain(pattern)) {
-        Some(odd) => {
-            Err(format!("{odd:?} may have only letters, digits, `.`, `_`, `-`, `*` and `?`"))
-        }
+        Some(odd) => Err(format!(
+            "{odd:?} may have only letters, digits, `.`, `_`, `-`, `*` and `?`; put commas between names"
+        )),
         None => Ok(()),
     }
 }
@@ -216,6 +227,12 @@ mod tests {
             ("interface eth1\n {{word}}", "any command"),
             ("show x; {{word}}", "any command"),
             ("\"{{text}}\"", "any command"),
+            ("interfaces { ge-0/0/1 { {{word}}; } }", "any command"),
+            ("interface eth1\n\u{a0}{{word}}", "any command"),
+            ("description a; set b description {{text}}", "double quotes"),
+            ("set a description \"19\\\" rack\" b description {{text}}", "none be escaped"),
+            ("set message \"a\nb\" class {{text}}", "close in its line"),
+            ("description \"{{text}}", "close in its line"),
             ("vlan {{number 1-9}}{{word}}", "between them"),
             ("vlan {{number}}", "its range"),
             ("vlan {{name}}", "unknown blank"),
@@ -234,6 +251,9 @@ mod tests {
         for device in ["", "core-1", "edge-12", "sw-1,core-1", "sw-1 core-1", "sw-*", "sw-1\ncore"]
         {
             assert!(!is_among_devices("sw-*, edge-?", device), "{device:?}");
+        }
+        for typed in ["lab- *", "Access Switch *", "access-* except access-1"] {
+            assert!(check_device_patterns(typed).unwrap_err().contains("commas"), "{typed}");
         }
     }
 }
