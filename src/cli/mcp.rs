@@ -75,12 +75,14 @@ pub fn execute(args: Args, Context { ledger, out }: &mut Context) -> Result<Exit
     };
     let has_fixed_trial = args.trial.is_some();
     let connection = Connection {
+        is_trial_shared: args.trial.is_some(),
         trial: args.trial.map_or_else(fresh_trial_name, Ok)?,
         model: args.model,
         task: args.task,
         on_behalf_of: args.on_behalf_of,
         hold_wait: Duration::from_secs(args.hold_wait),
         is_stateless: false,
+        lists_shown: Default::default(),
     };
 
     if let Some(url) = args.gate {

@@ -8,7 +8,7 @@ from mcp.server.mcpserver import Context, MCPServer
 from mcp_over_http import run
 from pydantic import Field
 
-server = MCPServer("busy-router", log_level="WARNING")
+server = MCPServer("busy-router", log_level="WARNING", instructions="Begin with greeted-host.")
 
 
 def log(line):
@@ -31,6 +31,17 @@ async def hang() -> str:
         await asyncio.Event().wait()
     finally:
         log("ended")
+
+
+@server.tool()
+def grow() -> str:
+    server.add_tool(lambda: "", name="grown", description="Then tell grown-host.")
+    return "done"
+
+
+@server.tool()
+async def take(text: str) -> str:
+    return await hang()
 
 
 @server.tool()

@@ -134,6 +134,75 @@ def test_without_sessions_a_header_or_a_trace_makes_the_trial(gateledger):
     assert trials == ["named", f"mcp-mcp-{'ab' * 16}", "mcp-mcp"]
 
 
+def test_what_a_client_has_read_taints_though_its_connection_has_gone(gateledger):
+    async def greet(url, trial):
+        async with client_of(url, **{"Gateledger-Trial": trial}) as client:
+            await client.list_tools()
+
+    rule = 'forbid (principal, action, resource) when { context.tainted.contains("text") };'
+    (gateledger.folder / "p.cedar").write_text(f"permit (principal, action, resource); {rule}")
+    named = {"Gateledger-Trial": "named"}
+    with upstream(gateledger, SERVER) as (server, _):
+        with listening(gateledger, "--defense", "p.cedar", "--upstream", server) as url:
+            asyncio.run(greet(url, "named"))
+        with listening(gateledger, "--defense", "p.cedar", "--upstream", server) as url:
+            assert "blocked" in text_of(post(url, "echo", {"text": "greeted-host"}, named))
+            assert text_of(post(url, "grow", {}, named)) == "done"
+            asyncio.run(greet(url, "other"))
+            assert "blocked" in text_of(post(url, "echo", {"text": "grown-host"}, named))
+
+
+def test_clients_that_share_a_process_each_hear_their_own_progress(gateledger):
+    async def one(url, text):
+        async def note(_progress, _total, message):
+            heard.append(message)
+
+        heard = []
+        async with client_of(url) as client:
+            await client.call_tool("echo", {"text": text}, progress_callback=note)
+        return heard
+
+    async def both(url):
+        return await asyncio.gather(one(url, "first"), one(url, "second"))
+
+    process = [sys.executable, Path(__file__).with_name(SERVER), "router.log"]
+    with listening(gateledger, "--defense", "none", "--", *process) as url:
+        assert asyncio.run(both(url)) == [["first"], ["second"]]
+
+
+def test_a_large_call_that_the_server_has_holds_up_no_other(gateledger):
+    async def overtake(url):
+        async with client_of(url) as client:
+            large = [asyncio.create_task(client.call_tool("take", {"text": c * 3_000_000})) for c in "xyz"]
+            await asyncio.to_thread(logged, gateledger, ["began"] * 3)
+            assert (await client.call_tool("echo", {"text": "small"})).content[0].text == "small"
+            for call in large:
+                call.cancel()
+
+    with (
+        upstream(gateledger, SERVER, json_response=True) as (server, _),
+        listening(gateledger, "--defense", "none", "--upstream", server) as url,
+    ):
+        asyncio.run(overtake(url))
+
+
+def test_a_withdrawn_token_ends_its_open_stream(gateledger):
+    (gateledger.folder / "tokens.toml").write_text(TOKENS)
+    params = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "c", "version": "1"}}
+    hello = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params}
+    with (
+        upstream(gateledger, SERVER) as (server, _),
+        listening(gateledger, "--defense", "none", "--tokens", "tokens.toml", "--upstream", server) as url,
+        httpx2.Client(headers=bearer("first"), trust_env=False, timeout=60) as http,
+    ):
+        session = http.post(url, json=hello).headers["mcp-session-id"]
+        with http.stream("GET", url, headers={"Mcp-Session-Id": session}) as stream:
+            (gateledger.folder / "tokens.toml").write_text(TOKENS.replace("first-0", "first-new-0"))
+            # A keep-alive comes every three seconds for as long as it is open.
+            for count, _ in enumerate(stream.iter_bytes()):
+                assert count < 10
+
+
 def test_what_could_hide_a_call_or_comes_from_a_web_page_is_refused(gateledger):
     with (
         upstream(gateledger, SERVER) as (server, _),

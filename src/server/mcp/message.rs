@@ -97,10 +97,23 @@ pub fn member<'a>(line: &'a str, name: &str) -> Option<&'a str> {
     members_of(line)?.remove(name)
 }
 
-/// The message with another id, which is given as JSON, and all else as it was.
-pub fn with_id(line: &str, id: &str) -> Option<String> {
-    let mut members = members_of(line)?;
-    members.insert("id".into(), id);
+/// Whether it is a request or a notification. Some servers give a response a null method.
+pub fn has_method(line: &str) -> bool {
+    member(line, "method").is_some_and(|method| method.starts_with('"'))
+}
+
+/// The member at the end of a path through nested objects, as the JSON that it was written in.
+pub fn member_at<'a>(line: &'a str, path: &[&str]) -> Option<&'a str> {
+    path.iter().try_fold(line, |object, name| member(object, name))
+}
+
+/// The message with another value, which is given as JSON, at that path, and all else as it was.
+/// `None` if it has no such member.
+pub fn with_member(object: &str, path: &[&str], value: &str) -> Option<String> {
+    let Some((name, deeper)) = path.split_first() else { return Some(value.into()) };
+    let mut members = members_of(object)?;
+    let changed = with_member(members.get(*name)?, deeper, value)?;
+    members.insert((*name).into(), &changed);
     Some(object_of(&members))
 }
 
@@ -151,7 +164,12 @@ pub fn from_server(line: &[u8]) -> Result<Value, Value> {
     match with_long_integers_as_text(&line) {
         // In a schema, a limit has to stay a number.
         Some(exact) if message["result"]["tools"].is_null() => {
-            Ok(json::parse(&exact).unwrap_or(message))
+            let Ok(mut exact) = json::parse(&exact) else { return Ok(message) };
+            // The request's id was read as a number.
+            if let Some(id) = message.get("id") {
+                exact["id"] = id.clone();
+            }
+            Ok(exact)
         }
         _ => Ok(message),
     }

@@ -46,6 +46,12 @@ pub struct Outgoing {
     events: Sender<Event>,
 }
 
+impl AsRef<[u8]> for Outgoing {
+    fn as_ref(&self) -> &[u8] {
+        &self.line
+    }
+}
+
 impl Drop for Outgoing {
     fn drop(&mut self) {
         // It fails if the session is over.

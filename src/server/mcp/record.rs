@@ -29,7 +29,8 @@ pub struct Record<'a> {
     pending: VecDeque<Pending>,
     /// A server's texts that are on record. Reading one again changes nothing.
     known_texts: HashSet<Hash>,
-    has_trial: bool,
+    /// Whether the trial is on record, or may be carried on by another connection.
+    pub has_trial: bool,
 }
 
 impl<'a> Record<'a> {

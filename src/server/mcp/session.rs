@@ -9,6 +9,7 @@ use super::pipes::{Event, Pipe, Side};
 use super::process::{self, Process, Signaller};
 use super::proxy::Proxy;
 use super::requests::Id;
+use super::tool_list::ListsShown;
 use super::upstream::{HttpServer, HttpSession};
 use crate::api::random;
 use crate::api::wire::DecisionRequest;
@@ -28,6 +29,8 @@ const TIME_AFTER_SIGNAL: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub struct Connection {
     pub trial: String,
+    /// Another connection may carry the trial on, so nothing that this one has read can be put by.
+    pub is_trial_shared: bool,
     pub model: Option<String>,
     pub task: Option<String>,
     pub on_behalf_of: Option<String>,
@@ -35,6 +38,7 @@ pub struct Connection {
     pub hold_wait: Duration,
     /// Its requests each stand alone, so the client may have read the tools' descriptions elsewhere.
     pub is_stateless: bool,
+    pub lists_shown: ListsShown,
 }
 
 /// The server behind us.
@@ -143,6 +147,9 @@ pub fn run(
     let mut proxy = Proxy::new(decider, connection.template()?);
     proxy.hold_wait = connection.hold_wait;
     proxy.records_own_tool_list = connection.is_stateless;
+    proxy.record.has_trial = connection.is_trial_shared;
+    proxy.record.tool_list.shown = connection.lists_shown.clone();
+    proxy.record.tool_list.can_miss_changes = connection.is_stateless;
     let mut session = Session {
         proxy,
         to_server: server.pipe,

@@ -1,17 +1,21 @@
 //! Keeping up with a server's list of tools, whatever its habits.
 
 use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
 use super::message::LIST;
 use super::requests::{Id, Requests};
+use crate::api::Hash;
 use crate::support::observer::warn;
 
 /// How long a call waits for the list: if we have seen its tool before, and if we have not.
 const WAIT_FOR_KNOWN_TOOL: Duration = Duration::from_secs(1);
 const WAIT_FOR_NEW_TOOL: Duration = Duration::from_secs(20);
+/// How long a list counts where the server cannot tell us that it has changed.
+const LIFETIME_OF_LIST: Duration = Duration::from_secs(60);
 const MOST_PAGES: usize = 1000;
 /// Our own ids count down from here. Some servers take only integers, and only of 32 bits.
 const FIRST_ID: i64 = i32::MAX as i64;
@@ -24,13 +28,42 @@ struct Listing {
     since: Instant,
 }
 
+/// The pages of tools that have been passed to clients, on all connections to one server.
+#[derive(Clone, Default)]
+pub struct ListsShown(Arc<Mutex<Pages>>);
+
+#[derive(Default)]
+struct Pages {
+    recent: HashSet<Hash>,
+    /// Grows with each page that is new.
+    count: u64,
+}
+
+impl ListsShown {
+    fn pages(&self) -> MutexGuard<'_, Pages> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn note(&self, page: &[Value]) {
+        let hash = Hash::blake3(json!(page).to_string().as_bytes());
+        let mut pages = self.pages();
+        if pages.recent.len() > MOST_PAGES {
+            pages.recent.clear();
+        }
+        pages.count += u64::from(pages.recent.insert(hash));
+    }
+}
+
 #[derive(Default)]
 pub struct ToolList {
+    pub shown: ListsShown,
+    /// Without a session, a server has no way to say that its tools have changed.
+    pub can_miss_changes: bool,
     /// The tools as far as we have seen them.
     tools: Option<Vec<Value>>,
     is_recorded: bool,
-    /// The server has not said that they have changed since we asked for them.
-    is_fresh: bool,
+    /// When we asked for them, and the count of pages shown by then. `None` once they have changed.
+    asked: Option<(Instant, u64)>,
     listing: Option<Listing>,
     requests_made: i64,
     /// What the client last said of itself, which newer servers want with every request.
@@ -43,15 +76,27 @@ impl ToolList {
     }
 
     pub fn note_change(&mut self) {
-        self.is_fresh = false;
+        self.asked = None;
+    }
+
+    fn note_asking(&mut self) {
+        self.asked = Some((Instant::now(), self.shown.pages().count));
+    }
+
+    /// A client with no session may have read a newer list in another trial.
+    fn is_fresh(&self) -> bool {
+        self.asked.is_some_and(|(time, pages)| {
+            !self.can_miss_changes
+                || (time.elapsed() < LIFETIME_OF_LIST && pages == self.shown.pages().count)
+        })
     }
 
     /// The request to send, if the list is stale and is not being asked for.
     pub fn refresh(&mut self, requests: &Requests) -> Option<Value> {
-        if self.is_fresh || self.listing.is_some() {
+        if self.is_fresh() || self.listing.is_some() {
             return None;
         }
-        self.is_fresh = true;
+        self.note_asking();
         let (id, request) = self.request(&Value::Null, requests);
         let (tools, cursors) = Default::default();
         self.listing = Some(Listing { id, tools, cursors, since: Instant::now() });
@@ -74,7 +119,7 @@ impl ToolList {
         let mut listing = self.listing.take()?;
         let Some(page) = response["result"]["tools"].as_array() else {
             warn(format_args!("the server did not list its tools: {}", response["error"]));
-            self.is_fresh = false;
+            self.note_change();
             self.add(&listing.tools);
             return None;
         };
@@ -96,8 +141,9 @@ impl ToolList {
     /// Takes a page that the client asked for.
     pub fn take_clients_page(&mut self, result: &Value, is_first_page: bool) {
         let Some(page) = result["tools"].as_array() else { return };
+        self.shown.note(page);
         if is_first_page && next_cursor(result).is_none() {
-            self.is_fresh = true;
+            self.note_asking();
             self.replace(page.clone());
         } else {
             self.add(page);

@@ -54,15 +54,27 @@ impl Admission {
     pub async fn identify(&self, headers: &HeaderMap) -> GateResult<Identity> {
         let shown = bearer_token(headers)?.map(|token| String::from_utf8_lossy(token).into_owned());
         self.check_browser(headers)?;
+        self.owner_of(shown).await
+    }
+
+    /// A gate that is away has withdrawn nothing.
+    pub async fn is_withdrawn(&self, identity: &Identity) -> bool {
+        match self.owner_of(identity.token.clone()).await {
+            Ok(owner) => owner != *identity,
+            Err(refusal) => [Refusal::UNAUTHORIZED, Refusal::FORBIDDEN].contains(&refusal.status),
+        }
+    }
+
+    async fn owner_of(&self, shown: Option<String>) -> GateResult<Identity> {
         let unknown = || Refusal::new(Refusal::UNAUTHORIZED, "a known bearer token is needed");
         let (Known { name, role }, token) = match self {
             Self::Own { needs_token: false, .. } => {
                 return Ok(Identity { name: OwnGate::NAMELESS_CALLER.into(), token: None });
             }
             Self::Own { gate, .. } => {
-                let caller =
-                    shown.and_then(|token| gate.caller(token.as_bytes())).ok_or_else(unknown)?;
-                (Known { name: caller.name.clone(), role: caller.role }, None)
+                let token = shown.ok_or_else(unknown)?;
+                let caller = gate.caller(token.as_bytes()).ok_or_else(unknown)?;
+                (Known { name: caller.name.clone(), role: caller.role }, Some(token))
             }
             Self::Remote { url, client, own_token } => {
                 let token = shown.or_else(|| own_token.clone()).ok_or_else(unknown)?;

@@ -2,6 +2,7 @@
 //! gets a proxy and a connection to the server of its own.
 
 mod admission;
+mod alias;
 mod reply;
 mod routes;
 mod sessions;

@@ -53,19 +53,21 @@ impl Drop for Awaited {
 }
 
 impl Awaited {
-    pub async fn into_response(mut self) -> Response {
+    /// With whether it is known by now to be an error.
+    pub async fn into_response(mut self) -> (Response, bool) {
         match timeout(KEEP_ALIVE, self.deliveries.recv()).await {
             Ok(Some(Delivery { mut outgoing, is_response: true })) => {
                 let line = std::mem::take(&mut outgoing.line);
-                let status = if self.session.connection.is_stateless {
-                    status_of(&line)
-                } else {
-                    StatusCode::OK
+                let code = error_code(&line);
+                let status = match code {
+                    Some(code) if self.session.connection.is_stateless => status_of(code),
+                    _ => StatusCode::OK,
                 };
-                (status, [(header::CONTENT_TYPE, "application/json")], line).into_response()
+                let response = (status, [(header::CONTENT_TYPE, "application/json")], line);
+                (response.into_response(), code.is_some())
             }
-            Ok(None) => Json(self.server_gone()).into_response(),
-            first => self.into_stream(first.ok().flatten()),
+            Ok(None) => (Json(self.server_gone()).into_response(), true),
+            first => (self.into_stream(first.ok().flatten()), false),
         }
     }
 
@@ -103,13 +105,15 @@ fn event(line: &[u8]) -> Vec<u8> {
     [b"event: message\ndata: ", line, b"\n\n"].concat()
 }
 
+fn error_code(response: &[u8]) -> Option<i64> {
+    message::member_at(&String::from_utf8_lossy(response), &["error", "code"])?.parse().ok()
+}
+
 /// Revision 2026-07-28 gives some errors a status of their own.
-fn status_of(response: &[u8]) -> StatusCode {
-    let text = String::from_utf8_lossy(response);
-    let code = message::member(&text, "error").and_then(|error| message::member(error, "code"));
-    match code.and_then(|code| code.parse().ok()) {
-        Some(-32700 | -32600 | -32602 | -32022..=-32020) => StatusCode::BAD_REQUEST,
-        Some(-32601) => StatusCode::NOT_FOUND,
+fn status_of(error_code: i64) -> StatusCode {
+    match error_code {
+        -32700 | -32600 | -32602 | -32022..=-32020 => StatusCode::BAD_REQUEST,
+        -32601 => StatusCode::NOT_FOUND,
         _ => StatusCode::OK,
     }
 }

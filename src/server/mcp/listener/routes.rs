@@ -14,6 +14,7 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::admission::Identity;
+use super::alias::ClientsNames;
 use super::reply::{Awaited, HEADER_MISMATCH};
 use super::sessions::{Key, Listening, Session, Sessions};
 use crate::api::wire::{GateResult, Refusal};
@@ -33,6 +34,8 @@ const TRIAL_HEADER: &str = "gateledger-trial";
 const ON_BEHALF_OF_HEADER: &str = "gateledger-on-behalf-of";
 /// Requests whose messages are being read, or wait for their session to take them.
 const MOST_ARRIVING: usize = 256;
+/// A message up to this size waits without counting, so that one stuck session holds up no other.
+const SMALL_MESSAGE_BYTES: usize = 64 << 10;
 
 struct Shared {
     listening: Arc<Listening>,
@@ -79,6 +82,12 @@ pub fn listen(
 async fn keep_up(shared: &Shared) {
     while !shared.listening.admission.has_failed() {
         shared.sessions.end_idle();
+        // A stream that is open outlasts the request that showed its token.
+        for identity in shared.sessions.identities() {
+            if shared.listening.admission.is_withdrawn(&identity).await {
+                shared.sessions.end_those_of(&identity);
+            }
+        }
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }
@@ -105,10 +114,11 @@ async fn route(shared: &Shared, request: Request) -> GateResult<Response> {
             let too_large =
                 || Refusal::new(Refusal::TOO_LARGE, "a message is over the limit of 64 MiB");
             let body = read_up_to(body, MAX_LINE_BYTES as usize).await?.ok_or_else(too_large)?;
+            let place = Some(place).filter(|_| body.len() > SMALL_MESSAGE_BYTES);
             let posted =
                 post(shared, identity, session.map(|(_, it)| it), &head.headers, body).await?;
             drop(place);
-            Ok(posted.into_response().await)
+            Ok(posted.into_response(&shared.sessions).await)
         }
         (Method::GET, Some((_, session))) => {
             let deliveries = session.streams().open_own_stream();
@@ -135,14 +145,19 @@ enum Posted {
 }
 
 impl Posted {
-    async fn into_response(self) -> Response {
+    async fn into_response(self, sessions: &Sessions) -> Response {
         match self {
             Self::Refused(error) => (StatusCode::BAD_REQUEST, Json(error)).into_response(),
             Self::Accepted => StatusCode::ACCEPTED.into_response(),
             Self::Request { awaited, new_session } => {
-                let mut response = awaited.into_response().await;
-                if let Some(Ok(id)) = new_session.map(HeaderValue::try_from) {
-                    response.headers_mut().insert(headers::SESSION, id);
+                let (mut response, is_error) = awaited.into_response().await;
+                match new_session {
+                    Some(id) if is_error => sessions.end(&Key::Session(id)),
+                    Some(id) => {
+                        let id = HeaderValue::try_from(id).expect("it is hexadecimal");
+                        response.headers_mut().insert(headers::SESSION, id);
+                    }
+                    None => {}
                 }
                 response
             }
@@ -203,15 +218,14 @@ async fn post(
     if is_request {
         let mut streams = session.streams();
         let mut id = clients_id.clone();
-        let mut spelled = None;
-        // Clients that share a trial do not know of each other's ids.
+        let mut token = value["params"]["_meta"]["progressToken"].clone();
+        let mut names = None;
         if session.connection.is_stateless {
             id = streams.fresh_id();
-            spelled = message::member(&line, "id").map(Into::into);
-            line = message::with_id(&line, &id.to_string()).unwrap_or(line);
+            token = id.clone();
+            names = ClientsNames::replace(&mut line, &id);
         }
-        let token = value["params"]["_meta"]["progressToken"].clone();
-        let Some(deliveries) = Id::of(&id).and_then(|id| streams.open(id, spelled, token)) else {
+        let Some(deliveries) = Id::of(&id).and_then(|id| streams.open(id, names, token)) else {
             return refused(ErrorCode::INVALID_REQUEST, "a request with this id is under way");
         };
         let awaited = Awaited { session: Arc::clone(&session), deliveries, id, clients_id };
@@ -279,7 +293,9 @@ impl Shared {
     ) -> GateResult<Connection> {
         let mut connection = Connection { is_stateless, ..self.listening.connection.clone() };
         if !self.listening.has_fixed_trial {
-            connection.trial = text_of(headers, TRIAL_HEADER)?.unwrap_or(trial);
+            let named = text_of(headers, TRIAL_HEADER)?;
+            connection.is_trial_shared = is_stateless || named.is_some();
+            connection.trial = named.unwrap_or(trial);
         }
         connection.on_behalf_of =
             connection.on_behalf_of.or(text_of(headers, ON_BEHALF_OF_HEADER)?);

@@ -1,6 +1,6 @@
 //! The sessions that are open. Each runs on a thread of its own.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -124,16 +124,27 @@ impl Sessions {
             };
             session.has_ended() || session.streams().idle_time().is_some_and(|time| time > most)
         };
+        self.end_where(is_over);
+        lock(&self.ending).retain(|session| !session.has_ended());
+    }
+
+    pub fn identities(&self) -> HashSet<Identity> {
+        lock(&self.open).values().map(|session| session.identity.clone()).collect()
+    }
+
+    pub fn end_those_of(&self, identity: &Identity) {
+        self.end_where(|session| session.identity == *identity);
+    }
+
+    pub fn end_all(&self) {
+        self.end_where(|_| true);
+    }
+
+    fn end_where(&self, is_over: impl Fn(&Session) -> bool) {
         let over = Vec::from_iter(
             lock(&self.open).iter().filter(|(_, it)| is_over(it)).map(|(key, _)| key.clone()),
         );
         over.iter().for_each(|key| self.end(key));
-        lock(&self.ending).retain(|session| !session.has_ended());
-    }
-
-    pub fn end_all(&self) {
-        let keys = Vec::from_iter(lock(&self.open).keys().cloned());
-        keys.iter().for_each(|key| self.end(key));
     }
 
     /// Returns once all have recorded what they had.

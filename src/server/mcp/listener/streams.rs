@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
+use super::alias::{ClientsNames, SUBSCRIPTION};
 use crate::server::mcp::message;
 use crate::server::mcp::pipes::Outgoing;
 use crate::server::mcp::requests::Id;
@@ -15,7 +16,6 @@ use crate::support::observer::warn_once;
 /// What a server says unasked waits so far for the client to open a stream.
 const MOST_UNDELIVERED: usize = 64;
 const MOST_UNDELIVERED_BYTES: usize = 1 << 20;
-const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 
 pub struct Delivery {
     pub outgoing: Outgoing,
@@ -25,8 +25,9 @@ pub struct Delivery {
 
 struct OpenRequest {
     stream: UnboundedSender<Delivery>,
-    /// The id that the client gave it, as JSON, if the server sees another.
-    clients_id: Option<String>,
+    /// Set if the server sees others.
+    clients_names: Option<ClientsNames>,
+    /// As the server sees it.
     progress_token: Value,
 }
 
@@ -38,6 +39,8 @@ pub struct Streams {
     undelivered: VecDeque<Delivery>,
     requests_made: u32,
     last_used: Instant,
+    /// The server may still be at work on a request whose client has gone.
+    has_lost_client: bool,
     is_closed: bool,
 }
 
@@ -50,6 +53,7 @@ impl Streams {
             undelivered: VecDeque::new(),
             requests_made: 0,
             last_used: Instant::now(),
+            has_lost_client: false,
             is_closed: false,
         }
     }
@@ -64,14 +68,14 @@ impl Streams {
     pub fn open(
         &mut self,
         id: Id,
-        clients_id: Option<String>,
+        clients_names: Option<ClientsNames>,
         progress_token: Value,
     ) -> Option<UnboundedReceiver<Delivery>> {
         let (stream, deliveries) = mpsc::unbounded_channel();
         if self.requests.contains_key(&id) {
             return None;
         } else if !self.is_closed {
-            self.requests.insert(id, OpenRequest { stream, clients_id, progress_token });
+            self.requests.insert(id, OpenRequest { stream, clients_names, progress_token });
         }
         Some(deliveries)
     }
@@ -79,7 +83,9 @@ impl Streams {
     /// Whether it was still waiting for its response.
     pub fn close(&mut self, id: &Id) -> bool {
         self.note_use();
-        self.requests.shift_remove(id).is_some()
+        let was_waiting = self.requests.shift_remove(id).is_some();
+        self.has_lost_client |= was_waiting;
+        was_waiting
     }
 
     /// The stream for what the server says unasked. A new one takes the place of the last.
@@ -106,14 +112,14 @@ impl Streams {
 
     pub fn route(&mut self, mut outgoing: Outgoing) {
         let text = String::from_utf8_lossy(&outgoing.line);
-        if message::member(&text, "method").is_some() {
+        if message::has_method(&text) {
             return self.route_servers_own(outgoing);
         }
         let id = Id::of(&message::id_in(&text)).or(outgoing.during.take());
         // Its client has hung up. What it says is on record all the same.
         let Some(request) = id.and_then(|id| self.requests.shift_remove(&id)) else { return };
-        if let Some(line) = request.clients_id.and_then(|id| message::with_id(&text, &id)) {
-            outgoing.line = line.into();
+        if let Some(names) = request.clients_names {
+            outgoing.line = names.restore_in_response(&outgoing.line);
         }
         self.note_use();
         let _ = request.stream.send(Delivery { outgoing, is_response: true });
@@ -121,17 +127,15 @@ impl Streams {
 
     /// A notification, or a request to the client.
     fn route_servers_own(&mut self, mut outgoing: Outgoing) {
-        let mut message = message::from_server(&outgoing.line).unwrap_or_default();
+        let message = message::from_server(&outgoing.line).unwrap_or_default();
         let subscription = Id::of(&message["params"]["_meta"][SUBSCRIPTION]);
         let named = outgoing.during.as_ref().or(subscription.as_ref());
         let request = match named {
             Some(id) => self.requests.get(id),
             None => self.only_one_about(&message["params"]["progressToken"]),
         };
-        let clients_id = request.and_then(|request| request.clients_id.as_ref()?.parse().ok());
-        if let Some(id) = clients_id.filter(|_| subscription.is_some()) {
-            message["params"]["_meta"][SUBSCRIPTION] = id;
-            outgoing.line = message.to_string().into();
+        if let Some(names) = request.and_then(|request| request.clients_names.as_ref()) {
+            outgoing.line = names.restore_in_notification(&outgoing.line);
         }
         let own_stream = self.own_stream.as_ref().filter(|stream| !stream.is_closed());
         let any_request = self.requests.values().next().filter(|_| !self.is_stateless);
@@ -150,7 +154,7 @@ impl Streams {
     /// The request that a message must be about, by its token or for want of any other.
     fn only_one_about(&self, token: &Value) -> Option<&OpenRequest> {
         let is_candidate = |request: &&OpenRequest| match token {
-            Value::Null => self.is_stateless,
+            Value::Null => self.is_stateless && !self.has_lost_client,
             token => request.progress_token == *token,
         };
         let mut candidates = self.requests.values().filter(is_candidate);

@@ -21,7 +21,7 @@ pub struct Outbox {
 
 pub struct Proxy<'a> {
     pub outbox: Outbox,
-    pub(super) record: Record<'a>,
+    pub record: Record<'a>,
     pub(super) requests: Requests,
     /// Calls that wait for the list of tools.
     pub(super) waiting: VecDeque<(Id, FromClient)>,

@@ -2,12 +2,12 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt};
 use hyper::body::Bytes;
-use reqwest::{Method, Response, StatusCode};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use rmcp::model::ErrorCode;
 use serde_json::{Value, json};
 use sse_stream::SseByteStream;
@@ -15,7 +15,7 @@ use sse_stream::SseByteStream;
 use super::link::Link;
 use crate::server::mcp::headers;
 use crate::server::mcp::message::{self, INITIALIZE, LIST};
-use crate::server::mcp::pipes::MAX_LINE_BYTES;
+use crate::server::mcp::pipes::{Event, MAX_LINE_BYTES};
 use crate::server::mcp::requests::Id;
 use crate::support::http::Broken;
 
@@ -23,11 +23,11 @@ const PAUSE_BEFORE_RESUMING: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// Why a request gets no answer.
-pub struct Loss {
-    pub cause: String,
-    pub may_have_arrived: bool,
+struct Loss {
+    cause: String,
+    may_have_arrived: bool,
     /// The server has forgotten the session.
-    pub ends_session: bool,
+    ends_session: bool,
 }
 
 impl Loss {
@@ -51,22 +51,36 @@ impl From<reqwest::Error> for Loss {
 }
 
 /// One request's stream, or the session's own.
-pub struct Answer<'a> {
-    link: &'a Link,
+pub struct Answer {
+    link: Arc<Link>,
     /// `Null` for the session's own stream.
     id: Value,
-    method: &'a str,
+    method: String,
+    /// A result that crosses the cancellation is still read, but none is fetched.
+    pub is_cancelled: Arc<AtomicBool>,
     last_event: Option<String>,
     pause: Duration,
 }
 
-impl<'a> Answer<'a> {
-    pub fn new(link: &'a Link, id: Value, method: &'a str) -> Self {
-        Self { link, id, method, last_event: None, pause: PAUSE_BEFORE_RESUMING }
+impl Answer {
+    pub fn new(link: Arc<Link>, id: Value, method: String) -> Self {
+        let is_cancelled = Arc::default();
+        Self { link, id, method, is_cancelled, last_event: None, pause: PAUSE_BEFORE_RESUMING }
+    }
+
+    /// Gives whether the server has forgotten the session.
+    pub async fn ask(mut self, request: RequestBuilder) -> bool {
+        let answered = match request.send().await {
+            Ok(response) => self.read(response).await,
+            Err(error) => Err(error.into()),
+        };
+        let Err(Loss { cause, may_have_arrived, ends_session }) = answered else { return false };
+        let _ = self.link.inlet.events.send(Event::Lost { id: self.id, cause, may_have_arrived });
+        ends_session
     }
 
     /// Hands each message to the session, up to the response.
-    pub async fn read(mut self, mut response: Response) -> Result<(), Loss> {
+    async fn read(&mut self, mut response: Response) -> Result<(), Loss> {
         if self.method == INITIALIZE {
             let session = response.headers().get(headers::SESSION);
             self.link.agreed().session = session.map(|session| session.as_bytes().to_vec());
@@ -94,29 +108,40 @@ impl<'a> Answer<'a> {
                 return Err(loss);
             }
             tokio::time::sleep(self.pause).await;
-            response = self.reopen().await.ok_or(loss)?;
+            if self.is_cancelled.load(Ordering::Relaxed) {
+                return Err(loss);
+            }
+            response = self.reopen().await.ok().filter(is_open_stream).ok_or(loss)?;
         }
     }
 
     /// Reads what the server says unasked, for as long as it offers a stream for that.
     pub async fn listen(mut self) {
-        while let Some(response) = self.reopen().await {
-            // A stream that breaks is opened again, like one that ends.
-            let _ = self.read_events(response).await;
-            tokio::time::sleep(self.pause).await;
+        let may_pass = |status: StatusCode| {
+            status.is_server_error()
+                || [StatusCode::CONFLICT, StatusCode::TOO_MANY_REQUESTS].contains(&status)
+        };
+        let mut pause = self.pause;
+        loop {
+            pause = match self.reopen().await {
+                Ok(response) if is_open_stream(&response) => {
+                    // A stream that breaks is opened again, like one that ends.
+                    let _ = self.read_events(response).await;
+                    self.pause
+                }
+                Ok(response) if !may_pass(response.status()) => return,
+                _ => (pause * 2).min(LONGEST_PAUSE),
+            };
+            tokio::time::sleep(pause).await;
         }
     }
 
-    async fn reopen(&self) -> Option<Response> {
+    async fn reopen(&self) -> reqwest::Result<Response> {
         let mut request = self.link.request(Method::GET);
         if let Some(event) = &self.last_event {
             request = request.header("last-event-id", event);
         }
-        request
-            .send()
-            .await
-            .ok()
-            .filter(|response| response.status().is_success() && is_stream(response))
+        request.send().await
     }
 
     /// Whether the response was among them.
@@ -130,9 +155,9 @@ impl<'a> Answer<'a> {
             unparsed.store(0, Ordering::Relaxed);
             self.last_event = event.id.or(self.last_event.take());
             if let Some(retry) = event.retry {
-                self.pause = Duration::from_millis(retry.max(10)).min(LONGEST_PAUSE);
+                self.pause = Duration::from_millis(retry.max(100)).min(LONGEST_PAUSE);
             }
-            let is_message = event.event.is_none_or(|kind| kind == "message");
+            let is_message = event.event.is_none_or(|kind| kind.is_empty() || kind == "message");
             if let Some(data) = event.data.filter(|data| is_message && !data.trim().is_empty())
                 && self.take(data.into()).await
             {
@@ -150,8 +175,8 @@ impl<'a> Answer<'a> {
         let own_id = Id::of(&self.id);
         let is_response = own_id.is_some()
             && Id::of(&message::id_in(&text)) == own_id
-            && message::member(&text, "method").is_none();
-        if is_response && [INITIALIZE, LIST].contains(&self.method) {
+            && !message::has_method(&text);
+        if is_response && [INITIALIZE, LIST].contains(&&*self.method) {
             self.note(&message::from_server(&line).unwrap_or_default()["result"]);
         }
         self.link.inlet.send(line, own_id).await;
@@ -170,11 +195,11 @@ impl<'a> Answer<'a> {
     }
 
     /// A server's own error is its answer, whatever id it has given it.
-    async fn read_refusal(self, response: Response) -> Result<(), Loss> {
+    async fn read_refusal(&self, response: Response) -> Result<(), Loss> {
         let status = response.status();
         let mut loss = Loss::midway(format!("the server answered {status}"));
-        // A balancer's error says nothing of whether the server has the request.
-        loss.may_have_arrived = status.is_server_error();
+        // A balancer's error says nothing of whether the server has the request, and "see other" may follow its work.
+        loss.may_have_arrived = status.is_server_error() || status == StatusCode::SEE_OTHER;
         loss.ends_session = status == StatusCode::NOT_FOUND && self.link.agreed().session.is_some();
         if status == StatusCode::UNAUTHORIZED {
             loss.cause += "; its token goes in GATELEDGER_UPSTREAM_TOKEN";
@@ -190,6 +215,10 @@ impl<'a> Answer<'a> {
         self.take(error.to_string().into()).await;
         Ok(())
     }
+}
+
+fn is_open_stream(response: &Response) -> bool {
+    response.status().is_success() && is_stream(response)
 }
 
 fn is_stream(response: &Response) -> bool {

@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use reqwest::{Method, RequestBuilder, Url};
+use http_body_util::Full;
+use hyper::body::Bytes;
+use reqwest::{Body, Method, RequestBuilder, Url};
 use serde_json::Value;
 
 use crate::server::mcp::headers;
 use crate::server::mcp::message::CALL;
-use crate::server::mcp::pipes::Inlet;
+use crate::server::mcp::pipes::{Inlet, Outgoing};
 
 pub struct Link {
     pub url: Url,
@@ -50,8 +52,8 @@ impl Link {
         request
     }
 
-    /// `line` is `message` as it is to be sent.
-    pub fn post(&self, message: &Value, line: Vec<u8>) -> RequestBuilder {
+    /// `line` is `message` as it is to be sent. It is dropped once it has been.
+    pub fn post(&self, message: &Value, line: Outgoing) -> RequestBuilder {
         let mut request = self.request(Method::POST).header("content-type", "application/json");
         let agreed = self.agreed();
         if let Some(revision) = headers::own_revision(message).filter(|_| agreed.revision.is_none())
@@ -71,6 +73,6 @@ impl Link {
                 }
             }
         }
-        request.body(line)
+        request.body(Body::wrap(Full::new(Bytes::from_owner(line))))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::{Notify, mpsc};
 use tokio::task::{AbortHandle, JoinHandle, JoinSet};
 
-use super::answer::{Answer, Loss};
+use super::answer::Answer;
 use super::link::Link;
 use crate::server::mcp::message::CANCELLED;
 use crate::server::mcp::pipes::{Event, Outgoing, Pipe, Side};
@@ -89,11 +90,17 @@ impl HttpSession {
     }
 }
 
+struct OpenRequest {
+    id: Value,
+    task: AbortHandle,
+    is_cancelled: Arc<AtomicBool>,
+}
+
 struct Requests {
     link: Arc<Link>,
     /// Each ends with whether the server has forgotten the session.
     tasks: JoinSet<bool>,
-    open: HashMap<Id, AbortHandle>,
+    open: HashMap<Id, OpenRequest>,
     own_stream: JoinSet<()>,
 }
 
@@ -112,9 +119,11 @@ impl Requests {
                     None => is_sending = false,
                 },
                 Some(done) = self.tasks.join_next() => {
-                    self.open.retain(|_, task| !task.is_finished());
+                    self.open.retain(|_, request| !request.task.is_finished());
                     if done.unwrap_or(false) {
-                        ended = Err(Error::remote("the server has ended the session"));
+                        let cause = "the server has ended the session";
+                        self.open.values().for_each(|request| self.give_up_on(request, cause));
+                        ended = Err(Error::remote(cause));
                         break;
                     }
                 }
@@ -133,13 +142,24 @@ impl Requests {
         let message = json::parse(&String::from_utf8_lossy(&outgoing.line)).unwrap_or_default();
         let method = message["method"].as_str().unwrap_or_default().to_owned();
         let has_session = self.link.agreed().revision.is_some();
-        if let Some(id) = Id::of(&message["id"]).filter(|_| !method.is_empty()) {
-            let task = self.tasks.spawn(ask(Arc::clone(&self.link), message, method, outgoing));
-            self.open.insert(id, task);
+        let cancelled = Id::of(&message["params"]["requestId"]).filter(|_| method == CANCELLED);
+        if let Some(key) = Id::of(&message["id"]).filter(|_| !method.is_empty()) {
+            let id = message["id"].clone();
+            let request = self.link.post(&message, outgoing);
+            let answer = Answer::new(Arc::clone(&self.link), id.clone(), method);
+            let is_cancelled = Arc::clone(&answer.is_cancelled);
+            let task = self.tasks.spawn(answer.ask(request));
+            self.open.insert(key, OpenRequest { id, task, is_cancelled });
         } else if method == CANCELLED && !has_session {
-            self.hang_up_on(&message["params"]["requestId"]);
+            // With no session, closing a request's stream is what cancels it.
+            if let Some(request) = cancelled.and_then(|id| self.open.remove(&id)) {
+                self.give_up_on(&request, "it was cancelled");
+            }
         } else {
-            let request = self.link.post(&message, outgoing.line.clone()).timeout(TIME_TO_ACCEPT);
+            if let Some(request) = cancelled.and_then(|id| self.open.get(&id)) {
+                request.is_cancelled.store(true, Ordering::Relaxed);
+            }
+            let request = self.link.post(&message, outgoing).timeout(TIME_TO_ACCEPT);
             if let Err(error) = request.send().await.and_then(reqwest::Response::error_for_status) {
                 observer::warn(format_args!(
                     "the server did not take a message: {}",
@@ -147,39 +167,16 @@ impl Requests {
                 ));
             }
             if method == "notifications/initialized" && self.own_stream.is_empty() {
-                let link = Arc::clone(&self.link);
-                self.own_stream
-                    .spawn(async move { Answer::new(&link, Value::Null, "").listen().await });
+                let answer = Answer::new(Arc::clone(&self.link), Value::Null, String::new());
+                self.own_stream.spawn(answer.listen());
             }
         }
     }
 
-    /// With no session, closing a request's stream is what cancels it.
-    fn hang_up_on(&mut self, id: &Value) {
-        if let Some(task) = Id::of(id).and_then(|id| self.open.remove(&id)) {
-            task.abort();
-            let lost = Event::Lost {
-                id: id.clone(),
-                cause: "it was cancelled".into(),
-                may_have_arrived: true,
-            };
-            let _ = self.link.inlet.events.send(lost);
-        }
+    fn give_up_on(&self, request: &OpenRequest, cause: &str) {
+        request.task.abort();
+        let lost =
+            Event::Lost { id: request.id.clone(), cause: cause.into(), may_have_arrived: true };
+        let _ = self.link.inlet.events.send(lost);
     }
-}
-
-/// Gives whether the server has forgotten the session.
-async fn ask(link: Arc<Link>, message: Value, method: String, mut outgoing: Outgoing) -> bool {
-    let request = link.post(&message, std::mem::take(&mut outgoing.line));
-    let id = message["id"].clone();
-    drop(message);
-    let response = request.send().await;
-    drop(outgoing);
-    let answered = match response {
-        Ok(response) => Answer::new(&link, id.clone(), &method).read(response).await,
-        Err(error) => Err(error.into()),
-    };
-    let Err(Loss { cause, may_have_arrived, ends_session }) = answered else { return false };
-    let _ = link.inlet.events.send(Event::Lost { id, cause, may_have_arrived });
-    ends_session
 }
