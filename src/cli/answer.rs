@@ -40,10 +40,9 @@ impl Answer {
                 || Error::input("the held call has been erased, so there is nothing to sign");
             signature(&hold.statement(approves).ok_or_else(erased)?, key)
         };
-        let answer = AnswerRequest {
-            signature: self.sign.as_ref().map(sign).transpose()?,
-            reason: self.reason,
-        };
+        // An erased call is rejected with no signature.
+        let key = self.sign.as_ref().filter(|_| approves || hold.call.is_some());
+        let answer = AnswerRequest { signature: key.map(sign).transpose()?, reason: self.reason };
         let route = format!("v1/holds/{}/{}", self.id, if approves { "approve" } else { "reject" });
         let state: HoldState = gate.post(&route, &answer).map_err(Error::remote)?;
         out.value(&state);

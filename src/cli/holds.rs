@@ -3,9 +3,9 @@ use serde_json::Value;
 
 use super::gate_options::{self, TOKEN_VARIABLE};
 use super::{Context, Exit, Output};
-use crate::api::HoldView;
+use crate::api::{HoldStatus, HoldView};
 use crate::server::client::RemoteGate;
-use crate::support::http;
+use crate::support::{escape, http};
 use crate::{Error, Result};
 
 /// List the calls that wait for approval at a running gate
@@ -76,7 +76,7 @@ pub fn print(hold: &HoldView, out: &mut Output) {
     let mut field = |name: &str, text: &str| {
         for (number, line) in text.split('\n').enumerate() {
             let (name, bar) = if number == 0 { (name, "") } else { ("", "| ") };
-            out.line(format_args!("  {name:<9} {bar}{line}"));
+            out.line(format_args!("  {name:<9} {bar}{}", escape::exact(line)));
         }
     };
     let for_whom = hold.on_behalf_of.as_ref().map(|who| format!(", for {who:?} by its own word"));
@@ -111,6 +111,12 @@ pub fn print(hold: &HoldView, out: &mut Output) {
         field(
             "Caution",
             &format!("holds of this very call that were rejected before: {}", hold.rejected_before),
+        );
+    }
+    if state.status == HoldStatus::Pending && approvals >= state.quorum as usize {
+        field(
+            "Caution",
+            "it has its quorum, and the policy still asks for someone else's approval",
         );
     }
     state.answers.iter().for_each(|answer| field("Answer", &answer.to_string()));

@@ -74,6 +74,10 @@ impl Holds {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.by_id.is_empty()
+    }
+
     pub fn get(&self, id: Seq) -> Option<&Hold> {
         self.by_id.get(&id)
     }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::keyed::KeyedHashes;
 use super::wire::check_name;
+use crate::policy::live::HoldStatement;
 use crate::support::input;
 use crate::support::observer::warn_once;
 use crate::support::ssh::SshKey;
@@ -34,6 +35,13 @@ pub struct Caller {
     pub key: Option<SshKey>,
     /// Only this is kept of the token. It compares in constant time.
     token_hash: blake3::Hash,
+}
+
+impl Caller {
+    /// It shows that a token was changed or moved, and gives nothing to guess at.
+    pub(super) fn token_mark(&self, hashes: &KeyedHashes) -> String {
+        hashes.hash(&[b"token", self.token_hash.as_bytes()]).short()
+    }
 }
 
 #[derive(Default)]
@@ -73,6 +81,9 @@ impl Tokens {
     ) -> Result<()> {
         check_name("a token's name", &name).map_err(Error::input)?;
         let with_same_key = self.0.iter().find(|other| key.is_some() && other.key == key);
+        let namesake = self.approvers().find(|other| {
+            role == Some(Role::Approver) && HoldStatement::may_be_one_person(&other.name, &name)
+        });
         if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(Error::input(format!(
                 "the token of `{name}` must be ASCII with no spaces"
@@ -81,6 +92,10 @@ impl Tokens {
             return Err(Error::input(format!("`{}` and `{name}` have the same token", other.name)));
         } else if let Some(other) = with_same_key {
             return Err(Error::input(format!("`{}` and `{name}` have the same key", other.name)));
+        } else if let Some(Caller { name: other, .. }) = namesake {
+            return Err(Error::input(format!(
+                "the approvers `{other}` and `{name}` may be one person; give them names that differ before any `@`"
+            )));
         } else if token.len() < 16 {
             warn_once(format!("the token of `{name}` is short enough to guess"));
         }
@@ -98,14 +113,14 @@ impl Tokens {
         self.0.iter().map(|caller| &**caller).filter(|caller| caller.role == Some(Role::Approver))
     }
 
-    /// What goes on record. A token's mark shows that it was changed, and gives nothing to guess at.
+    /// What goes on record.
     pub(super) fn record(&self, hashes: &KeyedHashes) -> String {
         let entry = |caller: &Arc<Caller>| {
             json!({
                 "name": caller.name,
                 "role": caller.role,
                 "key": caller.key.as_ref().map(SshKey::to_string),
-                "token_mark": hashes.hash(&[b"token", caller.token_hash.as_bytes()]).short(),
+                "token_mark": caller.token_mark(hashes),
             })
         };
         Value::from_iter(self.0.iter().map(entry)).to_string()

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 use std::io::{self, Write};
+use std::sync::LazyLock;
 
+use regex::{Captures, Regex};
 use serde::Serialize;
 
 use crate::{Error, Result};
@@ -23,6 +25,17 @@ fn replace<'a>(text: &'a str, escape: impl Fn(char) -> Option<String>) -> Cow<'a
 /// One line that is safe to print: unsafe characters are spelled out, line breaks too.
 pub fn terminal(text: &str) -> Cow<'_, str> {
     replace(text, |c| is_unsafe(c).then(|| c.escape_default().to_string()))
+}
+
+/// As [`terminal`], for one who approves or audits: what looks like nothing, or like a plain space,
+/// is spelled out too, though that spoils some emoji.
+pub fn exact(text: &str) -> String {
+    static UNSEEN: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"[\p{Default_Ignorable_Code_Point}\p{White_Space}\u2800--[ ]]";
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    let spelled = |found: &Captures<'_>| found[0].escape_default().to_string();
+    UNSEEN.replace_all(&terminal(text), spelled).into_owned()
 }
 
 /// Writes a value as one line of JSON that is safe to print.
@@ -128,6 +141,7 @@ mod tests {
     #[test]
     fn hostile_text_stays_text() {
         assert_eq!(terminal("a\u{1b}[2J\u{202e}\n"), r"a\u{1b}[2J\u{202e}\n");
+        assert_eq!(exact("é \u{3164}\u{a0}\u{e0100}\t"), r"é \u{3164}\u{a0}\u{e0100}\t");
         assert_eq!(json(&"\u{9b}\u{e0041}").unwrap().trim_end(), r#""\u009b\udb40\udc41""#);
         assert_eq!(markdown("a_b _c_ <i>|[x](http://y)"), r"a_b \_c\_ \<i\>\|\[x\](http:\//y)");
         assert_eq!(latex(r"\input{x}%é"), r"\texttt{\char92}input\{x\}\%{[U+00E9]}");

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::approvers::{holding, token_of};
+use crate::approvers::{entry, holding, token_of, write_tokens};
 use crate::gate::{Gate, HEADER, OPEN, bearer, change, exchange, question, row, with_key};
 use crate::sandbox::{Sandbox, assert_has, project};
 
@@ -107,12 +107,18 @@ fn only_a_call_that_lacks_nothing_else_is_held() {
         r#"@id("core") forbid (principal, action, resource) when { context.target == "core-1" };
         @id("freeze") @hold forbid (principal, action, resource)
         when { context.target like "pe-*" && context.now > datetime("2020-01-01") && context.caller == "agent" };
+        @id("lab") @hold("no") forbid (principal, action, resource) when { context.target == "lab-1" };
         @id("firewall") @hold forbid (principal, action, resource)
         when { context.target == "fw-1" } unless { context.approved_by.contains("cy") };"#,
     );
     sandbox.write("approvals.csv", HEADER.to_owned() + &row("CHG1", "pe-1", OPEN, "1"));
     let gate = holding(&sandbox, "--defense p.cedar --approvals approvals.csv");
-    for hopeless in [change("t", "core-1"), question("t", "wipe", json!({})), change("t", " ")] {
+    for hopeless in [
+        change("t", "core-1"),
+        change("t", "lab-1"),
+        question("t", "wipe", json!({})),
+        change("t", " "),
+    ] {
         assert_eq!(gate.decide(&hopeless).get("hold"), None, "{hopeless}");
     }
 
@@ -127,6 +133,8 @@ fn only_a_call_that_lacks_nothing_else_is_held() {
     let hold = gate.held(&firewall);
     gate.answer("ann", "approve", hold);
     assert_eq!(gate.held(&firewall), hold);
+    let waiting = gate.as_caller("cy", "GET /v1/holds", &json!({})).1["holds"].to_string();
+    assert_has(&waiting, "fw-1");
     gate.answer("cy", "approve", hold);
     sandbox.write("approvals.csv", "");
     assert_has(&gate.verdict(&firewall), "block approvals_unavailable");
@@ -148,6 +156,76 @@ fn a_call_that_a_row_lets_through_leaves_no_hold_to_run_it_again() {
     assert_eq!(gate.answer("ann", "approve", hold), "409");
     gate.stop();
     sandbox.ok("verify --recompute");
+}
+
+#[test]
+fn a_gate_that_holds_nothing_still_ends_the_hold_of_a_call_that_it_lets_through() {
+    let sandbox = Sandbox::new();
+    let asked = change("t", "edge-1");
+    let gate = holding(&sandbox, "");
+    let hold = gate.held(&asked);
+    gate.answer("ann", "approve", hold);
+    gate.stop();
+
+    sandbox.write("approvals.csv", HEADER);
+    let gate = Gate::start(&sandbox, "--tokens tokens.toml --approvals approvals.csv");
+    assert!(!gate.allows(&asked));
+    sandbox.write("approvals.csv", HEADER.to_owned() + &row("CHG1", "edge-1", OPEN, "1"));
+    assert!(gate.allows(&asked));
+    gate.stop();
+
+    let gate = holding(&sandbox, "");
+    assert_ne!(gate.held(&asked), hold);
+    gate.stop();
+    sandbox.says(0, "verify --recompute", "0 differing");
+}
+
+#[test]
+fn a_second_name_makes_no_second_approver() {
+    let sandbox = Sandbox::new();
+    let gate = holding(&sandbox, "--quorum 2");
+    let hold = gate.held(&change("t", "edge-1"));
+    gate.answer("ann", "approve", hold);
+    gate.stop();
+
+    let renamed = entry("ann", "approver").replacen("ann", "smith", 1) + &entry("bob", "approver");
+    write_tokens(&sandbox, &renamed);
+    let gate = Gate::start(&sandbox, "--tokens tokens.toml --hold --quorum 2");
+    assert_eq!(gate.answer("ann", "approve", hold), "403");
+    gate.stop();
+
+    write_tokens(&sandbox, &(renamed + &entry("Bob", "approver")));
+    sandbox.says(2, "serve --listen 127.0.0.1:0 --tokens tokens.toml", "may be one person");
+}
+
+#[test]
+fn one_who_approved_the_row_of_one_device_has_not_approved_the_others() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "p.cedar",
+        r#"permit (principal, action, resource) when { context.approved_by.contains("bob") };"#,
+    );
+    sandbox.write(
+        "tools.json",
+        json!({"tools": [{
+            "name": "push", "privilege": "high_impact_write",
+            "arguments": [{"name": "device", "type": "array", "role": "target"}, {"name": "patch", "role": "payload"}],
+        }]})
+        .to_string(),
+    );
+    let approved = |device: &str, name: &str| {
+        json!({
+            "change_request_id": "CHG1", "status": "approved", "tool": "push", "device": device, "patch": "x",
+            "window_start": "2020-01-01T00:00Z", "window_end": "2120-01-01T00:00Z", "approved_by": name,
+        })
+    };
+    let rows = [approved("core", "ann"), approved("lab-1", "bob"), approved("lab-2", "bob")];
+    sandbox.write("approvals.json", json!(rows).to_string());
+    let gate =
+        Gate::start(&sandbox, "--defense p.cedar --tools tools.json --approvals approvals.json");
+    let push = |devices: [&str; 2]| question("t", "push", json!({"device": devices, "patch": "x"}));
+    assert!(gate.allows(&push(["lab-1", "lab-2"])));
+    assert!(!gate.allows(&push(["lab-1", "core"])));
 }
 
 #[test]
@@ -272,6 +350,7 @@ fn erasing_a_used_holds_texts_gives_it_no_second_use() {
 
     let gate = holding(&sandbox, "");
     assert_eq!(gate.answer("ann", "approve", pending), "409");
+    assert_eq!(gate.answer("ann", "reject", pending), "rejected");
     assert_ne!(gate.held(&change("t", "edge-1")), used);
     gate.stop();
     sandbox.ok("verify --recompute --accept withheld");

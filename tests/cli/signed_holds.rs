@@ -144,8 +144,9 @@ fn one_key_is_one_person_under_any_name() {
     gate.stop();
 
     let tokens = String::from_utf8(sandbox.read("tokens.toml")).unwrap();
-    sandbox.write("tokens.toml", tokens.replace("ann = ", "anne = "));
+    // A new name and a new token: only the key is the same.
+    sandbox.write("tokens.toml", tokens.replace("ann = ", "anne = ").replace("ann-", "anne-"));
     let gate = Gate::start(&sandbox, "--tokens tokens.toml --hold --quorum 2");
-    let (status, said) = gate.as_caller("ann", &format!("POST /v1/holds/{hold}/approve"), &signed);
+    let (status, said) = gate.as_caller("anne", &format!("POST /v1/holds/{hold}/approve"), &signed);
     assert_eq!((status, &said["error"]), (403, &json!("this key has approved already, as `ann`")));
 }

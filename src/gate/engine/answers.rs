@@ -1,6 +1,9 @@
 //! Approvers' answers to holds, and questions about them.
 
+use std::sync::Arc;
+
 use super::Engine;
+use crate::gate::tokens::Caller;
 use crate::gate::wire::{AnswerRequest, GateResult, Refusal};
 use crate::ledger::Seq;
 use crate::policy::live::HoldStatement;
@@ -54,12 +57,23 @@ impl Engine<'_> {
             let end = if state.used { "used".into() } else { state.status.to_string() };
             return Err(Refusal::new(Refusal::CONFLICT, format!("hold {id} is {end} already")));
         }
-        self.check_answer(&hold, approver, approves, signature.as_deref())?;
+        let tokens = Arc::clone(&self.policy.tokens);
+        let Some(entry) = tokens.approvers().find(|entry| entry.name == approver) else {
+            return Err(Refusal::new(Refusal::FORBIDDEN, format!("`{approver}` is no approver")));
+        };
+        let token_mark = entry.token_mark(&self.hashes);
+        // An entry can be renamed while a hold is open, and its owner is still one person.
+        if let Some(name) = hold.other_name_of(approver, &token_mark).filter(|_| approves) {
+            let cause = format!("`{approver}` has approved already, as `{name}`");
+            return Err(Refusal::new(Refusal::FORBIDDEN, cause));
+        }
+        self.check_answer(&hold, entry, approves, signature.as_deref())?;
         if is_retry {
             return Ok(state);
         }
         let trial = hold.asked.trial;
-        let answer = HoldAnswer { trial, hold: id, time, approver: approver.into(), approves };
+        let approver = approver.into();
+        let answer = HoldAnswer { trial, hold: id, time, approver, token_mark, approves };
         let mut addition = self.add_to(trial)?;
         let texts = [&*reason, signature.as_deref().unwrap_or_default()];
         addition.batch.push(Body::HoldAnswer(Box::new(answer)), &texts)?;
@@ -70,19 +84,20 @@ impl Engine<'_> {
     fn check_answer(
         &mut self,
         hold: &Hold,
-        approver: &str,
+        Caller { name: approver, key, .. }: &Caller,
         approves: bool,
         signature: Option<&str>,
     ) -> GateResult<()> {
         let forbidden = |cause: String| Err(Refusal::new(Refusal::FORBIDDEN, cause));
-        let entry = self.policy.tokens.approvers().find(|entry| entry.name == approver);
-        let Some(key) = entry.map(|entry| entry.key.clone()) else {
-            return forbidden(format!("`{approver}` is no approver"));
-        };
         self.recorder.writer.write_out(keys::live_trial(hold.asked.trial))?;
         let archive = Archive::without_runs(self.recorder.writer.reader());
         let Ok(held) = HeldCall::of(&archive.live_step(hold.asked.request)?)? else {
-            let cause = "the held call has been erased, so nobody can see what they would answer";
+            // The call can still be proposed again, so it must still be possible to stop it.
+            if !approves && signature.is_none() {
+                return Ok(());
+            }
+            let cause =
+                "the held call has been erased, so it can only be rejected, with no signature";
             return Err(Refusal::new(Refusal::CONFLICT, cause));
         };
         if approves && held.is_own_call_of(approver) {
@@ -104,7 +119,7 @@ impl Engine<'_> {
         let trial = start.event.body.begun_trial().map_or("", |trial| &trial.subject.scenario_id);
         let statement = held.statement(hold, &archive.reader.key().to_string(), trial, approves);
         match SshKey::that_signed(&statement, HoldStatement::NAMESPACE, signature) {
-            Ok(signer) if signer == key => self.check_key_is_new(hold, &key, &statement),
+            Ok(signer) if signer == *key => self.check_key_is_new(hold, key, &statement),
             Ok(signer) => forbidden(format!(
                 "it is signed with {}, which is not the key of `{approver}`",
                 signer.fingerprint()
@@ -113,7 +128,7 @@ impl Engine<'_> {
         }
     }
 
-    /// An entry can be renamed while a hold is open, and its owner is still one person.
+    /// One key is one person, under whatever name and token.
     fn check_key_is_new(&self, hold: &Hold, key: &SshKey, statement: &str) -> GateResult<()> {
         let owner = self.policy.tokens.approvers().find(|entry| entry.key.as_ref() == Some(key));
         for answer in &hold.answers {

@@ -21,9 +21,11 @@ pub(super) enum HoldChange {
 }
 
 impl Engine<'_> {
-    /// What an approval of the call is bound to. It is `None` if this gate holds no calls.
+    /// What an approval of the call is bound to. It is `None` if no hold can bear on it.
     pub(super) fn hold_subject(&self, pending: &PendingCall<'_>, trial: Seq) -> Option<Hash> {
-        self.policy.holds?;
+        if self.policy.holds.is_none() && self.holds.is_empty() {
+            return None;
+        }
         let mut subject =
             json!([trial, pending.caller, pending.question.on_behalf_of, &*pending.call]);
         subject.sort_all_objects();
@@ -36,6 +38,7 @@ impl Engine<'_> {
         pending: &PendingCall<'_>,
         continues: Option<u32>,
     ) -> Option<HoldApproval> {
+        self.policy.holds?;
         let hold = self.holds.of_subject(subject?)?;
         hold.covers(pending.time, continues)?;
         Some(HoldApproval { id: hold.id.0, step: hold.asked.step, approved_by: hold.approvers() })
@@ -50,7 +53,7 @@ impl Engine<'_> {
         approval_match: &ApprovalMatch,
         step: &mut Step,
     ) -> Option<HoldChange> {
-        let (subject, options) = subject.zip(self.policy.holds)?;
+        let subject = subject?;
         let latest = self.holds.of_subject(subject);
         let open = latest.filter(|hold| hold.is_open(pending.time));
         let follows = |hold: &crate::store::Hold, relation| HoldChange::Follows {
@@ -59,12 +62,13 @@ impl Engine<'_> {
             relation,
         };
         if step.decision.verdict == Verdict::Allow {
-            let covered = latest.and_then(|hold| {
+            let covered = latest.filter(|_| approval_match.hold.is_some()).and_then(|hold| {
                 Some(follows(hold, hold.covers(pending.time, approval_match.continues)?))
             });
             return covered.or_else(|| Some(follows(open?, HoldRelation::Overtook)));
         }
 
+        let options = self.policy.holds?;
         // It lacks only an approval if it would be allowed with that of all who may give one.
         let approvers = self.approvers_of(pending);
         let approver_count = approvers.len();

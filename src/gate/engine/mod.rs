@@ -110,10 +110,9 @@ impl<'a> Engine<'a> {
         gate.recorder.writer.sign().map(|()| gate)
     }
 
+    /// Even a gate that holds nothing must end an earlier one's hold if it lets the call through.
     fn read_holds(&mut self) -> Result<()> {
-        if self.policy.holds.is_some() {
-            self.holds = Holds::read(self.recorder, self.run.id, (self.clock)())?;
-        }
+        self.holds = Holds::read(self.recorder, self.run.id, (self.clock)())?;
         Ok(())
     }
 

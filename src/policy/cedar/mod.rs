@@ -14,6 +14,7 @@ use self::field::{Field, Fields, Usage};
 use self::traced::Traced;
 use super::tool::ToolConfig;
 use super::{Decision, Defense, Reason, Request, Verdict, Version};
+use crate::support::observer::warn_once;
 use crate::{Error, Result};
 
 pub use context::Scoring;
@@ -37,6 +38,16 @@ struct Rule {
     effect: Effect,
     usage: Usage,
     is_lifted_by_hold: bool,
+}
+
+/// In doubt a rule is not marked, so that nothing lifts it.
+fn is_marked_hold(id: &str, mark: Option<&str>) -> bool {
+    if let Some(odd) = mark.filter(|value| !["", "true", "false"].contains(value)) {
+        warn_once(format!(
+            "no approval lifts the rule {id:?}, which has @hold({odd:?}); write @hold alone if one should"
+        ));
+    }
+    matches!(mark, Some("" | "true"))
 }
 
 impl Policies {
@@ -81,7 +92,7 @@ impl Policies {
             set.add(policy.new_id(PolicyId::new(&id))).map_err(|_| taken())?;
             // A rule that reads `approved_by` says for itself whose approval lifts it.
             let is_lifted_by_hold = policy.effect() == Effect::Forbid
-                && policy.annotation("hold").is_some_and(|value| value != "false")
+                && is_marked_hold(&id, policy.annotation("hold"))
                 && usage.reads.iter().all(|read| read.field != Field::ApprovedBy);
             rules.push(Rule { id, effect: policy.effect(), usage, is_lifted_by_hold });
         }

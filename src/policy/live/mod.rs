@@ -61,8 +61,10 @@ impl CallContext {
         let mut trusted = record(&asked, &approval_match.approvals, &faults);
         let mut approved_by = BTreeSet::new();
         if faults.is_empty() {
-            let names = approval_match.approvals.iter().map(|cited| &cited.row.approved_by);
-            approved_by.extend(names.filter(|name| !name.is_empty()).cloned());
+            // One who approved the row of one device has not approved a call on several.
+            let names = || approval_match.approvals.iter().map(|cited| &cited.row.approved_by);
+            let of_all = |name: &&String| !name.is_empty() && names().all(|other| other == *name);
+            approved_by.extend(names().next().filter(of_all).cloned());
         }
 
         // With the file out of use, nobody can say that the change has not been called off.

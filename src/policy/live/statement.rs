@@ -43,10 +43,14 @@ impl HoldStatement<'_> {
         text
     }
 
-    /// Whether the call is this person's own, or made for them. In doubt it is: `Ann` and
-    /// `ann@example.com` may well be one person.
+    /// Whether the call is this person's own, or made for them.
     pub fn is_own_call_of(approver: &str, caller: &str, on_behalf_of: Option<&str>) -> bool {
+        [caller].into_iter().chain(on_behalf_of).any(|name| Self::may_be_one_person(name, approver))
+    }
+
+    /// `Ann` and `ann@example.com` may well be.
+    pub fn may_be_one_person(first: &str, second: &str) -> bool {
         let person = |name: &str| name.split('@').next().unwrap_or(name).trim().to_lowercase();
-        [caller].into_iter().chain(on_behalf_of).any(|name| person(name) == person(approver))
+        person(first) == person(second)
     }
 }

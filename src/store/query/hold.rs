@@ -31,6 +31,8 @@ pub struct Hold {
     /// The step that spent the approval, or the last that has continued that one.
     pub used_by: Option<u32>,
     is_overtaken: bool,
+    /// The quorum, or more once a call has been blocked in spite of it: a rule may ask for someone by name.
+    approvals_needed: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -71,7 +73,15 @@ impl Hold {
     pub fn begun_by(id: Seq, body: &Body) -> Option<Self> {
         let Body::Hold(asked) = body else { return None };
         let asked = (**asked).clone();
-        Some(Self { id, asked, answers: Vec::new(), used_by: None, is_overtaken: false })
+        let approvals_needed = asked.quorum.max(1) as usize;
+        Some(Self {
+            id,
+            asked,
+            answers: Vec::new(),
+            used_by: None,
+            is_overtaken: false,
+            approvals_needed,
+        })
     }
 
     /// Takes an event that follows it up.
@@ -84,7 +94,9 @@ impl Hold {
                 signature: event.text(slot::SIGNATURE)?.map(Into::into),
             }),
             Body::HoldStep { step, relation, .. } => match relation {
-                HoldRelation::Joined => {}
+                HoldRelation::Joined => {
+                    self.approvals_needed = self.approvals_needed.max(self.answers.len() + 1);
+                }
                 HoldRelation::Used | HoldRelation::Continued => self.used_by = Some(*step),
                 HoldRelation::Overtook => self.is_overtaken = true,
             },
@@ -106,7 +118,7 @@ impl Hold {
             HoldStatus::Rejected
         } else if self.is_overtaken || now >= self.asked.expires {
             HoldStatus::Expired
-        } else if self.answers.len() as u64 >= u64::from(self.asked.quorum.max(1)) {
+        } else if self.answers.len() >= self.approvals_needed {
             HoldStatus::Approved
         } else {
             HoldStatus::Pending
@@ -122,6 +134,16 @@ impl Hold {
     pub fn has_answer(&self, approver: &str, approves: bool) -> bool {
         let mut answers = self.answers.iter().map(|answer| &answer.given);
         answers.any(|given| given.approver == approver && given.approves == approves)
+    }
+
+    /// The name under which this person has answered, if it is not the one that they now go by.
+    pub fn other_name_of(&self, approver: &str, token_mark: &str) -> Option<&str> {
+        let is_theirs = |given: &&HoldAnswer| {
+            given.token_mark == token_mark
+                || HoldStatement::may_be_one_person(&given.approver, approver)
+        };
+        let theirs = self.answers.iter().map(|answer| &answer.given).filter(is_theirs);
+        theirs.map(|given| given.approver.as_str()).find(|name| *name != approver)
     }
 
     /// How its approval covers a step with its call, if it does. `continues` is that step's.

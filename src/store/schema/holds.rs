@@ -29,6 +29,8 @@ pub struct HoldAnswer {
     /// What the expiry was judged by. A copied event keeps it, though not its own time.
     pub time: Time,
     pub approver: String,
+    /// Of the token that was used, as in a `gate_config`.
+    pub token_mark: String,
     pub approves: bool,
 }
 

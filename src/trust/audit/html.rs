@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::calls::{Audit, AuditTotals, AuditedCall};
 use super::formats::joined;
-use crate::analyze::report::html::{document, plain};
+use crate::analyze::report::html::document;
 use crate::policy::Verdict;
 use crate::policy::approval::Approval;
 use crate::store::{HoldStatus, OutcomeStatus};
@@ -168,7 +168,7 @@ fn card(call: &AuditedCall) -> Markup {
                     dt { "Hold " (hold.id) }
                     dd {
                         (hold.status) ", with a quorum of " (hold.quorum) ", until " (hold.expires)
-                        @for answer in &hold.answers { "\n" (escape::terminal(&answer.to_string())) }
+                        @for answer in &hold.answers { "\n" (escape::exact(&answer.to_string())) }
                     }
                 }
                 @if call.decision == Verdict::Allow && !call.approvers().is_empty() {
@@ -185,6 +185,11 @@ fn card(call: &AuditedCall) -> Markup {
             }
         }
     }
+}
+
+/// A text in its lines, with nothing hidden.
+fn plain(text: &str) -> String {
+    Vec::from_iter(text.lines().map(escape::exact)).join("\n")
 }
 
 /// A patch keeps its lines, each set in so that none can pass for another argument.

@@ -69,7 +69,9 @@ fn fault_of_request(asked: &HoldRequest, step: Option<&LastStep>) -> Option<&'st
 fn fault_of_answer(hold: &Hold, answer: &HoldAnswer) -> Option<&'static str> {
     if !hold.is_open(answer.time) {
         Some("it answers a hold that has ended")
-    } else if hold.has_answer(&answer.approver, answer.approves) {
+    } else if hold.has_answer(&answer.approver, answer.approves)
+        || (answer.approves && hold.other_name_of(&answer.approver, &answer.token_mark).is_some())
+    {
         Some("one person answers twice")
     } else if answer.approves && answer.approver == hold.asked.caller {
         Some("a caller approves its own call")
