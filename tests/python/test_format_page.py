@@ -18,8 +18,8 @@ class FormatPage:
 
     def __init__(self):
         page = (ROOT / "docs/format.md").read_text(encoding="utf-8")
-        rows = re.findall(r"^\| (\d+) \| `(\w+)` \| (.*?) \|", page.split("## Bodies")[1], re.MULTILINE)
-        self.kinds = {int(number): (name, fields) for number, name, fields in rows}
+        rows = re.findall(r"^\| (\d+) \| `(\w+)` \|(.*?)\|", page.split("## Bodies")[1], re.MULTILINE)
+        self.kinds = {int(number): (name, fields.strip()) for number, name, fields in rows}
         self.groups = dict(re.findall(r"^- An? \*\*(.*?)\*\* is: (.*?)\.\s", re.sub(r"\n  ", " ", page), re.MULTILINE))
         rows = re.findall(r"^\| (.*?) \| (`.*`) \|$", page.split("## Words")[1], re.MULTILINE)
         self.words = {name.lower(): re.findall(r"`(.*?)`", words) for name, words in rows}
@@ -52,7 +52,7 @@ class Body:
     def fields(self, wording):
         wording = re.sub(r"(?<=uint) \(.*?\)|(?<=string) \(.*?\)", "", wording)  # Remarks, not tuples.
         wording, *each = re.split(r", then each an? (\S+): ", wording.split(": with a slot")[0])
-        for field in re.split(r", (?![^(]*\))", wording):
+        for field in filter(None, re.split(r", (?![^(]*\))", wording)):
             self.field(field)
         for _ in each[1].split(", ") if each else []:
             self.field(each[0])
