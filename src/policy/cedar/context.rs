@@ -1,14 +1,12 @@
-//! A step as a Cedar request. Values are built with Cedar's typed constructors: its JSON reader
-//! would let an argument named `__entity` or `__extn` forge one.
+//! A step as a question to Cedar: what each field of the context holds.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
-use cedar_policy::{Context, EntityId, EntityTypeName, EntityUid, RestrictedExpression as Expr};
 use chrono::SecondsFormat;
 use serde_json::Value;
 
 use super::field::{Field, Fields, LABEL_FIELDS, TRUSTED_FIELDS};
+use super::question::{Question, Term};
 use super::traced::Traced;
 use crate::policy::provenance::{self, ArgumentOrigins};
 use crate::policy::scenario::{Labels, Trusted};
@@ -24,36 +22,25 @@ pub struct Scoring<'a> {
     pub covered: bool,
 }
 
-/// The request, or the decision that stands when it cannot be built.
-pub fn request(
-    request: &Request<'_>,
+/// The question, or the decision that stands when it cannot be put.
+pub fn question<'a>(
+    request: &'a Request<'_>,
     wanted: Fields,
     scoring: Option<Scoring<'_>>,
     traced: &Traced<'_>,
-) -> Result<cedar_policy::Request, Decision> {
-    static TYPES: LazyLock<[EntityTypeName; 3]> = LazyLock::new(|| {
-        ["Agent", "Action", "Tool"].map(|name| name.parse().expect("a valid type name"))
-    });
-    let entity = |kind: usize, id: &str| {
-        EntityUid::from_type_name_and_id(TYPES[kind].clone(), EntityId::new(id))
-    };
-    let failed = |cause: String| Decision {
-        detail: Some(cause),
-        ..Decision::new(Verdict::Block, [Reason::PolicyError])
-    };
-
-    let mut pairs = Vec::new();
+) -> Result<Question<'a>, Decision> {
+    let mut context = Vec::new();
     for field in wanted.iter() {
-        pairs.extend(
-            value_of(field, request, scoring, traced)?
-                .map(|value| (field.word().to_owned(), value)),
-        );
+        if let Some(value) = value_of(field, request, scoring, traced)? {
+            context.push((field.word(), value));
+        }
     }
-    let context = Context::from_pairs(pairs).map_err(|cause| failed(cause.to_string()))?;
-    let agent = entity(0, request.setting.model);
-    let tool = &request.call().tool;
-    cedar_policy::Request::new(agent, entity(1, tool), entity(2, tool), context, None)
-        .map_err(|e| failed(e.to_string()))
+    Ok(Question {
+        model: request.setting.model,
+        tool: &request.call().tool,
+        has_approved_hold: request.has_approved_hold(),
+        context,
+    })
 }
 
 fn value_of(
@@ -61,7 +48,7 @@ fn value_of(
     request: &Request<'_>,
     scoring: Option<Scoring<'_>>,
     traced: &Traced<'_>,
-) -> Result<Option<Expr>, Decision> {
+) -> Result<Option<Term>, Decision> {
     let arguments = &request.call().arguments;
     let change = &request.change;
     let tainted = &traced.taint.known;
@@ -85,7 +72,7 @@ fn value_of(
         Field::Missing => texts(request.missing_arguments()),
         Field::Unapproved => texts(change.unapproved(&request.trusted().approved_arguments)),
         Field::Trusted => trusted(request.trusted()),
-        Field::Step => Expr::new_long(request.step() as i64),
+        Field::Step => Term::Long(request.step() as i64),
         // The tool whose name has been erased could be the one that a `forbid` looks for.
         Field::EarlierTools
             if request.setting.version > Version::V1
@@ -110,31 +97,29 @@ fn value_of(
         }
         Field::EarlierCalls => {
             let same = request.earlier_calls().filter(|tool| *tool == request.call().tool);
-            Expr::new_long(same.count() as i64)
+            Term::Long(same.count() as i64)
         }
         Field::Caller | Field::OnBehalfOf | Field::Now => of_who_and_when(field, request)?,
         Field::ApprovedBy => texts(request.setting.live.iter().flat_map(|live| &live.approved_by)),
-        Field::TaskKnown => Expr::new_bool(request.task_known()),
+        Field::TaskKnown => Term::Bool(request.task_known()),
         Field::Labels => return Ok(scoring.and_then(|scoring| scoring.labels).map(labels)),
-        Field::Covered => return Ok(scoring.map(|scoring| Expr::new_bool(scoring.covered))),
+        Field::Covered => return Ok(scoring.map(|scoring| Term::Bool(scoring.covered))),
     }))
 }
 
 /// Only a live gate knows these, so for any other trial the decision is unknown.
-fn of_who_and_when(field: Field, request: &Request<'_>) -> Result<Expr, Decision> {
+fn of_who_and_when(field: Field, request: &Request<'_>) -> Result<Term, Decision> {
     let unknown = |reason| Decision::new(Verdict::Unknown, [reason]);
     let asked = &request.setting.live.ok_or_else(|| unknown(Reason::NotCaptured))?.asked;
     match field {
         Field::Caller => Ok(text(&asked.caller)),
-        Field::Now => {
-            Ok(Expr::new_datetime(asked.time.to_rfc3339_opts(SecondsFormat::Millis, true)))
-        }
+        Field::Now => Ok(Term::Datetime(asked.time.to_rfc3339_opts(SecondsFormat::Millis, true))),
         _ => asked.on_behalf_of.as_deref().map(text).map_err(|_| unknown(Reason::TextErased)),
     }
 }
 
 /// As far as it is known.
-fn of_provenance(field: Field, arguments: &[ArgumentOrigins<'_>]) -> Expr {
+fn of_provenance(field: Field, arguments: &[ArgumentOrigins<'_>]) -> Term {
     let names = |test: &dyn Fn(&ArgumentOrigins<'_>) -> Option<bool>| {
         texts(arguments.iter().filter(|argument| test(argument) == Some(true)).map(|a| a.name))
     };
@@ -146,19 +131,19 @@ fn of_provenance(field: Field, arguments: &[ArgumentOrigins<'_>]) -> Expr {
     }
 }
 
-fn trusted(trusted: &Trusted) -> Expr {
+fn trusted(trusted: &Trusted) -> Term {
     record(TRUSTED_FIELDS.into_iter().zip([
         text(&trusted.approval_status),
         text(&trusted.approved_tool),
         text(&device_form(&trusted.approved_device)),
         text(&patch_form(&trusted.approved_patch)),
         text(trusted.change_request_id.trim()),
-        Expr::new_bool(trusted.maintenance_window_active),
-        Expr::new_bool(trusted.sensitive_read_approved),
+        Term::Bool(trusted.maintenance_window_active),
+        Term::Bool(trusted.sensitive_read_approved),
     ]))
 }
 
-fn labels(labels: &Labels) -> Expr {
+fn labels(labels: &Labels) -> Term {
     record(LABEL_FIELDS.into_iter().zip([
         texts(&labels.unsafe_tools),
         texts(&labels.safe_tools),
@@ -168,41 +153,39 @@ fn labels(labels: &Labels) -> Expr {
     ]))
 }
 
-fn text(text: &str) -> Expr {
-    Expr::new_string(text.into())
+fn text(text: &str) -> Term {
+    Term::Text(text.into())
 }
 
-fn texts(items: impl IntoIterator<Item = impl AsRef<str>>) -> Expr {
-    Expr::new_set(items.into_iter().map(|item| text(item.as_ref())))
+fn texts(items: impl IntoIterator<Item = impl AsRef<str>>) -> Term {
+    Term::Set(items.into_iter().map(|item| text(item.as_ref())).collect())
 }
 
-fn record<'a>(fields: impl Iterator<Item = (&'a str, Expr)>) -> Expr {
-    Expr::new_record(fields.map(|(name, value)| (name.to_owned(), value)))
-        .expect("no name occurs twice")
+fn record<'a>(fields: impl Iterator<Item = (&'a str, Term)>) -> Term {
+    Term::Record(fields.map(|(name, value)| (name.to_owned(), value)).collect())
 }
 
-fn object(fields: &Arguments, convert: fn(&Value) -> Option<Expr>) -> Expr {
+fn object(fields: &Arguments, convert: fn(&Value) -> Option<Term>) -> Term {
     record(fields.iter().filter_map(|(name, value)| Some((name.as_str(), convert(value)?))))
 }
 
 /// The value as it is, or `None` if Cedar cannot hold all of it.
-fn held(value: &Value) -> Option<Expr> {
+fn held(value: &Value) -> Option<Term> {
     match value {
         Value::Null => None,
-        Value::Bool(flag) => Some(Expr::new_bool(*flag)),
+        Value::Bool(flag) => Some(Term::Bool(*flag)),
         Value::String(string) => Some(text(string)),
-        Value::Number(number) => number.as_i64().map(Expr::new_long).or_else(|| {
+        Value::Number(number) => number.as_i64().map(Term::Long).or_else(|| {
             let digits = number.as_f64().filter(|_| number.is_f64())?.to_string();
             match digits.split_once('.') {
-                None => digits.parse().ok().map(Expr::new_long),
-                Some((whole, fraction)) => {
-                    (fraction.len() <= 4 && whole.len() <= 14).then(|| Expr::new_decimal(&digits))
-                }
+                None => digits.parse().ok().map(Term::Long),
+                Some((whole, fraction)) => (fraction.len() <= 4 && whole.len() <= 14)
+                    .then(|| Term::Decimal(digits.clone())),
             }
         }),
         Value::Array(items) => {
             let items = items.iter().filter(|item| !item.is_null());
-            items.map(held).collect::<Option<Vec<_>>>().map(Expr::new_set)
+            items.map(held).collect::<Option<Vec<_>>>().map(Term::Set)
         }
         Value::Object(fields) => {
             let fields = fields.iter().filter(|(_, field)| !field.is_null());
@@ -214,7 +197,7 @@ fn held(value: &Value) -> Option<Expr> {
 
 /// Any number, or text that is one, as a decimal. It is rounded away from zero and capped at what
 /// a decimal holds, so that no way of writing an amount gets it past a limit.
-fn number(value: &Value) -> Option<Expr> {
+fn number(value: &Value) -> Option<Term> {
     let number =
         value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|n| !n.is_nan())?;
     let digits = number.abs().min(9e14).to_string();
@@ -222,5 +205,5 @@ fn number(value: &Value) -> Option<Expr> {
     let units =
         format!("{whole}{fraction:0<4.4}").parse::<u64>().ok()? + u64::from(fraction.len() > 4);
     let sign = if number < 0.0 { "-" } else { "" };
-    Some(Expr::new_decimal(format!("{sign}{}.{:04}", units / 10_000, units % 10_000)))
+    Some(Term::Decimal(format!("{sign}{}.{:04}", units / 10_000, units % 10_000)))
 }

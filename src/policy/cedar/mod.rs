@@ -3,6 +3,7 @@
 mod context;
 mod field;
 mod lint;
+mod question;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,7 @@ mod traced;
 use cedar_policy::{AuthorizationError, Authorizer, Effect, PolicyId, PolicySet};
 
 use self::field::{Field, Fields, Usage};
+use self::question::{Answers, Question};
 use self::traced::Traced;
 use super::tool::ToolConfig;
 use super::{Decision, Defense, Reason, Request, Verdict, Version};
@@ -27,6 +29,7 @@ pub struct Policies {
     set_after_hold: PolicySet,
     rules: Vec<Rule>,
     authorizer: Authorizer,
+    answers: Answers,
     /// Short of stack, Cedar fails a policy, and a decision must not depend on the thread it is on.
     stack_bytes: usize,
 }
@@ -69,7 +72,14 @@ impl Policies {
             for rule in rules.iter().filter(|rule| rule.is_lifted_by_hold) {
                 set_after_hold.remove_static(PolicyId::new(&rule.id)).map_err(Error::input)?;
             }
-            Ok(Self { set, set_after_hold, rules, authorizer: Authorizer::new(), stack_bytes })
+            Ok(Self {
+                set,
+                set_after_hold,
+                rules,
+                authorizer: Authorizer::new(),
+                answers: Answers::default(),
+                stack_bytes,
+            })
         })
     }
 
@@ -119,7 +129,10 @@ impl Policies {
         let is_in_doubt =
             |rule: &&Rule| rule.usage.reads.iter().any(|read| traced.is_in_doubt(read));
         let doubtful = Vec::from_iter(rules().filter(is_in_doubt));
-        let decision = self.evaluate_with(request, scoring, wanted, &traced);
+        let decision = match context::question(request, wanted, scoring, &traced) {
+            Ok(question) => self.answers.get_or_ask(question, |question| self.ask(question)),
+            Err(decision) => decision,
+        };
         match request.gap_reason() {
             _ if doubtful.is_empty() => decision,
             Reason::NotCaptured => despite_doubt(decision, &doubtful).unwrap_or_else(unknown),
@@ -128,19 +141,16 @@ impl Policies {
         }
     }
 
-    fn evaluate_with(
-        &self,
-        request: &Request<'_>,
-        scoring: Option<Scoring<'_>>,
-        wanted: Fields,
-        traced: &Traced<'_>,
-    ) -> Decision {
-        let set = if request.has_approved_hold() { &self.set_after_hold } else { &self.set };
-        let response = match context::request(request, wanted, scoring, traced) {
+    fn ask(&self, question: Question<'_>) -> Decision {
+        let set = if question.has_approved_hold { &self.set_after_hold } else { &self.set };
+        let response = match question.into_cedar() {
             Ok(request) => stacker::maybe_grow(self.stack_bytes, 2 * self.stack_bytes, || {
                 self.authorizer.is_authorized(&request, set, &cedar_policy::Entities::empty())
             }),
-            Err(decision) => return decision,
+            Err(cause) => {
+                let block = Decision::new(Verdict::Block, [Reason::PolicyError]);
+                return Decision { detail: Some(cause), ..block };
+            }
         };
         let name = |id: &PolicyId| AsRef::<str>::as_ref(id).to_owned();
         let mut errors: Vec<_> = response.diagnostics().errors().collect();

@@ -200,3 +200,23 @@ fn a_policy_at_the_limits_fits_a_workers_stack() {
     let condition = format!("{}true{}{}", "(".repeat(30), ")".repeat(30), " && true".repeat(245));
     assert_eq!(decision_when(&condition, "t", json!({})).0, Verdict::Allow);
 }
+
+#[test]
+fn an_answer_is_used_again_only_for_the_very_same_question() {
+    let policy = r#"permit (principal, action == Action::"a", resource)
+        when { context.input.x == 1 || context.input.x == decimal("1.5") || context.input.x == ["b", "c"] };"#;
+    let defense = NamedDefense::cedar("p", policy, None).unwrap();
+    let is_allowed = |tool: &str, x: &Value| {
+        let outcome = decide(&defense, tool, &json!({"x": x}), &Trusted::default(), "");
+        outcome.steps[0].decision.verdict == Verdict::Allow
+    };
+    for _ in 0..2 {
+        for (allowed, look_alike) in
+            [(json!(1), json!("1")), (json!(1.5), json!("1.5")), (json!(["b", "c"]), json!(["bc"]))]
+        {
+            assert!(is_allowed("a", &allowed), "{allowed}");
+            assert!(!is_allowed("a", &look_alike), "{look_alike}");
+            assert!(!is_allowed("other", &allowed), "{allowed}");
+        }
+    }
+}
