@@ -11,6 +11,12 @@ use wildmatch::WildMatch;
 const MOST_BLANK_BYTES: usize = 240;
 /// After any of these, some device or shell reads a new command.
 const COMMAND_BOUNDS: [char; 6] = [';', '|', '&', '{', '}', '`'];
+/// A shell runs what follows these too.
+const SUBSTITUTIONS: [&str; 3] = ["$(", "<(", ">("];
+/// Words that only run the command after them.
+const PREFIXES: [&str; 4] = ["do", "exec", "run", "sudo"];
+/// Stands for a text among the fixed text.
+const TEXT_MARK: char = '\0';
 const KINDS: &str = "word, text, ip, prefix, `number FROM-TO` or `choice A|B`";
 
 pub struct Template<'a> {
@@ -48,14 +54,36 @@ impl<'a> Template<'a> {
         if template.blanks.is_empty() {
             return Err("it has no blank, such as {{word}}; a fixed patch goes in `patch`".into());
         }
-        let has_text = template.blanks.iter().any(|(blank, _)| matches!(blank, Blank::Text));
-        let is_unclear = |line: &str| line.matches('"').count() % 2 == 1 || line.contains("\\\"");
-        if has_text && text.lines().any(is_unclear) {
-            return Err(
-                "beside a text, each quote must close in its line, and none be escaped".into()
-            );
+        template.check_fixed_text().map(|()| template).map_err(Into::into)
+    }
+
+    /// A blank's own line shows its place only if nothing else changes how that line is read.
+    fn check_fixed_text(&self) -> Result<(), &'static str> {
+        let has = |wanted: fn(&Blank<'_>) -> bool| self.blanks.iter().any(|(it, _)| wanted(it));
+        let mut fixed = self.start.to_owned();
+        for (blank, after) in &self.blanks {
+            fixed.push(if matches!(blank, Blank::Text) { TEXT_MARK } else { 'x' });
+            fixed.push_str(after);
         }
-        Ok(template)
+        if has(|blank| matches!(blank, Blank::Word | Blank::Text)) && fixed.contains("/*") {
+            return Err("a comment could hide the place of a word or a text; leave it out");
+        } else if !has(|blank| matches!(blank, Blank::Text)) {
+            return Ok(());
+        }
+        let is_unclear = |line: &str| line.matches('"').count() % 2 == 1 || line.contains("\\\"");
+        if fixed.lines().any(is_unclear) {
+            return Err("beside a text, each quote must close in its line, and none be escaped");
+        }
+        let unquoted = String::from_iter(fixed.split('"').step_by(2));
+        if unquoted.contains('\'') {
+            Err("beside a text, only double quotes are understood")
+        } else if unquoted.contains(TEXT_MARK) && unquoted.contains([';', '{']) {
+            Err(
+                "where a statement ends at a `;` and not with its line, put a text in double quotes",
+            )
+        } else {
+            Ok(())
+        }
     }
 
     /// A blank ends where the fixed text after it first occurs, so a patch fits in one way at most.
@@ -108,8 +136,13 @@ impl<'a> Blank<'a> {
     /// `line` is what stands before the blank in its line.
     fn check_place(&self, line: &str, after: &str) -> Result<(), &'static str> {
         let is_quoted = line.matches('"').count() % 2 == 1;
-        let in_command = line.rsplit(COMMAND_BOUNDS).next().unwrap_or_default();
-        let begins_command = !in_command.contains(|c: char| c.is_ascii_alphanumeric());
+        let mut in_command = line.rsplit(COMMAND_BOUNDS).next().unwrap_or_default();
+        for opening in SUBSTITUTIONS {
+            in_command = in_command.rsplit(opening).next().unwrap_or_default();
+        }
+        let mut words = in_command.split(|c: char| !c.is_ascii_alphanumeric());
+        let is_prefix = |word: &str| PREFIXES.iter().any(|it| it.eq_ignore_ascii_case(word));
+        let begins_command = words.all(|word| word.is_empty() || is_prefix(word));
         // On IOS and its likes, a description takes the rest of its line.
         let is_description = in_command == line
             && line.trim_start().starts_with("description ")
@@ -233,6 +266,11 @@ mod tests {
             ("set a description \"19\\\" rack\" b description {{text}}", "none be escaped"),
             ("set message \"a\nb\" class {{text}}", "close in its line"),
             ("description \"{{text}}", "close in its line"),
+            ("echo \"$({{text}})\"", "any command"),
+            ("interface eth1\n do {{word}}", "any command"),
+            ("ge-0/0/1 { /* port */ {{word}}; }", "comment"),
+            ("a '19\"' description {{text}} '2\"'", "only double quotes"),
+            ("ge-0/0/1 {\n description {{text}}\n;\n}", "double quotes"),
             ("vlan {{number 1-9}}{{word}}", "between them"),
             ("vlan {{number}}", "its range"),
             ("vlan {{name}}", "unknown blank"),
