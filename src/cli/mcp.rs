@@ -115,7 +115,7 @@ pub fn execute(args: Args, Context { ledger, out }: &mut Context) -> Result<Exit
             serve_http(listening, address, Some(service.reload.clone()), out)
         }
         None => {
-            let mut gate = OwnGate { handle, caller: OwnGate::NAMELESS_CALLER.into() };
+            let mut gate = OwnGate { handle, caller: OwnGate::NAMELESS_CALLER.into(), token: None };
             serve_stdio(&mut gate, &connection, &upstream).map(|()| Exit::Done)
         }
     };

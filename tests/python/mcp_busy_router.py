@@ -40,6 +40,12 @@ def grow() -> str:
 
 
 @server.tool()
+def shrink() -> str:
+    server.remove_tool("grown")
+    return "done"
+
+
+@server.tool()
 async def take(text: str) -> str:
     return await hang()
 

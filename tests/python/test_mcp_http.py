@@ -38,12 +38,12 @@ async def client_of(url, mode="auto", **headers):
         yield client
 
 
-def post(url, tool, arguments, headers=None, timeout=60):
+def post(url, tool, arguments, headers=None, timeout=60, send=lambda body: body):
     """One call under the revision that has no sessions."""
     own = {"Mcp-Protocol-Version": "2026-07-28", "Mcp-Method": "tools/call", "Mcp-Name": tool}
     params = {"name": tool, "arguments": arguments, "_meta": META}
     body = json.dumps({"jsonrpc": "2.0", "id": "a", "method": "tools/call", "params": params}, indent=1)
-    return httpx2.post(url, content=body, headers=own | (headers or {}), trust_env=False, timeout=timeout)
+    return httpx2.post(url, content=send(body), headers=own | (headers or {}), trust_env=False, timeout=timeout)
 
 
 def text_of(response):
@@ -151,6 +151,13 @@ def test_what_a_client_has_read_taints_though_its_connection_has_gone(gateledger
             asyncio.run(greet(url, "other"))
             assert "blocked" in text_of(post(url, "echo", {"text": "grown-host"}, named))
 
+            # A trial that began while the tool was away learns of its return too.
+            later = {"Gateledger-Trial": "later"}
+            assert text_of(post(url, "shrink", {}, named)) == "done"
+            assert text_of(post(url, "grow", {}, later)) == "done"
+            asyncio.run(greet(url, "other"))
+            assert "blocked" in text_of(post(url, "echo", {"text": "grown-host"}, later))
+
 
 def test_clients_that_share_a_process_each_hear_their_own_progress(gateledger):
     async def one(url, text):
@@ -201,6 +208,24 @@ def test_a_withdrawn_token_ends_its_open_stream(gateledger):
             # A keep-alive comes every three seconds for as long as it is open.
             for count, _ in enumerate(stream.iter_bytes()):
                 assert count < 10
+
+
+def test_a_call_does_not_run_if_its_token_is_withdrawn_while_it_arrives(gateledger):
+    def withdrawing(body):
+        yield body[:10].encode()
+        assert text_of(post(url, "echo", {"text": "in time"}, bearer("first"))) == "in time"
+        (gateledger.folder / "tokens.toml").write_text(TOKENS.replace("first-0", "first-new-0"))
+        while post(url, "echo", {"text": "in time"}, bearer("first")).status_code != 401:
+            time.sleep(0.05)
+        yield body[10:].encode()
+
+    (gateledger.folder / "tokens.toml").write_text(TOKENS)
+    with (
+        upstream(gateledger, SERVER) as (server, _),
+        listening(gateledger, "--defense", "none", "--tokens", "tokens.toml", "--upstream", server) as url,
+    ):
+        post(url, "echo", {"text": "too late"}, bearer("first") | {"Gateledger-Trial": "slow"}, send=withdrawing)
+    assert {call["arguments"]["text"] for call in gateledger.json("audit")["calls"]} == {"in time"}
 
 
 def test_what_could_hide_a_call_or_comes_from_a_web_page_is_refused(gateledger):

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::api::wire::{
     DecisionRequest, DecisionResponse, GateResult, Message, OutcomeReport, Recorded, Refusal,
 };
-use crate::api::{GateHandle, Hash, HoldState, Seq};
+use crate::api::{GateHandle, Hash, HoldState, Role, Seq};
 use crate::server::client::RemoteGate;
 
 /// Each method returns once what it recorded is durable.
@@ -20,15 +20,29 @@ pub trait Decider {
 pub struct OwnGate {
     pub handle: GateHandle,
     pub caller: String,
+    /// The client's, if it had to show one.
+    pub token: Option<String>,
 }
 
 impl OwnGate {
     /// The caller on record where clients show no token.
     pub const NAMELESS_CALLER: &str = "mcp";
+
+    /// A call may have waited, for its body or for the list of tools, since its token was checked.
+    fn check_token(&self) -> GateResult<()> {
+        let Some(token) = &self.token else { return Ok(()) };
+        match self.handle.caller(token.as_bytes()) {
+            Some(it) if it.name == self.caller && matches!(it.role, None | Some(Role::Agent)) => {
+                Ok(())
+            }
+            _ => Err(Refusal::new(Refusal::UNAUTHORIZED, "the client's token has been withdrawn")),
+        }
+    }
 }
 
 impl Decider for OwnGate {
     fn decide(&mut self, request: DecisionRequest) -> GateResult<DecisionResponse> {
+        self.check_token()?;
         let caller = self.caller.clone();
         self.handle.ask_and_wait(move |gate| gate.decide(&caller, None, request))
     }

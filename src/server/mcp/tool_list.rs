@@ -34,8 +34,9 @@ pub struct ListsShown(Arc<Mutex<Pages>>);
 
 #[derive(Default)]
 struct Pages {
-    recent: HashSet<Hash>,
-    /// Grows with each page that is new.
+    /// `None` once the server is known to have given another.
+    last: Option<Hash>,
+    /// Grows with each page that is not the last one again.
     count: u64,
 }
 
@@ -44,14 +45,23 @@ impl ListsShown {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn note(&self, page: &[Value]) {
-        let hash = Hash::blake3(json!(page).to_string().as_bytes());
+    fn note_shown(&self, page: &[Value]) {
+        let hash = hash_of(page);
         let mut pages = self.pages();
-        if pages.recent.len() > MOST_PAGES {
-            pages.recent.clear();
+        if pages.last.replace(hash) != Some(hash) {
+            pages.count += 1;
         }
-        pages.count += u64::from(pages.recent.insert(hash));
     }
+
+    /// A trial that has only this page lacks the last one, should a client be shown that again.
+    fn note_fetched(&self, page: &[Value]) {
+        let hash = hash_of(page);
+        self.pages().last.take_if(|last| *last != hash);
+    }
+}
+
+fn hash_of(page: &[Value]) -> Hash {
+    Hash::blake3(json!(page).to_string().as_bytes())
 }
 
 #[derive(Default)]
@@ -123,6 +133,7 @@ impl ToolList {
             self.add(&listing.tools);
             return None;
         };
+        self.shown.note_fetched(page);
         listing.tools.extend_from_slice(page);
         // A cursor that comes again would lead round and round.
         let cursor = next_cursor(&response["result"]).filter(|cursor| {
@@ -141,7 +152,7 @@ impl ToolList {
     /// Takes a page that the client asked for.
     pub fn take_clients_page(&mut self, result: &Value, is_first_page: bool) {
         let Some(page) = result["tools"].as_array() else { return };
-        self.shown.note(page);
+        self.shown.note_shown(page);
         if is_first_page && next_cursor(result).is_none() {
             self.note_asking();
             self.replace(page.clone());

@@ -111,9 +111,11 @@ impl Admission {
 
     pub fn decider(&self, identity: &Identity) -> Result<Box<dyn Decider>> {
         Ok(match self {
-            Self::Own { gate, .. } => {
-                Box::new(OwnGate { handle: gate.clone(), caller: identity.name.clone() })
-            }
+            Self::Own { gate, .. } => Box::new(OwnGate {
+                handle: gate.clone(),
+                caller: identity.name.clone(),
+                token: identity.token.clone(),
+            }),
             Self::Remote { url, .. } => {
                 Box::new(RemoteGate::new(url.clone(), identity.token.clone().unwrap_or_default())?)
             }
