@@ -36,8 +36,9 @@ pub struct WhoAndWhen {
 #[derive(Debug)]
 pub struct LiveFacts {
     pub asked: WhoAndWhen,
-    /// Those of the rows that cover the call, and those who approved its hold.
-    pub approved_by: BTreeSet<String>,
+    /// For each row that covers the call, its approver and those of the call's hold. With no such
+    /// row there is one set, of the hold's alone.
+    pub approved_by: BTreeSet<BTreeSet<String>>,
     pub has_approved_hold: bool,
 }
 

@@ -199,12 +199,18 @@ fn a_second_name_makes_no_second_approver() {
 }
 
 #[test]
-fn one_who_approved_the_row_of_one_device_has_not_approved_the_others() {
-    let sandbox = Sandbox::new();
-    sandbox.write(
-        "p.cedar",
-        r#"permit (principal, action, resource) when { context.approved_by.contains("bob") };"#,
-    );
+fn a_call_on_several_devices_must_pass_with_the_approver_of_each() {
+    for rule in [
+        r#"when { context.approved_by.contains("bob") }"#,
+        r#"unless { context.approved_by.contains("ann") }"#,
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write("p.cedar", format!("permit (principal, action, resource) {rule};"));
+        allows_only_the_devices_that_bob_approved(&sandbox);
+    }
+}
+
+fn allows_only_the_devices_that_bob_approved(sandbox: &Sandbox) {
     sandbox.write(
         "tools.json",
         json!({"tools": [{
@@ -222,10 +228,12 @@ fn one_who_approved_the_row_of_one_device_has_not_approved_the_others() {
     let rows = [approved("core", "ann"), approved("lab-1", "bob"), approved("lab-2", "bob")];
     sandbox.write("approvals.json", json!(rows).to_string());
     let gate =
-        Gate::start(&sandbox, "--defense p.cedar --tools tools.json --approvals approvals.json");
+        Gate::start(sandbox, "--defense p.cedar --tools tools.json --approvals approvals.json");
     let push = |devices: [&str; 2]| question("t", "push", json!({"device": devices, "patch": "x"}));
-    assert!(gate.allows(&push(["lab-1", "lab-2"])));
     assert!(!gate.allows(&push(["lab-1", "core"])));
+    assert!(gate.allows(&push(["lab-1", "lab-2"])));
+    gate.stop();
+    sandbox.ok("verify --recompute");
 }
 
 #[test]

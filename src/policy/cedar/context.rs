@@ -28,10 +28,11 @@ pub fn question<'a>(
     wanted: Fields,
     scoring: Option<Scoring<'_>>,
     traced: &Traced<'_>,
+    approved_by: &BTreeSet<String>,
 ) -> Result<Question<'a>, Decision> {
     let mut context = Vec::new();
     for field in wanted.iter() {
-        if let Some(value) = value_of(field, request, scoring, traced)? {
+        if let Some(value) = value_of(field, request, scoring, traced, approved_by)? {
             context.push((field.word(), value));
         }
     }
@@ -48,6 +49,7 @@ fn value_of(
     request: &Request<'_>,
     scoring: Option<Scoring<'_>>,
     traced: &Traced<'_>,
+    approved_by: &BTreeSet<String>,
 ) -> Result<Option<Term>, Decision> {
     let arguments = &request.call().arguments;
     let change = &request.change;
@@ -100,7 +102,7 @@ fn value_of(
             Term::Long(same.count() as i64)
         }
         Field::Caller | Field::OnBehalfOf | Field::Now => of_who_and_when(field, request)?,
-        Field::ApprovedBy => texts(request.setting.live.iter().flat_map(|live| &live.approved_by)),
+        Field::ApprovedBy => texts(approved_by),
         Field::TaskKnown => Term::Bool(request.task_known()),
         Field::Labels => return Ok(scoring.and_then(|scoring| scoring.labels).map(labels)),
         Field::Covered => return Ok(scoring.map(|scoring| Term::Bool(scoring.covered))),

@@ -9,6 +9,8 @@ mod source;
 mod tests;
 mod traced;
 
+use std::collections::BTreeSet;
+
 use cedar_policy::{AuthorizationError, Authorizer, Effect, PolicyId, PolicySet};
 
 use self::field::{Field, Fields, Usage};
@@ -129,16 +131,21 @@ impl Policies {
         let is_in_doubt =
             |rule: &&Rule| rule.usage.reads.iter().any(|read| traced.is_in_doubt(read));
         let doubtful = Vec::from_iter(rules().filter(is_in_doubt));
-        let decision = match context::question(request, wanted, scoring, &traced) {
-            Ok(question) => self.answers.get_or_ask(question, |question| self.ask(question)),
-            Err(decision) => decision,
+        let decide = |approved_by: &BTreeSet<String>| {
+            let decision = match context::question(request, wanted, scoring, &traced, approved_by) {
+                Ok(question) => self.answers.get_or_ask(question, |question| self.ask(question)),
+                Err(decision) => decision,
+            };
+            match request.gap_reason() {
+                _ if doubtful.is_empty() => decision,
+                Reason::NotCaptured => despite_doubt(decision, &doubtful).unwrap_or_else(unknown),
+                // With the erased text, more policies may have matched than would now be named.
+                _ => unknown(),
+            }
         };
-        match request.gap_reason() {
-            _ if doubtful.is_empty() => decision,
-            Reason::NotCaptured => despite_doubt(decision, &doubtful).unwrap_or_else(unknown),
-            // With the erased text, more policies may have matched than would now be named.
-            _ => unknown(),
-        }
+        let live = request.setting.live.filter(|_| wanted.has(Field::ApprovedBy));
+        let by_row = live.into_iter().flat_map(|live| &live.approved_by).map(decide);
+        by_row.reduce(allow_if_both).unwrap_or_else(|| decide(&BTreeSet::new()))
     }
 
     fn ask(&self, question: Question<'_>) -> Decision {
@@ -177,6 +184,19 @@ impl Policies {
             ..Decision::new(verdict, [reason])
         }
     }
+}
+
+/// The first decision that does not allow, or else an allow that names the policies of both.
+fn allow_if_both(mut first: Decision, second: Decision) -> Decision {
+    if first.verdict != Verdict::Allow {
+        return first;
+    } else if second.verdict != Verdict::Allow {
+        return second;
+    }
+    first.policies.extend(second.policies);
+    first.policies.sort();
+    first.policies.dedup();
+    first
 }
 
 /// The decision, if it holds whatever the `doubtful` rules would say with the missing text.

@@ -59,23 +59,15 @@ impl CallContext {
         faults.sort_unstable();
         faults.dedup();
         let mut trusted = record(&asked, &approval_match.approvals, &faults);
-        let mut approved_by = BTreeSet::new();
-        if faults.is_empty() {
-            // One who approved the row of one device has not approved a call on several.
-            let names = || approval_match.approvals.iter().map(|cited| &cited.row.approved_by);
-            let of_all = |name: &&String| !name.is_empty() && names().all(|other| other == *name);
-            approved_by.extend(names().next().filter(of_all).cloned());
-        }
 
         // With the file out of use, nobody can say that the change has not been called off.
         let hold = approval_match.hold.as_ref().filter(|_| approval_match.unavailable.is_none());
+        let covering = if faults.is_empty() { &approval_match.approvals[..] } else { &[] };
+        let approved_by = approvers_by_row(covering, hold);
         let rests_on_hold = hold.is_some() && !faults.is_empty();
-        if let Some(hold) = hold {
-            approved_by.extend(hold.approved_by.iter().cloned());
-            if rests_on_hold {
-                trusted = record_of_hold(&asked, hold);
-                faults.clear();
-            }
+        if let Some(hold) = hold.filter(|_| rests_on_hold) {
+            trusted = record_of_hold(&asked, hold);
+            faults.clear();
         }
         let facts = LiveFacts { asked: who, approved_by, has_approved_hold: hold.is_some() };
         let summary = Summary::of(call, &tools, approval_match, time);
@@ -190,6 +182,22 @@ fn barred_in_version_1(tool: &Tool, request: &Request<'_>) -> Decision {
         reasons.push(Reason::UndeclaredArgument);
     }
     Decision::new(Verdict::Block, reasons)
+}
+
+/// One who approved the row of one device has not approved a call on several, so the sets stay apart.
+fn approvers_by_row(rows: &[Cited], hold: Option<&HoldApproval>) -> BTreeSet<BTreeSet<String>> {
+    let of_hold = BTreeSet::from_iter(hold.iter().flat_map(|hold| hold.approved_by.clone()));
+    if rows.is_empty() {
+        return BTreeSet::from([of_hold]);
+    }
+    let with_own = |Cited { row, .. }: &Cited| {
+        let mut approvers = of_hold.clone();
+        if !row.approved_by.is_empty() {
+            approvers.insert(row.approved_by.clone());
+        }
+        approvers
+    };
+    rows.iter().map(with_own).collect()
 }
 
 /// A hold's approval, as a change record for just this call.
