@@ -175,7 +175,17 @@ fn a_gate_that_holds_nothing_still_ends_the_hold_of_a_call_that_it_lets_through(
     gate.stop();
 
     let gate = holding(&sandbox, "");
-    assert_ne!(gate.held(&asked), hold);
+    let second = gate.held(&asked);
+    assert_ne!(second, hold);
+    gate.answer("ann", "approve", second);
+    gate.stop();
+
+    let gate = Gate::start(&sandbox, "--tokens tokens.toml --shadow");
+    assert!(gate.allows(&asked));
+    gate.stop();
+
+    let gate = holding(&sandbox, "");
+    assert_ne!(gate.held(&asked), second);
     gate.stop();
     sandbox.says(0, "verify --recompute", "0 differing");
 }

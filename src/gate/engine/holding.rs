@@ -11,7 +11,7 @@ use crate::gate::wire::HoldNotice;
 use crate::ledger::Seq;
 use crate::ledger::proof::Hash;
 use crate::policy::live::{ApprovalMatch, HoldApproval, HoldStatement};
-use crate::policy::{Step, Verdict};
+use crate::policy::{Action, Step, Verdict};
 use crate::store::{Archive, Body, HoldRelation, HoldRequest, StoredStep, Time, TrialState};
 
 /// What a step does to the holds.
@@ -61,7 +61,8 @@ impl Engine<'_> {
             expires: hold.asked.expires,
             relation,
         };
-        if step.decision.verdict == Verdict::Allow {
+        // In shadow mode a blocked call runs too.
+        if step.action == Action::Proposal {
             let covered = latest.filter(|_| approval_match.hold.is_some()).and_then(|hold| {
                 Some(follows(hold, hold.covers(pending.time, approval_match.continues)?))
             });
