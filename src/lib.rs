@@ -74,3 +74,8 @@ pub use policy::{Decision, Defense, Request, Verdict};
 pub use store::{RunKind, Selection, Time};
 pub use support::error::{Error, ErrorKind, Result};
 pub use support::observer::{Observer, Progress};
+
+/// Has `cargo test` compile the manual's example.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct LibraryPage;
