@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::sandbox::{Sandbox, change_record, files_under, project};
 
@@ -20,7 +20,7 @@ fn stored() -> Sandbox {
     copy_of("tests/format-1")
 }
 
-pub fn values(text: &[u8]) -> Value {
+fn values(text: &[u8]) -> Value {
     serde_json::Deserializer::from_slice(text).into_iter::<Value>().map(Result::unwrap).collect()
 }
 
@@ -50,6 +50,36 @@ pub fn assert_reads_as_it_did(sandbox: &Sandbox) {
     assert_eq!(sandbox.ok("prove 7").as_bytes(), sandbox.read("event-7.tlog-proof"));
 }
 
+/// The ledger takes a run named `later` and the command `replay`, and still extends what it was.
+pub fn assert_takes_more(sandbox: &Sandbox, replay: &str) {
+    sandbox.write("then.checkpoint", sandbox.read("ledger/checkpoint"));
+    sandbox.import("later", &[change_record("weak-001", "edge-1")]);
+    sandbox.ok(&format!("{replay} --defense static-allowlist --name again"));
+    let found = sandbox.json("verify --key ledger.vkey --checkpoint then.checkpoint");
+    assert_eq!(found["sled_checked"], true);
+    assert_eq!(sandbox.json("repair")["actions"], json!([]));
+}
+
+/// Runs the command `export` on the stored export, which must still verify.
+pub fn files_added_to_export(sandbox: &Sandbox, export: &str) -> usize {
+    let before = files_under(&sandbox.path("export")).len();
+    sandbox.ok(&format!("{export} --out export"));
+    sandbox.ok("verify export --key ledger.vkey");
+    files_under(&sandbox.path("export")).len() - before
+}
+
+pub fn assert_bundle_imports_with_its_figures(sandbox: &Sandbox) {
+    let other = Sandbox::new();
+    other.write("results.bundle", sandbox.read("results.bundle"));
+    other.ok("import results.bundle");
+    other.ok("verify");
+    assert_within(
+        &values(&sandbox.read("report.json"))[0]["rows"],
+        &other.json("report")["rows"],
+        "rows",
+    );
+}
+
 #[test]
 fn the_ledger_reads_as_it_did() {
     let sandbox = stored();
@@ -75,17 +105,9 @@ fn everything_verifies() {
 #[test]
 fn the_ledger_and_its_export_take_more_and_know_their_old_files() {
     let sandbox = stored();
-    sandbox.write("then.checkpoint", sandbox.read("ledger/checkpoint"));
     assert_eq!(sandbox.json("import records.jsonl chat.jsonl")["known_files"], 2);
-    sandbox.import("later", &[change_record("weak-001", "edge-1")]);
-    sandbox.ok("replay --defense static-allowlist --name again");
-    sandbox.ok("verify --key ledger.vkey --checkpoint then.checkpoint");
-    assert!(sandbox.json("repair")["actions"].as_array().unwrap().is_empty());
-
-    let files = files_under(&sandbox.path("export")).len();
-    sandbox.ok("export later --out export");
-    sandbox.ok("verify export --key ledger.vkey");
-    assert_eq!(files_under(&sandbox.path("export")).len(), files + 4);
+    assert_takes_more(&sandbox, "replay");
+    assert_eq!(files_added_to_export(&sandbox, "export later"), 4);
 }
 
 #[test]
@@ -100,14 +122,5 @@ fn the_journal_comes_back_from_sled() {
 
 #[test]
 fn the_bundle_imports_with_its_figures() {
-    let sandbox = stored();
-    let other = Sandbox::new();
-    other.write("results.bundle", sandbox.read("results.bundle"));
-    other.ok("import results.bundle");
-    other.ok("verify");
-    assert_within(
-        &values(&sandbox.read("report.json"))[0]["rows"],
-        &other.json("report")["rows"],
-        "rows",
-    );
+    assert_bundle_imports_with_its_figures(&stored());
 }

@@ -6,7 +6,10 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::format_1::{assert_reads_as_it_did, assert_within, copy_of, values};
+use crate::format_1::{
+    assert_bundle_imports_with_its_figures, assert_reads_as_it_did, assert_takes_more, copy_of,
+    files_added_to_export,
+};
 use crate::gate::{Gate, OPEN};
 use crate::sandbox::{Sandbox, change_record, files_under, lines, project};
 use crate::witness::Witness;
@@ -75,18 +78,9 @@ fn everything_verifies() {
 #[test]
 fn the_ledger_and_its_export_take_more_and_know_their_old_files() {
     let sandbox = stored();
-    sandbox.write("then.checkpoint", sandbox.read("ledger/checkpoint"));
     assert_eq!(sandbox.json("import notations.jsonl")["known_files"], 1);
-    sandbox.import("later", &[change_record("weak-001", "edge-1")]);
-    sandbox.ok("replay notations --defense static-allowlist --name again");
-    let found = sandbox.json("verify --key ledger.vkey --checkpoint then.checkpoint");
-    assert_eq!(found["sled_checked"], true);
-    assert_eq!(sandbox.json("repair")["actions"], json!([]));
-
-    let files = files_under(&sandbox.path("export")).len();
-    sandbox.ok("export later --out export --messages");
-    sandbox.ok("verify export --key ledger.vkey");
-    assert_eq!(files_under(&sandbox.path("export")).len(), files + 5);
+    assert_takes_more(&sandbox, "replay notations");
+    assert_eq!(files_added_to_export(&sandbox, "export later --messages"), 5);
 }
 
 #[test]
@@ -159,14 +153,5 @@ fn the_witness_goes_on_from_its_state_and_refuses_a_fork() {
 
 #[test]
 fn the_bundle_imports_with_its_figures() {
-    let sandbox = stored();
-    let other = Sandbox::new();
-    other.write("results.bundle", sandbox.read("results.bundle"));
-    other.ok("import results.bundle");
-    other.ok("verify");
-    assert_within(
-        &values(&sandbox.read("report.json"))[0]["rows"],
-        &other.json("report")["rows"],
-        "rows",
-    );
+    assert_bundle_imports_with_its_figures(&stored());
 }
