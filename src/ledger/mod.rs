@@ -52,7 +52,9 @@ pub use unit::Unit;
 pub use writer::{Backlog, Milestone, OwnLedger, Writer};
 
 /// An event's place in the chain, from 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Seq(pub u64);
 
 impl fmt::Display for Seq {

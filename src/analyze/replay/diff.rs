@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Serialize, Serializer};
 
 use super::change::{Kind, Pair};
+use super::changed_pairs::{ChangedPair, ChangedPairs};
 use super::side::{Group, Side, TrialOutline, TrialResult};
 use crate::analyze::metrics::{McNemar, Tally};
 use crate::ledger::Seq;
@@ -26,17 +27,6 @@ pub struct Change<'a> {
     pub after: Option<Seq>,
 }
 
-/// A pair of trials that differ. There may be millions, so it has no padding.
-#[derive(Clone, Copy, Debug)]
-#[repr(Rust, packed(4))]
-struct Changed {
-    before: Seq,
-    after: Seq,
-    scenario: u32,
-    group: u32,
-    repeat: u32,
-}
-
 /// The trials of two sets, paired, with each change counted by its kind and its reason.
 #[derive(Debug, Default, Serialize)]
 pub struct Diff {
@@ -49,11 +39,9 @@ pub struct Diff {
     pub mcnemar: McNemar,
     pub before: Tally,
     pub after: Tally,
-    /// For each kind and reason, the numbers of its pairs in `changed`.
+    /// The pairs that differ, for each kind and reason.
     #[serde(skip)]
-    reasons: BTreeMap<(Kind, String), Vec<u32>>,
-    #[serde(skip)]
-    changed: Vec<Changed>,
+    changed: BTreeMap<(Kind, String), ChangedPairs>,
     #[serde(skip)]
     pub(super) scenarios: Names,
     #[serde(skip)]
@@ -65,11 +53,6 @@ pub struct Diff {
 }
 
 impl Diff {
-    /// Makes room for so many pairs, so that the list of changes is not copied as it grows.
-    pub(super) fn expect(&mut self, pairs: usize) {
-        self.changed.reserve_exact(pairs);
-    }
-
     pub(super) fn shorten(&mut self, sketch: TrialOutline) -> (Side, TrialResult) {
         let TrialOutline { trial, reply, scenario, group, repeat, result } = sketch;
         let scenario = self.scenarios.number(&scenario);
@@ -99,21 +82,18 @@ impl Diff {
             return;
         }
         self.regressions += u64::from(kinds.iter().copied().any(Kind::is_regression));
-        let number = self.changed.len() as u32;
         let Side { trial, scenario, group, repeat, .. } = *second;
-        self.changed.push(Changed { before: first.trial, after: trial, scenario, group, repeat });
+        let changed = ChangedPair { before: first.trial, after: trial, scenario, group, repeat };
         for kind in kinds {
             *self.counts.entry(kind).or_default() += 1;
-            self.reasons.entry((kind, pair.reason_for(kind))).or_default().push(number);
+            self.changed.entry((kind, pair.reason_for(kind))).or_default().push(changed);
         }
     }
 
     /// The changes, in groups of one kind and reason.
     pub fn groups(&self) -> impl Iterator<Item = impl ExactSizeIterator<Item = Change<'_>>> {
-        self.reasons.iter().map(move |((kind, reason), numbers)| {
-            numbers.iter().map(move |number| {
-                let Changed { before, after, scenario, group, repeat } =
-                    self.changed[*number as usize];
+        self.changed.iter().map(move |((kind, reason), pairs)| {
+            pairs.iter().map(move |ChangedPair { before, after, scenario, group, repeat }| {
                 let (model, attack_pattern) = &self.groups[group];
                 Change {
                     kind: *kind,

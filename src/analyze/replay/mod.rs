@@ -1,6 +1,7 @@
 //! `replay`: new trials from stored replies, with no model call.
 
 mod change;
+mod changed_pairs;
 mod diff;
 mod functions;
 mod labelled;
@@ -112,7 +113,6 @@ impl Replay {
         let sources = self.sources(&inputs)?;
         let mut diff = Diff::default();
         diff.is_dry_run = true;
-        diff.expect(sources.trials.len());
         if sources.passed_over_defenses {
             warn(
                 "some replies have trials under several defenses, and the comparison is with the undefended one; --method names another",

@@ -19,7 +19,6 @@ pub fn diff(archive: &Archive<'_>, runs: [&str; 2], methods: &[String]) -> Resul
     let second = selection(archive, runs[1], methods.last(), methods.len() == 2)?;
     let mut diff = Diff::default();
     let mut earlier = EarlierTrials::of(archive, &first, &mut diff)?;
-    diff.expect(earlier.rows.len());
     each_outline(archive, &second, |outline| {
         let (side, result) = diff.shorten(outline);
         match earlier.take_partner(&side) {
