@@ -212,9 +212,12 @@ impl Writer {
 
     /// Adds a unit. It is durable, and may be acknowledged, after the next [`Writer::commit`].
     pub fn append(&mut self, unit: &Unit) -> Result<()> {
-        self.guarded(|writer| match writer.packer.add(unit)? {
-            Some(frame) => writer.write(frame),
-            None => Ok(()),
+        self.guarded(|writer| {
+            writer.packer.add(unit);
+            while let Some(frame) = writer.packer.next_due()? {
+                writer.write(frame)?;
+            }
+            Ok(())
         })?;
         self.tick()
     }

@@ -9,8 +9,8 @@ use crate::ledger::{Digest, FrameBuilder, Key, Seq, Unit};
 use crate::support::task::{Pace, Task};
 use crate::{Error, Result};
 
-/// One frame can be chained while the one before it is compressed.
-const MOST_UNDER_WAY: usize = 2;
+/// Enough to keep the other cores at work while the writer seals a segment, which takes several syncs.
+const MOST_BYTES_UNDER_WAY: usize = 16 << 20;
 
 /// The events that have been appended and not yet written.
 pub(super) struct Packer {
@@ -18,8 +18,8 @@ pub(super) struct Packer {
     /// Where full frames are packed.
     pace: Pace,
     open: OpenFrame,
-    /// The full frames before it, in order.
-    under_way: VecDeque<Task<PackedFrame>>,
+    /// The full frames before it, in order, each with its size before it is compressed.
+    under_way: VecDeque<(usize, Task<PackedFrame>)>,
 }
 
 /// A frame as it is written, with what the index takes from it.
@@ -57,14 +57,12 @@ impl Packer {
         !self.under_way.is_empty()
     }
 
-    /// Gives the next frame to write, if enough full ones are waiting.
-    pub fn add(&mut self, unit: &Unit) -> Result<Option<PackedFrame>> {
+    pub fn add(&mut self, unit: &Unit) {
         unit.add_to(&mut self.open.builder);
         self.open.keys.extend(&unit.keys);
         if self.open.builder.is_full() {
             self.close_frame(self.pace);
         }
-        if self.under_way.len() > MOST_UNDER_WAY { self.next_closed() } else { Ok(None) }
     }
 
     /// Packs the frame that is being filled, unless it is empty, and begins the next.
@@ -76,12 +74,20 @@ impl Packer {
         next.builder.reserve_like(&self.open.builder);
         let frame = std::mem::replace(&mut self.open, next);
         let mac_key = self.mac_key;
-        self.under_way.push_back(Task::start(pace, move || frame.pack(&mac_key, link)));
+        let bytes = frame.builder.raw_bytes();
+        self.under_way.push_back((bytes, Task::start(pace, move || frame.pack(&mac_key, link))));
+    }
+
+    /// As [`Packer::next_closed`], but waits only if too much is under way.
+    pub fn next_due(&mut self) -> Result<Option<PackedFrame>> {
+        let is_packed = self.under_way.front().is_some_and(|(_, task)| task.is_done());
+        let bytes: usize = self.under_way.iter().map(|(bytes, _)| bytes).sum();
+        if is_packed || bytes > MOST_BYTES_UNDER_WAY { self.next_closed() } else { Ok(None) }
     }
 
     /// Waits for the first frame that has been closed and not yet given out.
     pub fn next_closed(&mut self) -> Result<Option<PackedFrame>> {
-        self.under_way.pop_front().map(Task::wait).transpose()
+        self.under_way.pop_front().map(|(_, task)| task.wait()).transpose()
     }
 }
 
