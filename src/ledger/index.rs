@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +23,10 @@ use crate::support::error::{AtPath, Result};
 
 /// Small frames are indexed, and read, in blocks of about this size.
 const BLOCK_BYTES: u64 = 32 << 10;
+
+type Subtrees = BTreeMap<Subtree, Hash>;
+/// Each bucket's length and checksum.
+type BucketList = Vec<(u32, [u8; 16])>;
 
 /// Consecutive frames that are read together.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,8 +44,8 @@ pub(super) struct SegmentSummary {
     pub head: Hash,
     pub frontier: Frontier,
     pub blocks: Vec<Block>,
-    /// The subtrees whose last leaf is in this segment.
-    pub subtrees: BTreeMap<Subtree, Hash>,
+    /// The subtrees whose last leaf is in this segment. A loaded index leaves them in its file.
+    subtrees: Subtrees,
     /// How many events have each of the keys that are counted.
     pub counts: BTreeMap<Key, u64>,
 }
@@ -54,17 +59,18 @@ impl SegmentSummary {
     }
 }
 
+/// Where the larger parts of an index are: its postings and its subtrees.
 #[derive(Debug)]
-enum Postings {
+enum Parts {
     Memory(GrowingPostings),
-    File { path: PathBuf, start: u64, buckets: Vec<(u32, [u8; 16])> },
+    File { path: PathBuf, start: u64, buckets: BucketList, subtrees: OnceLock<Option<Subtrees>> },
 }
 
 /// Where a segment's blocks lie, which keys each has, and the subtree hashes that proofs need.
 #[derive(Debug)]
 pub struct SegmentIndex {
     pub(super) summary: SegmentSummary,
-    postings: Postings,
+    parts: Parts,
 }
 
 impl Default for SegmentIndex {
@@ -80,7 +86,7 @@ impl SegmentIndex {
         let frontier = previous.frontier.clone();
         let summary =
             SegmentSummary { first, end: first, head, frontier, ..SegmentSummary::default() };
-        Self { summary, postings: Postings::Memory(GrowingPostings::default()) }
+        Self { summary, parts: Parts::Memory(GrowingPostings::default()) }
     }
 
     /// Takes in the frame that lies at `offset`.
@@ -121,7 +127,7 @@ impl SegmentIndex {
         for (key, count) in frame.keys.iter().filter(|(key, _)| key.is_counted()) {
             *counts.entry(*key).or_default() += count;
         }
-        if let Postings::Memory(postings) = &mut self.postings {
+        if let Parts::Memory(postings) = &mut self.parts {
             let begins_block = block == frame.events.start;
             for (key, _) in &frame.keys {
                 if begins_block { postings.push(*key, block) } else { postings.add(*key, block) }
@@ -131,9 +137,9 @@ impl SegmentIndex {
 
     /// Keeps a bundle's index small, since it covers any number of events. It cannot be stored afterwards.
     pub fn spill_if_large(&mut self) -> Result<()> {
-        match &mut self.postings {
-            Postings::Memory(postings) => postings.spill_if_large().at(&std::env::temp_dir()),
-            Postings::File { .. } => Ok(()),
+        match &mut self.parts {
+            Parts::Memory(postings) => postings.spill_if_large().at(&std::env::temp_dir()),
+            Parts::File { .. } => Ok(()),
         }
     }
 
@@ -143,9 +149,9 @@ impl SegmentIndex {
 
     /// The first event of each block that may hold `key`, or `None` if the index's file is damaged.
     pub(super) fn find(&self, key: Key) -> Option<Vec<u64>> {
-        match &self.postings {
-            Postings::Memory(postings) => postings.find(key).ok(),
-            Postings::File { path, start, buckets } => {
+        match &self.parts {
+            Parts::Memory(postings) => postings.find(key).ok(),
+            Parts::File { path, start, buckets, .. } => {
                 let number = usize::from(bucket_of(key));
                 let (len, expected) = buckets.get(number)?;
                 let before: u64 = buckets[..number].iter().map(|(len, _)| u64::from(*len)).sum();
@@ -156,11 +162,21 @@ impl SegmentIndex {
         }
     }
 
+    /// The subtrees whose last leaf is in this segment, or `None` if the index's file is damaged.
+    pub(super) fn subtrees(&self) -> Option<&Subtrees> {
+        match &self.parts {
+            Parts::Memory(_) => Some(&self.summary.subtrees),
+            Parts::File { path, subtrees, .. } => {
+                subtrees.get_or_init(|| Some(read_summary(path)?.0.subtrees)).as_ref()
+            }
+        }
+    }
+
     /// The 256 buckets of an index that was built in memory.
     pub(super) fn buckets(&self) -> Vec<Vec<u8>> {
-        match &self.postings {
-            Postings::Memory(postings) => postings.stored_buckets(self.summary.first),
-            Postings::File { buckets, .. } => vec![Vec::new(); buckets.len()],
+        match &self.parts {
+            Parts::Memory(postings) => postings.stored_buckets(self.summary.first),
+            Parts::File { buckets, .. } => vec![Vec::new(); buckets.len()],
         }
     }
 
@@ -180,23 +196,28 @@ impl SegmentIndex {
     /// The index of [`SegmentIndex::to_unchecked_bytes`], which can take in more frames.
     pub(super) fn from_unchecked_bytes(bytes: &[u8]) -> Option<Self> {
         let (summary, postings): (SegmentSummary, _) = codec::decode_prefix(bytes)?;
-        let postings = Postings::Memory(GrowingPostings::from_stored(postings, summary.first));
-        Some(Self { summary, postings })
+        let parts = Parts::Memory(GrowingPostings::from_stored(postings, summary.first));
+        Some(Self { summary, parts })
     }
 
     /// Reads an index's summary, or gives `None` if the file is missing or damaged.
     pub(super) fn load(path: &Path) -> Option<Self> {
-        let len = u64::from(u32::from_le_bytes(read_range(path, 0..4).ok()?.try_into().ok()?));
-        let bytes = read_range(path, 4..20 + len).ok()?;
-        let (encoded, stated) = bytes.split_last_chunk()?;
-        let (mut summary, buckets): (SegmentSummary, _) =
-            codec::decode(encoded).filter(|_| checksum(encoded) == *stated)?;
-        // A reader may keep hundreds of these. Built at once, the tree takes half the memory.
-        summary.subtrees = summary.subtrees.into_iter().collect();
-        let postings = Postings::File { path: path.into(), start: 20 + len, buckets };
+        let (mut summary, buckets, start) = read_summary(path)?;
+        // They are most of a summary. A reader may keep hundreds of those, and a proof needs few.
+        summary.subtrees.clear();
+        let parts = Parts::File { path: path.into(), start, buckets, subtrees: OnceLock::new() };
         (summary.frontier.size() <= summary.end && summary.end < 1 << 62)
-            .then_some(Self { summary, postings })
+            .then_some(Self { summary, parts })
     }
+}
+
+/// The first part of an index's file, and the offset at which its buckets begin.
+fn read_summary(path: &Path) -> Option<(SegmentSummary, BucketList, u64)> {
+    let len = u64::from(u32::from_le_bytes(read_range(path, 0..4).ok()?.try_into().ok()?));
+    let bytes = read_range(path, 4..20 + len).ok()?;
+    let (encoded, stated) = bytes.split_last_chunk()?;
+    let (summary, buckets) = codec::decode(encoded).filter(|_| checksum(encoded) == *stated)?;
+    Some((summary, buckets, 20 + len))
 }
 
 /// Reads as much of `range` as the file has.

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::index::read_range;
 use super::proof::tree::{Frontier, Subtree, Tree};
 use super::store::{SledOwnership, Store};
-use super::{Indexer, Layout, Reader, frames_in, name_events};
+use super::{Frame, Indexer, Layout, Reader, frames_in, name_events};
 use crate::support::error::{AtPath, Error, Result};
 use crate::support::{durable, parallel};
 
@@ -195,19 +195,24 @@ fn build_store(dir: &Path, ownership: SledOwnership, reader: &Reader) -> Result<
 pub(super) fn copy_to_store(store: &Store, reader: &Reader, from: u64) -> Result<u64> {
     let last = reader.segments.len() - 1;
     let read = |number: usize| {
-        // An index file has its postings in another form, and the last segment's are in memory.
-        let scanned = if number < last { Some(reader.scan(number)?) } else { None };
-        let summary = &scanned.as_ref().unwrap_or(reader.tail()?).summary;
-        let blocks = summary.blocks_over(&(from..u64::MAX));
         let mut frames = Vec::new();
-        if let Some(first) = blocks.first() {
-            let path = &reader.segments[number].path;
-            let bytes = read_range(path, first.bytes.start..summary.bytes).at(path)?;
-            for frame in frames_in(&bytes).filter(|frame| frame.events().start >= from) {
+        let mut keep = |frame: &Frame| {
+            if frame.events().start >= from {
                 frames.push((frame.events().start, frame.bytes().to_vec()));
             }
+        };
+        // An index file has its postings in another form, and the last segment's are in memory.
+        if number < last {
+            let scanned = reader.scan_showing(number, keep)?;
+            return Ok((Some(scanned), frames));
         }
-        Ok((scanned, frames))
+        let tail = &reader.tail()?.summary;
+        if let Some(first) = tail.blocks_over(&(from..u64::MAX)).first() {
+            let path = &reader.segments[last].path;
+            let bytes = read_range(path, first.bytes.start..tail.bytes).at(path)?;
+            frames_in(&bytes).for_each(|frame| keep(&frame));
+        }
+        Ok((None, frames))
     };
     parallel::in_order(reader.segment_of(from)..=last, read, |(scanned, frames)| {
         store.put_postings(scanned.as_ref().unwrap_or(reader.tail()?))?;

@@ -35,9 +35,24 @@ impl Reader {
         index.as_ref().map_err(Error::clone)
     }
 
+    /// A sealed segment's index from its frames, for when its file has failed since it was loaded.
+    pub(super) fn rescanned(&self, number: usize) -> Result<&SegmentIndex> {
+        let scanned = self.segments[number].rescanned.get_or_init(|| self.scan(number));
+        scanned.as_ref().map_err(Error::clone)
+    }
+
     /// Indexes a segment from its frames. Past the checkpoint, the last segment ends quietly at the
     /// first frame that does not hold: a writer is at work there, or crashed.
     pub(in crate::ledger) fn scan(&self, number: usize) -> Result<SegmentIndex> {
+        self.scan_showing(number, |_| {})
+    }
+
+    /// As [`Reader::scan`], and shows `see` each frame that it reads: of a sealed segment, all.
+    pub(in crate::ledger) fn scan_showing(
+        &self,
+        number: usize,
+        mut see: impl FnMut(&Frame),
+    ) -> Result<SegmentIndex> {
         let Segment { first, path, .. } = &self.segments[number];
         let next = self.segments.get(number + 1).map(|next| next.first);
         let bytes = crate::support::durable::read_if_present(path)?.unwrap_or_default();
@@ -54,7 +69,10 @@ impl Reader {
                 Piece::Frame(frame) => self.check_link(frame, end, head, unsigned),
             };
             match checked {
-                Ok(frame) => index.add_frame(&frame, offset, self.indexer),
+                Ok(frame) => {
+                    index.add_frame(&frame, offset, self.indexer);
+                    see(&frame);
+                }
                 Err(_) if unsigned => break,
                 Err(cause) => return Err(damage_at(path, offset, end, cause)),
             }

@@ -70,7 +70,7 @@ pub(super) struct Segment {
     pub first: u64,
     pub path: PathBuf,
     pub index: OnceLock<Result<SegmentIndex>>,
-    /// An index from the frames, for look-ups once the index's file has failed.
+    /// An index from the frames, for look-ups and proofs once the index's file has failed.
     rescanned: OnceLock<Result<SegmentIndex>>,
 }
 

@@ -32,8 +32,13 @@ impl Tree for Reader {
                 Ok(node_hash(child(2 * subtree.index)?, child(2 * subtree.index + 1)?))
             }
             _ => {
-                let stored = &self.index(self.segment_of(last))?.summary.subtrees;
-                stored.get(&subtree).copied().ok_or_else(|| missing(&subtree.leaves()))
+                let number = self.segment_of(last);
+                let stored = match self.index(number)?.subtrees() {
+                    None => self.rescanned(number).map_err(with_repair_hint)?.subtrees(),
+                    stored => stored,
+                };
+                let hash = stored.and_then(|stored| stored.get(&subtree));
+                hash.copied().ok_or_else(|| missing(&subtree.leaves()))
             }
         }
     }

@@ -47,8 +47,7 @@ impl Reader {
     /// file is damaged or no longer the one that we opened.
     pub(super) fn find_by_scan(&self, number: usize, keys: &[Key]) -> Result<Vec<u64>> {
         let ours = &self.index(number)?.summary;
-        let scanned = self.segments[number].rescanned.get_or_init(|| self.scan(number));
-        let scanned = scanned.as_ref().map_err(Clone::clone)?;
+        let scanned = self.rescanned(number)?;
         let mut starts = Vec::new();
         for start in keys.iter().filter_map(|key| scanned.find(*key)).flatten() {
             for theirs in scanned.summary.blocks_over(&(start..start + 1)) {
