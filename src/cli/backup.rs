@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use super::{Context, Exit};
+use super::{Context, Exit, give_freed_memory_back_soon};
 use crate::Result;
 use crate::api::Backup;
 
@@ -14,6 +14,7 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
+    give_freed_memory_back_soon();
     let Backup(done) = context.ledger.backup(&args.destination)?;
     context.out.value(&done);
     for note in &done.notes {

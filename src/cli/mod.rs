@@ -202,6 +202,13 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     }) as u8
 }
 
+/// For commands that build sled anew. It frees many large buffers, which the allocator would keep
+/// for seconds. Other commands are left alone, since this makes `export` and `replay` slower.
+fn give_freed_memory_back_soon() {
+    const MILLISECONDS: std::ffi::c_long = 10;
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, MILLISECONDS);
+}
+
 /// The ledger catches these and reports the damage behind them, so their own text would only alarm.
 fn silence_sled_panics() {
     let report = std::panic::take_hook();

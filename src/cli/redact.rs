@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use super::{Context, Exit, options};
+use super::{Context, Exit, give_freed_memory_back_soon, options};
 use crate::api::{RedactOptions, Redaction, Time};
 use crate::support::plural::counted;
 use crate::{Error, Result};
@@ -30,6 +30,7 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, context: &mut Context) -> Result<Exit> {
+    give_freed_memory_back_soon();
     let options =
         RedactOptions { strings: args.text, strings_file: args.text_file, before: args.before };
     let Redaction(done) = match args.reason.filter(|_| !args.dry_run) {

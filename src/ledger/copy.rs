@@ -40,9 +40,12 @@ pub fn copy(from: &Layout, to: &Layout, indexer: Indexer) -> Result<()> {
     copy_if_present(from, &from.erased_strings(), &to.erased_strings())?;
     copy_set_aside(from, to)?;
 
+    let (is_all_signed, end) = (reader.unsigned_events() == 0, reader.end());
+    // Building sled takes the most memory, and has a reader of its own.
+    drop(reader);
     // sled's own files cannot be copied while they are open.
     rebuild_store(to, &Reader::open(to, indexer, None)?, false)?;
-    if reader.unsigned_events() == 0 { to.write_clean_close(reader.end()) } else { Ok(()) }
+    if is_all_signed { to.write_clean_close(end) } else { Ok(()) }
 }
 
 /// The ledger up to a checkpoint over all that it holds now. After a crash nobody is there to sign
