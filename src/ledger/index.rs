@@ -162,12 +162,19 @@ impl SegmentIndex {
         }
     }
 
-    /// The subtrees whose last leaf is in this segment, or `None` if the index's file is damaged.
+    /// The subtrees whose last leaf is in this segment, or `None` if the index's file is damaged
+    /// or has been replaced by that of other events.
     pub(super) fn subtrees(&self) -> Option<&Subtrees> {
         match &self.parts {
             Parts::Memory(_) => Some(&self.summary.subtrees),
             Parts::File { path, subtrees, .. } => {
-                subtrees.get_or_init(|| Some(read_summary(path)?.0.subtrees)).as_ref()
+                let read = || {
+                    let (now, ..) = read_summary(path)?;
+                    // A redaction changes the file, but neither the events nor their hashes.
+                    let is_ours = (now.first, now.head) == (self.summary.first, self.summary.head);
+                    is_ours.then_some(now.subtrees)
+                };
+                subtrees.get_or_init(read).as_ref()
             }
         }
     }

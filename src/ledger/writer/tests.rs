@@ -56,7 +56,7 @@ fn frames_that_other_threads_pack_are_found_at_once_and_form_one_chain() {
 }
 
 #[test]
-fn a_reader_gives_the_same_proofs_after_the_index_files_have_gone() {
+fn a_reader_gives_the_same_proofs_after_index_files_are_removed_or_mixed_up() {
     let dir = tempfile::tempdir().unwrap();
     let (layout, _, mut writer) = new_ledger(dir.path());
     for number in 0..4 * SEGMENT_EVENTS {
@@ -75,8 +75,6 @@ fn a_reader_gives_the_same_proofs_after_the_index_files_have_gone() {
     let reader = Reader::open(&layout, key_of, None).unwrap();
     // This loads every index, but not its subtrees.
     assert_eq!(reader.entries(0..reader.end()).count() as u64, 4 * SEGMENT_EVENTS);
-    for sealed in 0..3 {
-        std::fs::remove_file(layout.index(sealed * SEGMENT_EVENTS)).unwrap();
-    }
+    std::fs::rename(layout.index(SEGMENT_EVENTS), layout.index(0)).unwrap();
     assert_eq!(proofs(&reader), expected);
 }
