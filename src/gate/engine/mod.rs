@@ -199,6 +199,10 @@ impl<'a> Engine<'a> {
         if seq.0 >= reader.end() {
             return Err(Refusal::new(Refusal::NOT_FOUND, format!("there is no event {seq}")));
         }
-        Ok(reader.prove(seq)?.to_string())
+        // The gate may well go on deciding, so this is no failure to record.
+        let unproven = |error| {
+            Refusal::new(Refusal::UNAVAILABLE, format!("cannot prove event {seq}: {error}"))
+        };
+        Ok(reader.prove(seq).map_err(unproven)?.to_string())
     }
 }
