@@ -7,6 +7,10 @@ cd "$(dirname "$0")"
 
 seconds=${1:?give the seconds for each parser}
 shift
+# Several targets write a real ledger for each input, and would mostly wait for the disk.
+if [ -z "${TMPDIR:-}" ] && [ -d /dev/shm ]; then
+    export TMPDIR=/dev/shm
+fi
 [ -f Cargo.lock ] || cp ../Cargo.lock .
 for parser in ${@:-reply gate proxy frames bundle events approvals conversations notes}; do
     mkdir -p "corpus/$parser"
